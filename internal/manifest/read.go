@@ -1,0 +1,150 @@
+package manifest
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// StdinName stands for standard input in locations.
+const StdinName = "<stdin>"
+
+// Reader reads Kubernetes objects from paths.
+type Reader struct {
+	// Stdin is what the path "-" reads. It is read once.
+	Stdin io.Reader
+	// Lenient turns a duplicate key from an error into a warning.
+	Lenient bool
+}
+
+// Batch is what a [Reader] found.
+type Batch struct {
+	Sources []*policy.Source
+	// LeftOut are the documents in folders that are not Kubernetes objects.
+	LeftOut []policy.Location
+	// Hidden are the folders that were not entered.
+	Hidden   []string
+	Warnings []policy.Diagnostic
+}
+
+// Objects returns the objects without their locations.
+func (b Batch) Objects() []doc.Object {
+	objects := make([]doc.Object, len(b.Sources))
+	for i, source := range b.Sources {
+		objects[i] = source.Object
+	}
+	return objects
+}
+
+// Read returns the objects in files, in folders at any depth, and in "-", with
+// Lists unwrapped. Its error holds every fault, one a line.
+func (r *Reader) Read(paths ...string) (Batch, error) {
+	var batch Batch
+	var errs []error
+	for _, path := range paths {
+		if path == "-" {
+			errs = append(errs, r.readStdin(&batch))
+			continue
+		}
+		listing, err := List(path)
+		errs = append(errs, err)
+		batch.Hidden = append(batch.Hidden, listing.Hidden...)
+		for _, file := range listing.Files {
+			documents, err := ParseFile(file)
+			errs = append(errs, err, r.Add(&batch, documents, listing.Folder))
+		}
+	}
+	return batch, errors.Join(errs...)
+}
+
+// ParseFile is [Parse] on a file's contents.
+func ParseFile(file string) ([]Document, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fileError(file, err)
+	}
+	return Parse(file, data)
+}
+
+func (r *Reader) readStdin(batch *Batch) error {
+	if r.Stdin == nil {
+		return errors.New(`"-": standard input can be read only once, and not by every command`)
+	}
+	data, err := io.ReadAll(r.Stdin)
+	r.Stdin = nil
+	if err != nil {
+		return fileError(StdinName, err)
+	}
+	documents, err := Parse(StdinName, data)
+	return errors.Join(err, r.Add(batch, documents, false))
+}
+
+// Add puts the objects among documents into batch. Another kind of document is
+// left out if its file was found in a folder, and an error if the user named it.
+func (r *Reader) Add(batch *Batch, documents []Document, inFolder bool) error {
+	var errs []error
+	for _, document := range documents {
+		if inFolder && !resemblesObject(document.Source.Object) {
+			batch.LeftOut = append(batch.LeftOut, document.Source.Location)
+			continue
+		}
+		if repeated := document.Repeated; repeated != nil && r.Lenient {
+			batch.Warnings = append(batch.Warnings, policy.Diagnostic{Location: repeated.Location, Message: repeated.Message, Warning: true})
+		} else if repeated != nil {
+			errs = append(errs, *repeated)
+		}
+		errs = append(errs, batch.add(document.Source))
+	}
+	return errors.Join(errs...)
+}
+
+// resemblesObject also holds for an object with one misspelt key, which must
+// be reported: left out, it would pass unchecked.
+func resemblesObject(object doc.Object) bool {
+	marks := 0
+	for _, key := range []string{"apiVersion", "kind", "metadata"} {
+		if _, ok := object[key]; ok {
+			marks++
+		}
+	}
+	return marks >= 2
+}
+
+func (b *Batch) add(source *policy.Source) error {
+	for _, key := range []string{"apiVersion", "kind"} {
+		if doc.Get[string](source.Object, key) == "" {
+			return policy.Diagnostic{Location: source.Location, Message: "not a Kubernetes object: it has no " + key}
+		}
+	}
+	kind := kube.KindOf(source.Object)
+	rawItems, hasItems := source.Object["items"]
+	items, isList := rawItems.([]any)
+	wrapper := kind.Kind == "List" || strings.HasSuffix(kind.Kind, "List") && hasItems
+	if !wrapper {
+		b.Sources = append(b.Sources, source)
+		return nil
+	}
+	if !isList && rawItems != nil {
+		return policy.Diagnostic{Location: source.At(doc.Path{"items"}), Message: "items: expected a list, found " + doc.TypeName(rawItems)}
+	}
+	var errs []error
+	for i, item := range items {
+		object, _ := item.(doc.Object)
+		// The items of a typed list, as the API serves it, do not name their kind.
+		if _, named := object["kind"]; !named && object != nil && kind.Kind != "List" {
+			object["apiVersion"], object["kind"] = source.Object["apiVersion"], strings.TrimSuffix(kind.Kind, "List")
+		}
+		at := doc.Path{"items"}.Index(i)
+		errs = append(errs, b.add(&policy.Source{
+			Object:   object,
+			Location: source.At(at),
+			Lines:    func(path doc.Path) int { return source.At(at.Child(path...)).Line },
+		}))
+	}
+	return errors.Join(errs...)
+}
