@@ -1,0 +1,176 @@
+// Package load turns documents into rules, whatever their language.
+package load
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Loader compiles documents. Between calls it keeps what it compiled, so that
+// loading again after an edit compiles only what changed. It is for one goroutine.
+type Loader struct {
+	// Lenient is [policy.Build.Lenient].
+	Lenient bool
+	// Probe, if set, gives the [policy.Probe] for the unit whose main document is source.
+	// It may be called from several goroutines.
+	Probe func(source *policy.Source) policy.Probe
+
+	dialects []policy.Dialect
+	compiled map[doc.Digest]*compiledUnit
+}
+
+type compiledUnit struct {
+	rules []*policy.Rule
+	build policy.Build
+}
+
+// Set is what a [Loader] made of some documents.
+type Set struct {
+	// Rules are in the order in which they run.
+	Rules []*policy.Rule
+	// Inventory is the documents that are not policies.
+	Inventory []*policy.Source
+	Warnings  []policy.Diagnostic
+	// Compiled counts the units that were not reused.
+	Compiled int
+}
+
+// New returns a loader for dialects. Their mutations run in this order.
+func New(dialects ...policy.Dialect) *Loader { return &Loader{dialects: dialects} }
+
+// Claims reports whether source is a policy, or belongs to one.
+func (l *Loader) Claims(source *policy.Source) bool { return l.dialectOf(source) >= 0 }
+
+func (l *Loader) dialectOf(source *policy.Source) int {
+	kind := kube.KindOf(source.Object)
+	return slices.IndexFunc(l.dialects, func(dialect policy.Dialect) bool { return dialect.Claims(kind) })
+}
+
+// Load compiles sources. Its error holds every fault, one a line; the set then has only the sound units.
+func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
+	set, build := &Set{}, &policy.Build{Lenient: l.Lenient}
+	claimed := make([][]*policy.Source, len(l.dialects))
+	seen := identities{}
+	for _, source := range sources {
+		if i := l.dialectOf(source); i < 0 {
+			checkUnclaimed(source, build)
+			set.Inventory = append(set.Inventory, source)
+		} else if seen.admit(source, build) {
+			claimed[i] = append(claimed[i], source)
+		}
+	}
+
+	kept := map[doc.Digest]*compiledUnit{}
+	for i, dialect := range l.dialects {
+		if len(claimed[i]) == 0 {
+			continue
+		}
+		first := len(set.Rules)
+		for _, unit := range l.compile(dialect.Units(claimed[i], build), kept, set) {
+			build.Diagnostics = append(build.Diagnostics, unit.build.Diagnostics...)
+			if !unit.build.Failed() {
+				set.Rules = append(set.Rules, unit.rules...)
+			}
+		}
+		slices.SortStableFunc(set.Rules[first:], compareRules)
+	}
+	l.compiled = kept
+
+	var errs []error
+	reported := map[policy.Diagnostic]bool{}
+	for _, diagnostic := range build.Diagnostics {
+		switch {
+		case reported[diagnostic]:
+		case diagnostic.Warning:
+			set.Warnings = append(set.Warnings, diagnostic)
+		default:
+			errs = append(errs, diagnostic)
+		}
+		reported[diagnostic] = true
+	}
+	return set, errors.Join(errs...)
+}
+
+func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit, set *Set) []*compiledUnit {
+	compiled := make([]*compiledUnit, len(units))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, unit := range units {
+		digest := unitDigest(unit)
+		if compiled[i] = l.compiled[digest]; compiled[i] == nil {
+			compiled[i] = &compiledUnit{build: policy.Build{Lenient: l.Lenient}}
+			set.Compiled++
+			group.Go(func() error {
+				l.compileSafely(unit, compiled[i])
+				return nil
+			})
+		}
+		kept[digest] = compiled[i]
+	}
+	_ = group.Wait() // Faults are diagnostics of their units.
+	return compiled
+}
+
+func (l *Loader) compileSafely(unit policy.Unit, into *compiledUnit) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			into.build.Errorf(unit.Sources[0], nil, "internal error while compiling: %v", cause)
+		}
+	}()
+	if l.Probe != nil {
+		into.build.Probe = l.Probe(unit.Sources[0])
+	}
+	into.rules = unit.Compile(&into.build)
+}
+
+// unitDigest covers the file but not the line, so that an edit does not recompile
+// the documents below it. Their rules keep the lines that they were compiled at.
+func unitDigest(unit policy.Unit) doc.Digest {
+	parts := make([]any, 0, 2*len(unit.Sources))
+	for _, source := range unit.Sources {
+		parts = append(parts, source.Location.File, source.Object)
+	}
+	return doc.Hash(parts)
+}
+
+// compareRules puts cluster-wide policies first, so that a namespaced mutation wins
+// a conflict. Rules that settle as a group keep the order that their dialect gave them.
+func compareRules(a, b *policy.Rule) int {
+	if a.Stage != b.Stage || a.Repeat == policy.UntilStable && b.Repeat == policy.UntilStable {
+		return cmp.Compare(a.Stage, b.Stage)
+	}
+	return cmp.Or(
+		cmp.Compare(min(len(a.Policy.Namespace), 1), min(len(b.Policy.Namespace), 1)),
+		a.Policy.Created.Compare(b.Policy.Created),
+		strings.Compare(a.Policy.Name, b.Policy.Name),
+	)
+}
+
+// identities finds documents that a cluster could not hold side by side.
+type identities map[string]*policy.Source
+
+// admit reports whether source is new. An exact copy is dropped quietly.
+func (seen identities) admit(source *policy.Source, build *policy.Build) bool {
+	kind, name := kube.KindOf(source.Object), kube.Name(source.Object)
+	identity := fmt.Sprint(kind.GroupKind(), "/", kube.Namespace(source.Object), "/", name)
+	earlier, known := seen[identity]
+	if !known || name == "" {
+		seen[identity] = source
+		return true
+	}
+	if doc.Equal(earlier.Object, source.Object) {
+		return false
+	}
+	build.Warnf(source, nil, "%s %q is also defined at %s; both run here, but a cluster would keep only one", kind.Kind, name, earlier.Location)
+	return true
+}
