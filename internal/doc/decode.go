@@ -109,6 +109,14 @@ func (d *Decoder) Null() bool {
 	return true
 }
 
+// Object decodes the selected part of an object. Null reads as nil.
+func (d *Decoder) Object(selection *Selection) Object {
+	if d.Null() {
+		return nil
+	}
+	return d.object(selection)
+}
+
 // Text decodes a string. Null reads as "".
 func (d *Decoder) Text() string {
 	if d.Null() {

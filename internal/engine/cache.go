@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"maps"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,6 +91,5 @@ func requestDigest(request *policy.Request, fields *doc.Selection) doc.Digest {
 func detach(outcome policy.Outcome) (policy.Outcome, error) {
 	var kept policy.Outcome
 	err := doc.Into(outcome, &kept)
-	kept.Message = strings.Clone(outcome.Message)
 	return kept, err
 }

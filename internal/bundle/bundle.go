@@ -1,0 +1,118 @@
+// Package bundle reads policies and inventory from files into rules and the world that they see.
+package bundle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/inventory"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/load"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Spec says where a bundle is. Opening it again compiles only what changed.
+type Spec struct {
+	Policies, Inventory []string
+	// Namespace is that of namespaced inventory which names none.
+	Namespace string
+	// Beside are the objects to be decided. Their Namespaces and CustomResourceDefinitions
+	// will exist by the time the others are applied; the rest is not inventory.
+	Beside []doc.Object
+	// Supplied is inventory that was not read from Kubernetes manifests.
+	Supplied []doc.Object
+	Reader   *manifest.Reader
+	Loader   *load.Loader
+	Network  policy.Network
+}
+
+// Bundle is compiled policies and their world.
+type Bundle struct {
+	*load.Set
+	World *policy.World
+	// LeftOut and Hidden are as in [manifest.Batch].
+	LeftOut []policy.Location
+	Hidden  []string
+	store   *inventory.Store
+}
+
+// Open reads and compiles the bundle. Its error holds every fault, one a line.
+func (s Spec) Open() (*Bundle, error) {
+	policies, policiesErr := s.Reader.Read(s.Policies...)
+	supplied, suppliedErr := s.Reader.Read(s.Inventory...)
+	set, loadErr := s.Loader.Load(policies.Sources)
+	if err := errors.Join(policiesErr, suppliedErr, loadErr); err != nil {
+		return nil, err
+	}
+	objects := slices.Concat(manifest.Batch{Sources: set.Inventory}.Objects(), supplied.Objects(), s.Supplied)
+	store := inventory.NewIn(cmp.Or(s.Namespace, "default"), kube.NewTypes(slices.Concat(s.Beside, objects)...), objects)
+	world := store.World()
+	if s.Network != nil {
+		world.Network = s.Network
+	}
+	if pending := pendingNamespaces(s.Beside); len(pending) > 0 {
+		world.Cluster = withNamespaces{Cluster: store, pending: pending}
+	}
+	return &Bundle{
+		Set: set, World: world, store: store,
+		LeftOut: slices.Concat(policies.LeftOut, supplied.LeftOut),
+		Hidden:  slices.Concat(policies.Hidden, supplied.Hidden),
+	}, nil
+}
+
+// Unsupplied warns of each kind that rules read, or that any rule has looked up
+// so far, and of which the inventory has nothing. Such a rule may pass for want of data.
+func (b *Bundle) Unsupplied(rules []*policy.Rule) []policy.Diagnostic {
+	var warnings []policy.Diagnostic
+	warned := map[schema.GroupKind]bool{}
+	warn := func(location policy.Location, reader string, kind schema.GroupKind) {
+		if !warned[kind] && !b.store.Has(kind) {
+			warned[kind] = true
+			warnings = append(warnings, policy.Diagnostic{
+				Location: location, Warning: true,
+				Message: fmt.Sprintf("%s reads %s, but none was supplied; give them with --inventory", reader, kind),
+			})
+		}
+	}
+	for _, rule := range rules {
+		for _, kind := range rule.Reads.Kinds {
+			warn(rule.Location, rule.Policy.ID, kind)
+		}
+		if rule.Reads.Inventory && len(rule.Reads.Kinds) == 0 && len(b.store.Inventory()) == 0 {
+			warn(rule.Location, rule.Policy.ID, schema.GroupKind{Kind: "other objects"})
+		}
+	}
+	for _, kind := range b.store.Unsupplied() {
+		warn(policy.Location{}, "a policy", kind)
+	}
+	return warnings
+}
+
+// withNamespaces lets selectors see a Namespace that is applied together with its objects.
+type withNamespaces struct {
+	policy.Cluster
+	pending map[string]doc.Object
+}
+
+func (c withNamespaces) Namespace(name string) doc.Object {
+	if existing := c.Cluster.Namespace(name); existing != nil {
+		return existing
+	}
+	return c.pending[name]
+}
+
+func pendingNamespaces(objects []doc.Object) map[string]doc.Object {
+	pending := map[string]doc.Object{}
+	for _, object := range objects {
+		if name := kube.Name(object); kube.IsNamespace(kube.KindOf(object)) {
+			pending[name] = doc.Set(object, doc.Path{"metadata", "labels", "kubernetes.io/metadata.name"}, name)
+		}
+	}
+	return pending
+}
