@@ -1,0 +1,191 @@
+// Package cel compiles and evaluates the CEL expressions of policies.
+//
+// An [Environment] says what expressions may refer to, and is shared by all policies.
+// A [Compiler] turns the expressions of one policy into [Program]s. An [Activation]
+// evaluates programs for one request, and holds their variables and their budget:
+//
+//	compiler := cel.NewCompiler(cel.Kubernetes(cel.Declarations{Params: true}), build.Probe)
+//	err := compiler.Variable("containers", "object.spec.containers")
+//	program, err := compiler.Compile("size(variables.containers) < 5", celgo.BoolType)
+//	...
+//	activation := cel.Start(ctx, cel.NewInput(request), cel.EvaluationBudget)
+//	defer activation.Release()
+//	value, err := activation.Eval(program)
+package cel
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	celgo "github.com/google/cel-go/cel"
+	"k8s.io/apimachinery/pkg/util/version"
+	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	apiservercel "k8s.io/apiserver/pkg/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/apiserver/pkg/cel/environment"
+	"k8s.io/apiserver/pkg/cel/library"
+	"k8s.io/apiserver/pkg/cel/mutation"
+)
+
+// The names that an [Input] gives values to.
+const (
+	objectName          = "object"
+	oldObjectName       = "oldObject"
+	paramsName          = "params"
+	requestName         = "request"
+	namespaceName       = "namespaceObject"
+	authorizerName      = "authorizer"
+	requestResourceName = "authorizer.requestResource"
+	variablesName       = "variables"
+)
+
+// Environment is the variables and functions that expressions may use, `variables`
+// among them. It costs nothing until the first expression is compiled, and some
+// milliseconds then, so make it once for all policies. It is safe for concurrent use.
+type Environment struct {
+	// kubernetes selects kube-apiserver's libraries, cost accounting and error texts.
+	kubernetes bool
+	extensions []Extension
+	built      func() (*builtEnvironment, error)
+}
+
+// Extension is what a dialect adds to an environment.
+type Extension struct {
+	// Options returns declarations and libraries. It is called on first use.
+	Options func() []celgo.EnvOption
+	// Globals gives values to the variables that Options declares, beyond those of an
+	// [Input]. A value is a document value or a ref.Val, and is asked for on each use.
+	// A function that needs the context or the request's world gets them by being a
+	// method of such a value.
+	Globals map[string]Global
+	// Effects names the functions, as they were declared, that do I/O or change
+	// something. An expression that calls one is never evaluated a second time.
+	Effects []string
+}
+
+// Global returns the value of a variable. It must not keep input.
+type Global func(ctx context.Context, input *Input) any
+
+// Declarations switches on the optional parts of kube-apiserver's environment.
+type Declarations struct {
+	// Params declares params.
+	Params bool
+	// Authorizer declares authorizer and authorizer.requestResource.
+	Authorizer bool
+	// Patches adds the Object and JSONPatch types, and jsonpatch.escapeKey.
+	Patches bool
+}
+
+// Kubernetes returns the environment of kube-apiserver's stored admission policies. Its
+// programs are held to the cost limits, and fail with the texts, of kube-apiserver.
+// Equal declarations give the same environment.
+func Kubernetes(declarations Declarations) *Environment {
+	return kubernetesEnvironments()[declarations]
+}
+
+var kubernetesEnvironments = sync.OnceValue(func() map[Declarations]*Environment {
+	environments := map[Declarations]*Environment{}
+	for bits := range 8 {
+		declarations := Declarations{Params: bits&1 != 0, Authorizer: bits&2 != 0, Patches: bits&4 != 0}
+		environments[declarations] = newEnvironment(true, []Extension{{Options: declarations.options, Effects: []string{"check"}}})
+	}
+	return environments
+})
+
+func (d Declarations) options() []celgo.EnvOption {
+	options := []celgo.EnvOption{AdmissionVariables()}
+	if d.Params {
+		options = append(options, celgo.Variable(paramsName, celgo.DynType))
+	}
+	if d.Authorizer {
+		options = append(options, celgo.Variable(authorizerName, library.AuthorizerType), celgo.Variable(requestResourceName, library.ResourceCheckType))
+	}
+	if d.Patches {
+		options = append(options, PatchTypes())
+	}
+	return options
+}
+
+// NewEnvironment returns standard CEL with `variables` and the extensions. Its programs
+// have no cost limit, and fail with cel-go's bare texts.
+func NewEnvironment(extensions ...Extension) *Environment { return newEnvironment(false, extensions) }
+
+// Extend returns a new environment with all that e has, and the extensions.
+func (e *Environment) Extend(extensions ...Extension) *Environment {
+	return newEnvironment(e.kubernetes, slices.Concat(e.extensions, extensions))
+}
+
+func newEnvironment(kubernetes bool, extensions []Extension) *Environment {
+	e := &Environment{kubernetes: kubernetes, extensions: extensions}
+	e.built = sync.OnceValues(e.build)
+	return e
+}
+
+// AdmissionVariables declares object, oldObject, request and namespaceObject with
+// kube-apiserver's types. It replaces the type registry, so celgo.Types must come before it.
+func AdmissionVariables() celgo.EnvOption {
+	return func(env *celgo.Env) (*celgo.Env, error) {
+		request, namespace := admissioncel.BuildRequestType(), admissioncel.BuildNamespaceType()
+		provider := apiservercel.NewDeclTypeProvider(request, namespace)
+		provider.SetRecognizeKeywordAsFieldName(true)
+		options, err := provider.EnvOptions(env.CELTypeProvider())
+		if err != nil {
+			return nil, err
+		}
+		return apply(env, append(options,
+			celgo.Variable(objectName, celgo.DynType), celgo.Variable(oldObjectName, celgo.DynType),
+			celgo.Variable(requestName, request.CelType()), celgo.Variable(namespaceName, namespace.CelType()))...)
+	}
+}
+
+// PatchTypes declares the Object and JSONPatch types, and jsonpatch.escapeKey.
+func PatchTypes() celgo.EnvOption {
+	return func(env *celgo.Env) (*celgo.Env, error) {
+		return apply(env, common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch())
+	}
+}
+
+func apply(env *celgo.Env, options ...celgo.EnvOption) (*celgo.Env, error) {
+	for _, option := range options {
+		var err error
+		if env, err = option(env); err != nil {
+			return nil, err
+		}
+	}
+	return env, nil
+}
+
+type builtEnvironment struct {
+	env        *celgo.Env
+	kubernetes bool
+	variables  *variablesProvider
+	globals    map[string]Global
+	effects    []string
+}
+
+func (e *Environment) build() (*builtEnvironment, error) {
+	built := &builtEnvironment{kubernetes: e.kubernetes, globals: map[string]Global{}, variables: &variablesProvider{}}
+	var options []celgo.EnvOption
+	for _, extension := range e.extensions {
+		if extension.Options != nil {
+			options = append(options, extension.Options()...)
+		}
+		for name, global := range extension.Globals {
+			built.globals[name] = global
+		}
+		built.effects = append(built.effects, extension.Effects...)
+	}
+	options = append(options, built.variables.declare, adaptDocuments, celgo.EnableMacroCallTracking())
+	extend := celgo.NewEnv
+	if e.kubernetes {
+		// Stored expressions may use every library, whichever version is named here.
+		extend = environment.MustBaseEnvSet(version.MajorMinor(1, 31)).StoredExpressionsEnv().Extend
+	}
+	var err error
+	if built.env, err = extend(options...); err != nil {
+		return nil, fmt.Errorf("building the CEL environment: %w", err)
+	}
+	return built, nil
+}
