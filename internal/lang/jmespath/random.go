@@ -1,0 +1,90 @@
+package jmespath
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp/syntax"
+	"strings"
+)
+
+const (
+	// unboundedRepeats is the most that *, + and {n,} add to their minimum.
+	unboundedRepeats = 64
+	// maxRandomSteps stops nested repetitions from filling the memory.
+	maxRandomSteps = 1 << 20
+)
+
+func randomText(pattern string) (string, error) {
+	if pattern == "" {
+		return "", errors.New("no pattern provided")
+	}
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return "", err
+	}
+	var w randomWriter
+	w.write(tree)
+	if w.steps > maxRandomSteps {
+		return "", fmt.Errorf("the pattern %s makes too long a text", pattern)
+	}
+	return w.text.String(), nil
+}
+
+type randomWriter struct {
+	text  strings.Builder
+	steps int
+}
+
+func (w *randomWriter) write(node *syntax.Regexp) {
+	if w.steps++; w.steps > maxRandomSteps {
+		return
+	}
+	switch node.Op {
+	case syntax.OpLiteral:
+		w.text.WriteString(string(node.Rune))
+	case syntax.OpCharClass:
+		w.writeOneOf(node.Rune)
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		w.writeOneOf([]rune{' ', '~'})
+	case syntax.OpConcat, syntax.OpCapture:
+		for _, part := range node.Sub {
+			w.write(part)
+		}
+	case syntax.OpAlternate:
+		w.write(node.Sub[rand.N(len(node.Sub))])
+	case syntax.OpQuest:
+		w.repeat(node.Sub[0], 0, 1)
+	case syntax.OpStar:
+		w.repeat(node.Sub[0], 0, -1)
+	case syntax.OpPlus:
+		w.repeat(node.Sub[0], 1, -1)
+	case syntax.OpRepeat:
+		w.repeat(node.Sub[0], node.Min, node.Max)
+	}
+}
+
+func (w *randomWriter) repeat(node *syntax.Regexp, least, most int) {
+	if most < 0 {
+		most = least + unboundedRepeats
+	}
+	for range least + rand.N(most-least+1) {
+		w.write(node)
+	}
+}
+
+// writeOneOf picks evenly from ranges, given as pairs of first and last.
+func (w *randomWriter) writeOneOf(ranges []rune) {
+	var size rune
+	for i := 0; i < len(ranges); i += 2 {
+		size += ranges[i+1] - ranges[i] + 1
+	}
+	pick := rand.N(max(size, 1))
+	for i := 0; i < len(ranges); i += 2 {
+		if pick <= ranges[i+1]-ranges[i] {
+			w.text.WriteRune(ranges[i] + pick)
+			return
+		}
+		pick -= ranges[i+1] - ranges[i] + 1
+	}
+}
