@@ -1,0 +1,67 @@
+package report
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Style says how text is written.
+type Style struct {
+	Colour bool
+	// Verbose also lists what passed or was skipped.
+	Verbose bool
+}
+
+// Colour is an ANSI graphic mode.
+type Colour string
+
+// The colours of text output.
+const (
+	Red    Colour = "31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+	Cyan   Colour = "36"
+	Bold   Colour = "1"
+	Faint  Colour = "2"
+)
+
+// Paint returns text in colour, if the style has colours.
+func (s Style) Paint(colour Colour, text string) string {
+	if !s.Colour || text == "" {
+		return text
+	}
+	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
+}
+
+// OneLine folds white space and escapes control characters, so that text from a
+// policy or an object can neither drive the terminal nor fake a line of ours.
+func OneLine(text string) string {
+	var b strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// Count returns "1 policy" or "2,000 policies".
+func Count(n int, singular string) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	switch {
+	case n == 1:
+		return digits + " " + singular
+	case strings.HasSuffix(singular, "y"):
+		return digits + " " + strings.TrimSuffix(singular, "y") + "ies"
+	case strings.HasSuffix(singular, "ch"):
+		return digits + " " + singular + "es"
+	default:
+		return digits + " " + singular + "s"
+	}
+}
