@@ -21,6 +21,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/lang/regen"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -109,7 +110,7 @@ func textFunctions() []function {
 	}, {
 		signature: "random(string) string",
 		summary:   "a random text that matches a regular expression",
-		run:       func(_ *Env, a arguments) (any, error) { return orError(randomText(a.text(0))) },
+		run:       func(_ *Env, a arguments) (any, error) { return orError(regen.Text(a.text(0))) },
 		effects:   usesChance,
 	}, {
 		signature: "image_normalize(string) string",

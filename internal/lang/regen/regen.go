@@ -1,4 +1,5 @@
-package jmespath
+// Package regen makes up texts that match a regular expression.
+package regen
 
 import (
 	"errors"
@@ -15,7 +16,8 @@ const (
 	maxRandomSteps = 1 << 20
 )
 
-func randomText(pattern string) (string, error) {
+// Text returns a random text that pattern matches, anchors and word boundaries aside.
+func Text(pattern string) (string, error) {
 	if pattern == "" {
 		return "", errors.New("no pattern provided")
 	}
