@@ -1,0 +1,184 @@
+// Package gatekeeper compiles Gatekeeper's templates and constraints, mutators and expansion templates.
+package gatekeeper
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/mutator"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/provider"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// The API groups of the documents that the dialect compiles.
+const (
+	TemplateGroup   = "templates.gatekeeper.sh"
+	ConstraintGroup = "constraints.gatekeeper.sh"
+	ExpansionGroup  = "expansion.gatekeeper.sh"
+	mutationGroup   = "mutations.gatekeeper.sh"
+	configGroup     = "config.gatekeeper.sh"
+)
+
+// The values of [Options.Engine].
+const (
+	Rego = "rego"
+	CEL  = "cel"
+)
+
+// Options stand for the flags of a Gatekeeper installation. The zero value is its chart's defaults.
+type Options struct {
+	// Engine picks one half of a template that has both. Gatekeeper picks [CEL].
+	Engine string
+	// CELFailurePolicy is for the CEL templates that name none.
+	CELFailurePolicy policy.FailurePolicy
+	// ExemptNamespaces may opt out with the label admission.gatekeeper.sh/ignore.
+	// A name may have a * at either end. gatekeeper-system always may.
+	ExemptNamespaces []string
+	// RefuseConflicts makes an error, as gator does, of the mutators and expansion
+	// templates that Gatekeeper switches off because they contradict one another.
+	RefuseConflicts bool
+}
+
+type dialect struct {
+	Options
+	externalData provider.Builtin
+}
+
+// New returns the dialect.
+func New(options Options) policy.Dialect { return &dialect{Options: options} }
+
+// Claims implements [policy.Dialect]. Providers are left to the inventory, where rules look them up.
+func (*dialect) Claims(kind schema.GroupVersionKind) bool {
+	return servedVersions(kind.GroupKind()) != nil
+}
+
+func servedVersions(kind schema.GroupKind) []string {
+	switch {
+	case kind == schema.GroupKind{Group: configGroup, Kind: "Config"}, kind == schema.GroupKind{Group: mutationGroup, Kind: "AssignImage"}:
+		return []string{"v1alpha1"}
+	case kind.Group == ConstraintGroup, kind == schema.GroupKind{Group: ExpansionGroup, Kind: "ExpansionTemplate"}:
+		return []string{"v1beta1", "v1alpha1"}
+	case kind == schema.GroupKind{Group: TemplateGroup, Kind: "ConstraintTemplate"}, kind.Group == mutationGroup && slices.Contains(mutator.Kinds(), kind.Kind):
+		return []string{"v1", "v1beta1", "v1alpha1"}
+	default:
+		return nil
+	}
+}
+
+// Units implements [policy.Dialect]. A template compiles with its constraints. The
+// mutators compile together, as do the expansion templates, because they can conflict.
+func (d *dialect) Units(sources []*policy.Source, build *policy.Build) []policy.Unit {
+	byGroup := map[string][]*policy.Source{}
+	for _, source := range sources {
+		checkHeader(build, source)
+		group := kube.KindOf(source.Object).Group
+		byGroup[group] = append(byGroup[group], source)
+	}
+	config := chooseConfig(build, byGroup[configGroup])
+	exemptions := target.CompileExemptions(build, config, append([]string{target.SystemNamespace}, d.ExemptNamespaces...))
+
+	var units []policy.Unit
+	add := func(members []*policy.Source, compile func(*policy.Build) []*policy.Rule) {
+		if config != nil {
+			members = append(slices.Clip(members), config)
+		}
+		units = append(units, policy.Unit{Sources: members, Compile: compile})
+	}
+	for _, family := range families(build, byGroup[TemplateGroup], byGroup[ConstraintGroup]) {
+		add(family, func(build *policy.Build) []*policy.Rule {
+			return d.compileFamily(build, family[0], family[1:], exemptions)
+		})
+	}
+	if mutators := byGroup[mutationGroup]; mutators != nil {
+		add(mutators, func(build *policy.Build) []*policy.Rule {
+			return mutator.Compile(build, mutators, exemptions, d.conflictReport(build))
+		})
+	}
+	if expansions := byGroup[ExpansionGroup]; expansions != nil {
+		add(expansions, func(build *policy.Build) []*policy.Rule {
+			return compileExpansions(build, expansions, exemptions, d.conflictReport(build))
+		})
+	}
+	return units
+}
+
+func (d *dialect) conflictReport(build *policy.Build) mutator.Report {
+	if d.RefuseConflicts {
+		return build.Errorf
+	}
+	return build.Warnf
+}
+
+// checkHeader reports what is wrong with a document outside its spec.
+func checkHeader(build *policy.Build, source *policy.Source) {
+	kind := kube.KindOf(source.Object)
+	build.OneOf(source, doc.Path{"apiVersion"}, kind.Version, servedVersions(kind.GroupKind())...)
+	if kube.Name(source.Object) == "" {
+		build.Errorf(source, doc.Path{"metadata"}, "a %s needs a name", kind.Kind)
+	}
+	report := build.Errorf
+	// A constraint whose match stands beside its spec would apply to everything, so even gator refuses it.
+	if build.Lenient && kind.Group != ConstraintGroup {
+		report = build.Warnf
+	}
+	known := []string{"apiVersion", "kind", "metadata", "spec", "status"}
+	for _, key := range slices.Sorted(maps.Keys(source.Object)) {
+		if !slices.Contains(known, key) {
+			report(source, doc.Path{key}, "unknown field%s", policy.Suggest(key, known))
+		}
+	}
+}
+
+func chooseConfig(build *policy.Build, configs []*policy.Source) (chosen *policy.Source) {
+	for _, config := range configs {
+		if kube.Name(config.Object) == "config" {
+			chosen = config
+		} else {
+			build.Warnf(config, doc.Path{"metadata", "name"}, `only the Config named "config" has any effect`)
+		}
+	}
+	return chosen
+}
+
+// families returns each template followed by its constraints.
+func families(build *policy.Build, templates, constraints []*policy.Source) [][]*policy.Source {
+	kinds := make([]string, len(templates))
+	for i, template := range templates {
+		kinds[i] = doc.Get[string](template.Object, templateKindPath()...)
+	}
+	byKind := map[string][]*policy.Source{}
+	for _, constraint := range constraints {
+		kind := kube.KindOf(constraint.Object).Kind
+		byKind[kind] = append(byKind[kind], constraint)
+		if !slices.Contains(kinds, kind) {
+			build.Errorf(constraint, doc.Path{"kind"}, "no ConstraintTemplate defines the kind %s%s", kind, policy.Suggest(kind, kinds))
+		}
+	}
+	grouped := make([][]*policy.Source, len(templates))
+	for i, template := range templates {
+		grouped[i] = append([]*policy.Source{template}, byKind[kinds[i]]...)
+		if len(grouped[i]) == 1 {
+			build.Warnf(template, nil, "ConstraintTemplate %s has no constraint, so it checks nothing", kube.Name(template.Object))
+		}
+	}
+	return grouped
+}
+
+func (d *dialect) compileFamily(build *policy.Build, source *policy.Source, constraints []*policy.Source, exemptions *target.Exemptions) []*policy.Rule {
+	template := d.compileTemplate(build, source)
+	if template == nil {
+		return nil
+	}
+	var rules []*policy.Rule
+	for _, constraint := range constraints {
+		if rule := template.compileConstraint(build, constraint, exemptions); rule != nil {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}

@@ -1,0 +1,74 @@
+package provider
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+const itemLifetime = 3 * time.Minute
+
+// Builtin is Rego's external_data function, with its cache. The zero Builtin is ready.
+type Builtin struct {
+	items Cache[itemKey, Item]
+}
+
+// itemKey holds the whole endpoint, so that an edited Provider is asked afresh.
+type itemKey struct {
+	endpoint Endpoint
+	key      string
+}
+
+// Call returns the value of external_data. A provider that cannot be reached is
+// part of that value, because it is for the policy to say what follows from it.
+func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, keys []string) doc.Object {
+	if len(keys) == 0 {
+		return render(Response{})
+	}
+	endpoint, err := Find(ctx, world.Cluster, name)
+	if err != nil {
+		return failure(http.StatusBadRequest, err)
+	}
+	var known []Item
+	var unknown []string
+	for _, key := range keys {
+		if item, ok := b.items.Get(itemKey{endpoint, key}, world.Now()); ok {
+			known = append(known, item)
+		} else {
+			unknown = append(unknown, key)
+		}
+	}
+	// Gatekeeper reports status 0 here, so a policy that wants 200 fails on every second request.
+	response := Response{Status: http.StatusOK}
+	if len(unknown) > 0 {
+		if response, err = endpoint.Ask(ctx, world.Network, unknown); err != nil {
+			return failure(http.StatusInternalServerError, err)
+		}
+	}
+	if response.Status == http.StatusOK && response.SystemError == "" {
+		for _, item := range response.Items {
+			b.items.Put(itemKey{endpoint, item.Key}, item, world.Now().Add(itemLifetime))
+		}
+	}
+	response.Items = append(known, response.Items...)
+	return render(response)
+}
+
+func render(response Response) doc.Object {
+	values, errs := []any{}, []any{}
+	for _, item := range response.Items {
+		if item.Error != "" {
+			errs = append(errs, []any{item.Key, item.Error})
+		} else {
+			values = append(values, []any{item.Key, item.Value})
+		}
+	}
+	return doc.Object{"responses": values, "errors": errs, "status_code": int64(response.Status), "system_error": response.SystemError}
+}
+
+func failure(status int64, err error) doc.Object {
+	return doc.Object{"responses": nil, "errors": nil, "status_code": status, "system_error": err.Error()}
+}
