@@ -1,0 +1,46 @@
+package outbound
+
+import (
+	"encoding/pem"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+func TestOnlyAllowedHostsAreCalled(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a host that is not allowed was called") }))
+	defer other.Close()
+	allowed := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/away" {
+			http.Redirect(w, r, other.URL, http.StatusFound)
+			return
+		}
+		w.WriteHeader(http.StatusTeapot)
+	}))
+	defer allowed.Close()
+	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: allowed.Certificate().Raw}))
+	network := New([]string{allowed.Listener.Addr().String()})
+
+	if reply, err := network.Do(t.Context(), policy.HTTPCall{URL: allowed.URL, CABundle: ca}); err != nil || reply.Status != http.StatusTeapot {
+		t.Errorf("got %v, %v", reply, err)
+	}
+	for _, url := range []string{other.URL, allowed.URL + "/away"} {
+		_, err := network.Do(t.Context(), policy.HTTPCall{URL: url, CABundle: ca})
+		if !errors.Is(err, policy.ErrUnavailable) || !strings.Contains(err.Error(), "--allow-host") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
+
+// The guard is a function of the address's text, so nothing is dialled here.
+func TestLinkLocalAddressesAreRefused(t *testing.T) {
+	for address, refused := range map[string]bool{"169.254.0.9:80": true, "[::ffff:169.254.0.9]:80": true, "[fe80::9]:80": true, "127.0.0.1:80": false} {
+		if err := refuseLinkLocal(address); (err != nil) != refused {
+			t.Errorf("%s: %v", address, err)
+		}
+	}
+}
