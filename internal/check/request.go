@@ -1,0 +1,129 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"sanmon.dev/sanmon/internal/admission"
+	"sanmon.dev/sanmon/internal/defaults"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Requests makes the request that kube-apiserver would send for an object in a file.
+type Requests struct {
+	World *policy.World
+	// Operation is by default UPDATE for an object that is among Old, else CREATE.
+	Operation policy.Operation
+	Old       []*policy.Source
+	// Namespace is that of namespaced objects which name none.
+	Namespace string
+	User      authenticationv1.UserInfo
+	// Raw leaves out the API server's defaults.
+	Raw bool
+}
+
+// For returns source's request, or nil after reporting to build why there is none.
+func (r *Requests) For(source *policy.Source, build *policy.Build) *policy.Request {
+	if admission.IsReview(source.Object) {
+		request, err := admission.FromObject(source.Object)
+		if err == nil {
+			err = admission.Complete(request, r.World)
+		}
+		if err != nil {
+			build.Errorf(source, nil, "%v", err)
+			return nil
+		}
+		return request
+	}
+
+	object := r.prepare(source, build)
+	old := r.oldOf(source.Object)
+	operation := r.Operation
+	if operation == "" && old != nil {
+		operation = policy.Update
+	}
+	request := policy.NewRequest(r.World, cmp.Or(operation, policy.Create), object)
+	request.User, request.Options = r.User, optionsOf(request.Operation)
+	switch {
+	case operation == policy.Update && old != nil:
+		request.OldObject = r.prepare(old, build)
+	case operation == policy.Update:
+		build.Warnf(source, nil, "no --old-object has this name, so the update changes nothing")
+		request.OldObject = object
+	}
+	if build.Failed() {
+		return nil
+	}
+	return request
+}
+
+func (r *Requests) prepare(source *policy.Source, build *policy.Build) doc.Object {
+	object := r.placed(source.Object)
+	if r.Raw {
+		return object
+	}
+	object, unknown, err := defaults.Apply(object, r.World.Cluster.Types())
+	if invalid, ok := errors.AsType[*defaults.ValueError](err); ok {
+		build.Errorf(source, invalid.Path, "%s", invalid.Cause)
+	} else if err != nil {
+		build.Errorf(source, nil, "%v", err)
+	}
+	for _, path := range unknown {
+		build.Warnf(source, path, "unknown field, which kube-apiserver drops or refuses; --raw keeps it")
+	}
+	return object
+}
+
+// placed gives an object the namespace that it would be created in.
+func (r *Requests) placed(object doc.Object) doc.Object {
+	path := doc.Path{"metadata", "namespace"}
+	kind := r.World.Cluster.Types().ForKind(kube.KindOf(object).GroupKind())
+	if !kind.Namespaced {
+		return doc.Delete(object, path)
+	}
+	if written, _ := doc.Lookup(object, path...); written == nil || written == "" {
+		return doc.Set(object, path, cmp.Or(r.Namespace, "default"))
+	}
+	return object
+}
+
+func (r *Requests) oldOf(object doc.Object) *policy.Source {
+	for _, old := range r.Old {
+		if kube.Name(old.Object) == kube.Name(object) && kube.KindOf(old.Object).GroupKind() == kube.KindOf(object).GroupKind() &&
+			kube.Namespace(r.placed(old.Object)) == kube.Namespace(r.placed(object)) {
+			return old
+		}
+	}
+	return nil
+}
+
+func optionsOf(operation policy.Operation) doc.Object {
+	kinds := map[policy.Operation]string{policy.Create: "CreateOptions", policy.Update: "UpdateOptions", policy.Delete: "DeleteOptions"}
+	if kinds[operation] == "" {
+		return nil
+	}
+	return doc.Object{"apiVersion": "meta.k8s.io/v1", "kind": kinds[operation]}
+}
+
+// Impersonate returns the user that kube-apiserver makes of --as and --as-group.
+func Impersonate(name string, groups []string) authenticationv1.UserInfo {
+	groups = slices.Clone(groups)
+	if account, ok := strings.CutPrefix(name, "system:serviceaccount:"); ok && len(groups) == 0 {
+		namespace, _, _ := strings.Cut(account, ":")
+		groups = []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace}
+	}
+	implied := "system:authenticated"
+	if name == "system:anonymous" {
+		implied = "system:unauthenticated"
+	}
+	if name != "" && !slices.Contains(groups, implied) && !slices.Contains(groups, "system:unauthenticated") {
+		groups = append(groups, implied)
+	}
+	return authenticationv1.UserInfo{Username: name, Groups: groups}
+}

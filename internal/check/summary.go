@@ -1,0 +1,111 @@
+package check
+
+import (
+	"fmt"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+)
+
+// Summary counts a run.
+type Summary struct {
+	Objects int
+	// Unmatched counts the objects that no rule matched.
+	Unmatched int
+	Decisions map[policy.Decision]int
+	// Blocking counts the violations that would be denied.
+	Blocking int
+	// Idle are the policies that matched nothing.
+	Idle []*policy.Policy
+	// Matched are the rules that matched something, in the order in which they run.
+	Matched []*policy.Rule
+
+	policies map[string]int
+}
+
+// Summarize counts what rules found.
+func Summarize(rules []*policy.Rule, checked []Checked) Summary {
+	s := Summary{Objects: len(checked), Decisions: map[policy.Decision]int{}, policies: map[string]int{}}
+	matched, busy := map[*policy.Rule]bool{}, map[*policy.Source]bool{}
+	for _, object := range checked {
+		if len(object.Records) == 0 {
+			s.Unmatched++
+		}
+		for i := range object.Records {
+			record, rule := &object.Records[i], object.Rules[i]
+			s.Decisions[record.Decision]++
+			if record.Blocks && record.Decision == policy.Violation {
+				s.Blocking++
+			}
+			if !matched[rule] {
+				matched[rule], busy[rule.Policy.Source] = true, true
+			}
+		}
+	}
+	counted := map[*policy.Source]bool{}
+	for _, rule := range rules {
+		if matched[rule] {
+			s.Matched = append(s.Matched, rule)
+		}
+		if source := rule.Policy.Source; !counted[source] {
+			counted[source] = true
+			s.policies[family(rule.Executor)]++
+			// An expansion leaves no record of its own.
+			if !busy[source] && rule.Stage != policy.Expand {
+				s.Idle = append(s.Idle, rule.Policy)
+			}
+		}
+	}
+	return s
+}
+
+func family(executor policy.Executor) string {
+	switch executor {
+	case policy.Kyverno, policy.KyvernoCEL:
+		return "Kyverno"
+	case policy.VAP, policy.MAP:
+		return strings.ToUpper(string(executor))
+	default:
+		return "Gatekeeper"
+	}
+}
+
+// Policies counts the policies.
+func (s Summary) Policies() (total int) {
+	for _, count := range s.policies {
+		total += count
+	}
+	return total
+}
+
+// Counts returns the figures by their names in JSON.
+func (s Summary) Counts() map[string]int {
+	return map[string]int{
+		"policies": s.Policies(), "objects": s.Objects, "unmatchedObjects": s.Unmatched, "idlePolicies": len(s.Idle),
+		"allow": s.Decisions[policy.Allow], "violation": s.Decisions[policy.Violation],
+		"skip": s.Decisions[policy.Skip], "error": s.Decisions[policy.Error], "blocking": s.Blocking,
+	}
+}
+
+func (s Summary) String() string {
+	var families []string
+	for _, name := range []string{"Kyverno", "Gatekeeper", "VAP", "MAP"} {
+		if s.policies[name] > 0 {
+			families = append(families, fmt.Sprintf("%d %s", s.policies[name], name))
+		}
+	}
+	line := report.Count(s.Policies(), "policy")
+	if len(families) > 0 {
+		line += " (" + strings.Join(families, ", ") + ")"
+	}
+	line += fmt.Sprintf(", %s: %d allow, %s", report.Count(s.Objects, "object"), s.Decisions[policy.Allow],
+		report.Count(s.Decisions[policy.Violation], "violation"))
+	if s.Decisions[policy.Violation] > 0 {
+		line += fmt.Sprintf(" (%d blocking)", s.Blocking)
+	}
+	if s.Decisions[policy.Skip] > 0 {
+		line += fmt.Sprintf(", %d skip", s.Decisions[policy.Skip])
+	}
+	return line + ", " + report.Count(s.Decisions[policy.Error], "error")
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sanmon.dev/sanmon/internal/bundle"
+	"sanmon.dev/sanmon/internal/check"
+	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+)
+
+type checkCommand struct {
+	*output
+	bundle            bundleFlags
+	operation, failOn *choice
+	oldObjects        []string
+	user              string
+	groups            []string
+	namespace         string
+	raw               bool
+	timeout           time.Duration
+	mutatedFile       string
+	generatedFile     string
+}
+
+func newCheck() *cobra.Command {
+	c := &checkCommand{operation: oneOf("", "CREATE", "UPDATE", "DELETE", "CONNECT"), failOn: oneOf("violation", "violation", "deny")}
+	cmd := &cobra.Command{
+		Use:   "check -p POLICIES [RESOURCES...]",
+		Short: "Decide objects from files as a cluster would",
+		Long: `Check mutates, validates and generates for each object, as a cluster with these policies would.
+Each path is a file, a folder or - for standard input. An AdmissionReview is decided as it stands.`,
+		Example: `  sanmon check -p policies/ deploy/
+  helm template shop ./chart | sanmon check -p policies/ --inventory cluster/ -o sarif -`,
+		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
+	}
+	c.output = newOutput(cmd, report.Formats())
+	flags := cmd.Flags()
+	c.bundle.register(flags)
+	flags.Var(c.operation, "operation", "the request's operation (default CREATE, or UPDATE with --old-object)")
+	flags.StringArrayVar(&c.oldObjects, "old-object", nil, "`path` of the objects as they were before an update (repeats)")
+	flags.StringVar(&c.user, "as", "", "the requesting `user`")
+	flags.StringArrayVar(&c.groups, "as-group", nil, "a `group` of the requesting user (repeats)")
+	flags.StringVarP(&c.namespace, "namespace", "n", "default", "the `namespace` of objects that name none")
+	flags.BoolVar(&c.raw, "raw", false, "decide objects as written, without kube-apiserver's defaults")
+	flags.Var(c.failOn, "fail-on", "exit 1 for any violation, or only for one that would be denied")
+	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "time limit for one object")
+	flags.StringVar(&c.mutatedFile, "write-mutated", "", "write the objects that policies changed to this YAML `file`")
+	flags.StringVar(&c.generatedFile, "write-generated", "", "write the objects that policies generate to this YAML `file`")
+	return cmd
+}
+
+func (c *checkCommand) run(paths []string) error {
+	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	spec, err := c.bundle.spec(reader)
+	if err != nil {
+		return err
+	}
+	resources, resourcesErr := reader.Read(paths...)
+	old, oldErr := reader.Read(c.oldObjects...)
+	spec.Namespace, spec.Beside = c.namespace, resources.Objects()
+	policies, policiesErr := spec.Open()
+	if err := errors.Join(policiesErr, resourcesErr, oldErr); err != nil {
+		return err
+	}
+	c.warn(policies.Warnings...)
+
+	inputs := make([]check.Input, len(resources.Sources))
+	for i, source := range resources.Sources {
+		inputs[i].Source = source
+	}
+	update, finish := c.progress(len(inputs), "object")
+	checker := check.Checker{
+		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update,
+		Requests: check.Requests{
+			World: policies.World, Operation: policy.Operation(c.operation.value), Old: old.Sources,
+			Namespace: c.namespace, User: check.Impersonate(c.user, c.groups), Raw: c.raw,
+		},
+	}
+	checked, inputErr := checker.Run(c.cmd.Context(), inputs)
+	finish()
+
+	summary := check.Summarize(policies.Rules, checked)
+	c.warn(policies.Unsupplied(summary.Matched)...)
+	printErr := c.print(checked, summary)
+	c.summarize(c.uncovered(summary, policies, resources))
+	if err := errors.Join(inputErr, printErr); err != nil {
+		return err
+	}
+	return c.conclude(summary)
+}
+
+func (c *checkCommand) print(checked []check.Checked, summary check.Summary) error {
+	found := &report.Report{Summary: summary.Counts()}
+	for _, object := range checked {
+		c.warn(object.Warnings...)
+		found.Records = append(found.Records, object.Records...)
+		found.Changes = append(found.Changes, object.Changes...)
+	}
+	var mutated, generated []doc.Object
+	for _, change := range found.Changes {
+		if change.Before == nil {
+			generated = append(generated, change.After)
+		} else {
+			mutated = append(mutated, change.After)
+		}
+	}
+	err := errors.Join(c.write(found), writeObjects(c.mutatedFile, mutated), writeObjects(c.generatedFile, generated))
+	c.summarize(summary.String())
+	return err
+}
+
+func writeObjects(file string, objects []doc.Object) error {
+	if file == "" {
+		return nil
+	}
+	var text bytes.Buffer
+	if err := report.WriteYAML(&text, objects); err != nil {
+		return err
+	}
+	return os.WriteFile(file, text.Bytes(), 0o666)
+}
+
+// uncovered says what the run did not look at. With --verbose it names each.
+func (c *checkCommand) uncovered(summary check.Summary, policies *bundle.Bundle, resources manifest.Batch) string {
+	var sentences []string
+	note := func(names []string, noun, predicate string) {
+		if len(names) == 0 {
+			return
+		}
+		sentence := report.Count(len(names), noun) + " " + predicate
+		if c.verbose {
+			sentence += " (" + strings.Join(names, ", ") + ")"
+		}
+		sentences = append(sentences, sentence+".")
+	}
+	var idle, leftOut []string
+	for _, p := range summary.Idle {
+		idle = append(idle, p.ID)
+	}
+	for _, location := range slices.Concat(policies.LeftOut, resources.LeftOut) {
+		leftOut = append(leftOut, location.String())
+	}
+	note(idle, "policy", "matched nothing")
+	if summary.Unmatched > 0 {
+		sentences = append(sentences, fmt.Sprintf("No rule matched %s.", report.Count(summary.Unmatched, "object")))
+	}
+	note(leftOut, "document", "left out as not Kubernetes YAML")
+	note(slices.Concat(policies.Hidden, resources.Hidden), "hidden folder", "not read")
+	return strings.Join(sentences, " ")
+}
+
+func (c *checkCommand) conclude(summary check.Summary) error {
+	switch {
+	case summary.Decisions[policy.Error] > 0:
+		return exit.With(exit.RuleError)
+	case summary.Blocking > 0, summary.Decisions[policy.Violation] > 0 && c.failOn.value == "violation":
+		return exit.With(exit.Violation)
+	case summary.Policies() == 0:
+		return c.nothingChecked("there is no policy in " + strings.Join(c.bundle.policies, ", "))
+	case summary.Objects == 0:
+		return c.nothingChecked("there is no object; name files, folders or - for standard input")
+	case len(summary.Matched) == 0:
+		return c.nothingChecked("no rule matched any object")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"sanmon.dev/sanmon/internal/bundle"
+	"sanmon.dev/sanmon/internal/load"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/outbound"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// choice is a flag that takes one of a few words, in any case.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func oneOf(initial string, allowed ...string) *choice { return &choice{initial, allowed} }
+
+func (c *choice) Set(word string) error {
+	i := slices.IndexFunc(c.allowed, func(allowed string) bool { return strings.EqualFold(allowed, word) })
+	if i < 0 {
+		return fmt.Errorf("not one of %s%s", strings.Join(c.allowed, ", "), policy.Suggest(word, c.allowed))
+	}
+	c.value = c.allowed[i]
+	return nil
+}
+
+func (c *choice) String() string { return c.value }
+
+func (c *choice) Type() string { return strings.Join(c.allowed, "|") }
+
+func engineFlag(flags *pflag.FlagSet, name string) *choice {
+	engine := oneOf("", "rego", "cel")
+	flags.Var(engine, name, "the half to run of a Gatekeeper template that has both (default cel, as in Gatekeeper)")
+	return engine
+}
+
+// bundleFlags say where policies and their world come from.
+type bundleFlags struct {
+	policies, inventory   []string
+	hosts                 []string
+	clientCert, clientKey string
+	engine                *choice
+}
+
+func (f *bundleFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.policies, "policies", "p", nil, "`path` of policies in any language: a file, a folder or - (repeats)")
+	flags.StringArrayVar(&f.inventory, "inventory", nil, "`path` of objects that already exist in the cluster (repeats)")
+	flags.StringArrayVar(&f.hosts, "allow-host", nil, "a `host` or host:port that policies may call, with wildcards (repeats)")
+	flags.StringVar(&f.clientCert, "client-cert", "", "certificate `file` to present to the hosts that policies call")
+	flags.StringVar(&f.clientKey, "client-key", "", "key `file` of --client-cert")
+	f.engine = engineFlag(flags, "engine")
+}
+
+func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
+	if len(f.policies) == 0 {
+		return bundle.Spec{}, fmt.Errorf("no policies were named; give them with -p PATH")
+	}
+	network := outbound.New(f.hosts)
+	if f.clientCert != "" || f.clientKey != "" {
+		certificate, err := tls.LoadX509KeyPair(f.clientCert, f.clientKey)
+		if err != nil {
+			return bundle.Spec{}, fmt.Errorf("--client-cert and --client-key: %w", err)
+		}
+		network.Certificate = &certificate
+	}
+	return bundle.Spec{
+		Policies: f.policies, Inventory: f.inventory, Reader: reader, Network: network,
+		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value}),
+	}, nil
+}

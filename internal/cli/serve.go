@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sanmon.dev/sanmon/internal/bundle"
+	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/webhook"
+)
+
+type serveCommand struct {
+	bundle         bundleFlags
+	listen         string
+	keys           webhook.KeyPair
+	cacheSize      int
+	cacheTTL       time.Duration
+	reloadInterval time.Duration
+}
+
+func newServe() *cobra.Command {
+	c := &serveCommand{}
+	cmd := &cobra.Command{
+		Use:   "serve --policies PATH --tls-cert FILE --tls-key FILE",
+		Short: "Answer admission requests over HTTPS",
+		Long: `Serve answers AdmissionReviews on POST /validate and /mutate (also /v1/admit and /v1/mutate),
+and GET /readyz, /healthz and /metrics. It needs no cluster. Changed files are loaded again;
+a broken edit leaves the last good policies in force.`,
+		Example: `  sanmon serve --policies policies/ --listen 127.0.0.1:9443 --tls-cert tls.crt --tls-key tls.key`,
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
+	}
+	flags := cmd.Flags()
+	c.bundle.register(flags)
+	flags.StringVar(&c.listen, "listen", ":9443", "`address` to listen on")
+	flags.StringVar(&c.keys.CertFile, "tls-cert", "", "the server's certificate `file`")
+	flags.StringVar(&c.keys.KeyFile, "tls-key", "", "the server's key `file`")
+	flags.IntVar(&c.cacheSize, "decision-cache", 4096, "how many outcomes of costly rules to remember; 0 turns the cache off")
+	flags.DurationVar(&c.cacheTTL, "decision-cache-ttl", 5*time.Minute, "how long to remember an outcome")
+	flags.DurationVar(&c.reloadInterval, "reload-interval", 500*time.Millisecond, "how often to look for changed files")
+	return cmd
+}
+
+func (c *serveCommand) run(cmd *cobra.Command) error {
+	spec, err := c.bundle.spec(&manifest.Reader{})
+	switch {
+	case err != nil:
+		return err
+	case c.keys.CertFile == "" || c.keys.KeyFile == "":
+		return errors.New("kube-apiserver calls webhooks over HTTPS only; give --tls-cert and --tls-key")
+	case c.cacheSize < 0 || c.reloadInterval <= 0:
+		return errors.New("--decision-cache must not be negative, and --reload-interval must be positive")
+	}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	cache := engine.NewCache(c.cacheSize, c.cacheTTL)
+	metrics := webhook.NewMetrics(cache)
+	loader := &policyLoader{spec: spec, cache: cache, metrics: metrics, handler: webhook.NewHandler(metrics), log: log}
+	policyFiles := manifest.NewWatcher(slices.Concat(spec.Policies, spec.Inventory)...)
+	keyFiles := manifest.NewWatcher(c.keys.CertFile, c.keys.KeyFile)
+	if err := errors.Join(c.keys.Load(), loader.load()); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", c.listen)
+	if err != nil {
+		return err
+	}
+	log.Info("listening", "address", listener.Addr().String())
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process without waiting for requests under way.
+	context.AfterFunc(ctx, stop)
+	go policyFiles.Run(ctx, c.reloadInterval, func() {
+		if err := loader.load(); err != nil {
+			metrics.LoadFailed()
+			log.Error("the edit is refused; the last good policies stay in force", "error", err)
+		}
+	})
+	go keyFiles.Run(ctx, c.reloadInterval, func() {
+		if err := c.keys.Load(); err != nil {
+			log.Error("the last good certificate stays in use", "error", err)
+		}
+	})
+	return webhook.Serve(ctx, listener, &c.keys, loader.handler, log)
+}
+
+// policyLoader puts a bundle's files in force.
+type policyLoader struct {
+	spec    bundle.Spec
+	cache   *engine.Cache
+	handler *webhook.Handler
+	metrics *webhook.Metrics
+	log     *slog.Logger
+}
+
+func (l *policyLoader) load() error {
+	// Compiling needs several times the memory of its result.
+	defer debug.FreeOSMemory()
+	policies, err := l.spec.Open()
+	if err != nil {
+		return err
+	}
+	for _, warning := range slices.Concat(policies.Warnings, policies.Unsupplied(policies.Rules)) {
+		l.log.Warn(warning.Error())
+	}
+	if len(policies.Rules) == 0 {
+		// A webhook without rules would admit everything and look healthy.
+		return &exit.Error{Code: exit.NothingChecked, Err: errors.New("there is no policy in " + strings.Join(l.spec.Policies, ", "))}
+	}
+	l.handler.Publish(engine.NewCached(policies.Rules, l.cache), policies.World)
+	l.metrics.Loaded(len(policies.Rules))
+	l.log.Info("policies loaded", "rules", len(policies.Rules), "compiled", policies.Compiled)
+	return nil
+}
