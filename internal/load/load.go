@@ -3,6 +3,7 @@ package load
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"runtime"
@@ -103,10 +104,11 @@ func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
 
 func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit, set *Set) []*compiledUnit {
 	compiled := make([]*compiledUnit, len(units))
+	digests := sourceDigests{}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, unit := range units {
-		digest := unitDigest(unit)
+		digest := digests.of(unit)
 		if compiled[i] = l.compiled[digest]; compiled[i] == nil {
 			compiled[i] = &compiledUnit{build: policy.Build{Lenient: l.Lenient}}
 			set.Compiled++
@@ -133,14 +135,22 @@ func (l *Loader) compileSafely(unit policy.Unit, into *compiledUnit) {
 	into.rules = unit.Compile(&into.build)
 }
 
-// unitDigest covers the file but not the line, so that an edit does not recompile
-// the documents below it. Their rules keep the lines that they were compiled at.
-func unitDigest(unit policy.Unit) doc.Digest {
-	parts := make([]any, 0, 2*len(unit.Sources))
+// sourceDigests hashes once a document that many units share.
+type sourceDigests map[*policy.Source]doc.Digest
+
+// of covers the file but not the line, so that an edit does not recompile the
+// documents below it. Their rules keep the lines that they were compiled at.
+func (digests sourceDigests) of(unit policy.Unit) doc.Digest {
+	var joined []byte
 	for _, source := range unit.Sources {
-		parts = append(parts, source.Location.File, source.Object)
+		digest, known := digests[source]
+		if !known {
+			digest = doc.Hash([]any{source.Location.File, source.Object})
+			digests[source] = digest
+		}
+		joined = append(joined, digest[:]...)
 	}
-	return doc.Hash(parts)
+	return sha256.Sum256(joined)
 }
 
 // compareRules puts cluster-wide policies first, so that a namespaced mutation wins
