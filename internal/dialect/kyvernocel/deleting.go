@@ -1,0 +1,100 @@
+package kyvernocel
+
+import (
+	"context"
+	"strings"
+
+	"github.com/robfig/cron/v3"
+
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lang/cel"
+	"sanmon.dev/sanmon/internal/lang/cel/validation"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+type deleter struct {
+	matcher    *matcher
+	exceptions exceptions
+	conditions validation.Conditions
+	extras     extras
+}
+
+func (u *unit) deletingRules() []*policy.Rule {
+	spec, ok := decodeSpec[api.DeletingSpec](u.build, u.source)
+	if !ok {
+		return nil
+	}
+	if spec.MatchConstraints == nil {
+		u.build.Warnf(u.source, specPath(), "without matchConstraints the policy applies only to JSON payloads")
+	} else {
+		u.requireRules(spec.MatchConstraints)
+	}
+	u.build.OneOf(u.source, specPath("deletionPropagationPolicy"), spec.DeletionPropagationPolicy, "Foreground", "Background", "Orphan")
+	if spec.Schedule == "" {
+		u.refuse(specPath("schedule"), "schedule is required")
+	} else if _, err := cron.ParseStandard(spec.Schedule); err != nil && !isExtendedCron(spec.Schedule) {
+		u.refuse(specPath("schedule"), "not in proper cron format: "+err.Error())
+	}
+	compiler := u.newCompiler()
+	compiler.Variables(specPath("variables"), spec.Variables)
+	d := &deleter{
+		matcher:    u.existingMatcher(specPath("matchConstraints"), spec.MatchConstraints),
+		exceptions: u.compileExceptions(compiler),
+		conditions: compiler.Conditions(specPath("conditions"), spec.Conditions),
+		extras:     extras{namespace: u.policy.Namespace},
+	}
+	rule := u.newRule(policy.Cleanup, compiler, d.matcher, d)
+	rule.Action, u.policy.Scans = policy.ActionObserve, true
+	if len(rule.Scope.Resources) > 0 {
+		// That is the kind of a payload.
+		rule.Scope.Kinds = []string{""}
+	}
+	return []*policy.Rule{rule}
+}
+
+// isExtendedCron reports whether schedule may be one that only Kyverno's parser takes:
+// with seconds or a year, with Sunday as 7, or with L, W or # in a day.
+func isExtendedCron(schedule string) bool {
+	fields := strings.Fields(strings.ToUpper(schedule))
+	return len(fields) > 5 || len(fields) == 5 && (strings.ContainsAny(fields[2], "LW") || strings.ContainsAny(fields[4], "L#7"))
+}
+
+// Evaluate reports a violation for an object that the policy would delete.
+func (d *deleter) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
+	if !isPayload(request) {
+		matched, err := d.matcher.match(request)
+		if matched == nil {
+			return unmatched(err)
+		}
+		request = matched
+	}
+	input := newInput(request, &d.extras)
+	input.Object, input.OldObject = placed(request, request.Subject()), nil
+	if kube.IsNamespace(request.Kind) {
+		input.Namespace = (*policy.Request).Subject
+	}
+	activation := cel.Start(ctx, input, cel.Unlimited)
+	defer activation.Release()
+
+	const kept = "resource did not match"
+	matched, err := d.exceptions.matching(activation, false)
+	if err != nil {
+		return policy.Failed(err)
+	}
+	if len(matched) > 0 {
+		// Kyverno's CLI does not tell an exception from a condition that does not hold.
+		if request.Origin == policy.KyvernoCLI {
+			return policy.Outcome{Decision: policy.Allow, Reason: policy.Excepted, Message: kept}
+		}
+		return matched.outcome()
+	}
+	switch holds, err := allHold(activation, d.conditions); {
+	case err != nil:
+		return policy.Failed(err)
+	case holds:
+		return policy.Outcome{Decision: policy.Violation, Message: "resource matched"}
+	default:
+		return policy.Outcome{Decision: policy.Allow, Message: kept}
+	}
+}
