@@ -2,6 +2,7 @@ package match
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,15 +56,46 @@ func Convert(request *policy.Request, resource schema.GroupVersionResource) (*po
 	converted.Kind = resource.GroupVersion().WithKind(request.Kind.Kind)
 	var err error
 	types := request.World.Cluster.Types()
-	if converted.Object, err = ConvertObject(request.Object, converted.Kind, types); err != nil {
+	if converted.Object, err = convertObject(request.Object, converted.Kind, types); err != nil {
 		return nil, err
 	}
-	converted.OldObject, err = ConvertObject(request.OldObject, converted.Kind, types)
+	converted.OldObject, err = convertObject(request.OldObject, converted.Kind, types)
 	return converted, err
 }
 
-// ConvertObject returns object, which may be nil, as an equivalent kind.
-func ConvertObject(object doc.Object, to schema.GroupVersionKind, types *kube.Types) (doc.Object, error) {
+// Revert returns mutated, an edit of the object of a request that [Convert] made
+// from original, as the same edit of original's object.
+func Revert(original, converted *policy.Request, mutated doc.Object) (doc.Object, error) {
+	kind, types := kube.KindOf(original.Object), original.World.Cluster.Types()
+	before, err := convertObject(converted.Object, kind, types)
+	if err != nil {
+		return nil, err
+	}
+	after, err := convertObject(mutated, kind, types)
+	return replay(original.Object, before, after), err
+}
+
+// replay makes in object the changes that lead from before to after. What the other version has no field for stays.
+func replay(object, before, after doc.Object) doc.Object {
+	replayed := make(doc.Object, len(after))
+	maps.Copy(replayed, object)
+	for key := range before {
+		if _, kept := after[key]; !kept {
+			delete(replayed, key)
+		}
+	}
+	for key, value := range after {
+		if nested, ok := value.(doc.Object); ok {
+			replayed[key] = replay(doc.Get[doc.Object](object, key), doc.Get[doc.Object](before, key), nested)
+		} else if old, existed := before[key]; !existed || !doc.Equal(old, value) {
+			replayed[key] = value
+		}
+	}
+	return replayed
+}
+
+// convertObject returns object, which may be nil, as an equivalent kind.
+func convertObject(object doc.Object, to schema.GroupVersionKind, types *kube.Types) (doc.Object, error) {
 	from := kube.KindOf(object)
 	switch {
 	case object == nil || from == to:
