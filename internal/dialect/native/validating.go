@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// FailureAnnotation is the key of the audit annotation that the Audit action leaves.
-	FailureAnnotation   = "validation_failure"
+	// failureAnnotation is the key of the audit annotation that the Audit action leaves.
+	failureAnnotation   = "validation.policy.admission.k8s.io/validation_failure"
 	maxAuditedFailures  = 50
 	maxAnnotationLength = 10 << 10
 )
@@ -76,7 +76,7 @@ func (v *validations) conclude(rule *boundPolicy, request *policy.Request, resul
 		failures = slices.DeleteFunc(failures, func(failure validation.Failure) bool { return !isViolation(failure) })
 	}
 	outcome := outcomeOf(failures, action)
-	annotations, err := joinAnnotations(result.Annotations)
+	annotations, err := v.joinAnnotations(result.Annotations)
 	switch {
 	case err == nil:
 	case rule.ignoresErrors() && len(failures) == 0:
@@ -86,7 +86,7 @@ func (v *validations) conclude(rule *boundPolicy, request *policy.Request, resul
 		outcome.Action = policy.ActionDeny
 	}
 	if slices.Contains(rule.binding.actions, admissionv1.Audit) && len(failures) > 0 && (!rule.ignoresErrors() || isViolation(failures[0])) {
-		annotations[FailureAnnotation] = v.auditRecord(rule.binding, failures)
+		annotations[failureAnnotation] = v.auditRecord(rule.binding, failures)
 	}
 	if len(annotations) > 0 {
 		outcome.AuditAnnotations = annotations
@@ -118,7 +118,7 @@ func outcomeOf(failures []validation.Failure, action policy.Action) policy.Outco
 }
 
 // joinAnnotations gives each key its distinct values, and returns the first error.
-func joinAnnotations(annotations []validation.Annotation) (joined map[string]string, err error) {
+func (v *validations) joinAnnotations(annotations []validation.Annotation) (joined map[string]string, err error) {
 	values := map[string][]string{}
 	for _, annotation := range annotations {
 		value := annotation.Value[:min(len(annotation.Value), maxAnnotationLength)]
@@ -130,7 +130,7 @@ func joinAnnotations(annotations []validation.Annotation) (joined map[string]str
 	}
 	joined = make(map[string]string, len(values))
 	for key, distinct := range values {
-		joined[key] = strings.Join(distinct, ", ")
+		joined[v.policyName+"/"+key] = strings.Join(distinct, ", ")
 	}
 	return joined, err
 }
