@@ -1,0 +1,105 @@
+// Package globalcontext answers for Kyverno's GlobalContextEntries from the objects in a cluster.
+package globalcontext
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// ErrNoEntry says that the cluster has no entry of a name. It wraps [policy.ErrUnavailable].
+var ErrNoEntry = fmt.Errorf("%w: no such GlobalContextEntry", policy.ErrUnavailable)
+
+// Kind is GlobalContextEntry.
+func Kind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: "kyverno.io", Version: "v2", Kind: "GlobalContextEntry"}
+}
+
+// Store is a [policy.Globals]. It loads an entry when it is first asked for, and keeps
+// the data until the cluster changes or, for an apiCall, its refreshInterval has passed.
+type Store struct {
+	world *policy.World
+
+	mutex   sync.Mutex
+	entries map[string]*cached
+}
+
+type cached struct {
+	// turn is held while loading. It is a channel so that a caller can give up waiting.
+	turn    chan struct{}
+	cluster doc.Digest
+	spec    any
+	entry   *entry
+	// data holds the projections by name, and the whole under "".
+	data   map[string]any
+	loaded time.Time
+}
+
+// New returns the entries in world's cluster. It uses the world's network and clock too.
+func New(world *policy.World) *Store { return &Store{world: world, entries: map[string]*cached{}} }
+
+// Get implements [policy.Globals]. A failure is not remembered.
+func (s *Store) Get(ctx context.Context, name, projection string) (any, error) {
+	object, err := s.world.Cluster.Get(ctx, Kind(), "", name)
+	if err != nil {
+		return nil, err
+	}
+	c := s.slot(name, object != nil)
+	if c == nil {
+		return nil, fmt.Errorf("%w: %s", ErrNoEntry, name)
+	}
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if err := s.refresh(ctx, c, object["spec"]); err != nil {
+		return nil, fmt.Errorf("GlobalContextEntry %s: %w", name, err)
+	}
+	value, ok := c.data[projection]
+	if !ok {
+		return nil, fmt.Errorf("projection %q not found", projection)
+	}
+	return value, nil
+}
+
+func (s *Store) slot(name string, exists bool) *cached {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !exists {
+		delete(s.entries, name)
+	} else if s.entries[name] == nil {
+		s.entries[name] = &cached{turn: make(chan struct{}, 1)}
+	}
+	return s.entries[name]
+}
+
+func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
+	cluster, now := s.world.Cluster.Digest(), s.world.Now()
+	if c.entry == nil || cluster != c.cluster && !doc.Equal(spec, c.spec) {
+		parsed, err := parse(spec)
+		if err != nil {
+			return err
+		}
+		c.entry, c.spec, c.data = parsed, spec, nil
+	}
+	call := c.entry.APICall
+	if call == nil && cluster != c.cluster || call != nil && now.Sub(c.loaded) >= call.interval() {
+		c.data = nil
+	}
+	c.cluster = cluster
+	if c.data != nil {
+		return nil
+	}
+	var err error
+	c.data, err = c.entry.load(ctx, s.world)
+	c.loaded = now
+	return err
+}

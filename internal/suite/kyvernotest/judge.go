@@ -1,0 +1,238 @@
+package kyvernotest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/suite"
+	"sanmon.dev/sanmon/internal/suite/kyvernorun"
+)
+
+func (e expectation) policyName() string { return e.Policy[strings.LastIndex(e.Policy, "/")+1:] }
+
+func (e expectation) row(status suite.Status, rule, resource string) Row {
+	name := strings.Join(slices.DeleteFunc([]string{e.Policy, rule, resource}, func(part string) bool { return part == "" }), " ")
+	return Row{
+		Case:   suite.Case{Name: name, Location: e.location, Status: status, Expected: string(e.Result)},
+		Policy: e.Policy, Rule: rule, Resource: resource,
+	}
+}
+
+func (r Row) because(reason, format string, args ...any) Row {
+	r.Reason, r.Detail, r.Message = reason, reason, fmt.Sprintf(format, args...)
+	return r
+}
+
+// judge returns the cases of one expectation.
+func (s *session) judge(ctx context.Context, e expectation) []Row {
+	subjects, rows := s.subjectsOf(e)
+	for _, of := range subjects {
+		var own []Row
+		responses := slices.DeleteFunc(slices.Clone(s.responses(ctx, of, e.Operation)), func(r kyvernorun.Response) bool {
+			return r.Policy.Name != e.policyName()
+		})
+		for _, response := range responses {
+			for _, answer := range response.Answers {
+				// What a rule did to a target is judged where the target is named.
+				if e.covers(response, answer) && (of.role == target || answer.Target == nil || e.PatchedResources == "") {
+					own = append(own, s.compare(e, of, response, answer)...)
+				}
+			}
+		}
+		switch {
+		case len(own) > 0:
+			rows = append(rows, own...)
+		case of.role == target:
+			if len(e.Resources) > 0 && e.Result != kyvernorun.Skip {
+				rows = append(rows, e.row(suite.Vacuous, e.Rule, of.label()).because("", "the policy did not mutate this target"))
+			}
+		case !slices.ContainsFunc(responses, func(r kyvernorun.Response) bool { return len(r.Answers) > 0 && r.Answers[0].Target != nil }):
+			rows = append(rows, s.unanswered(e, of, responses))
+		}
+	}
+	if len(rows) == 0 {
+		rows = append(rows, e.row(suite.Vacuous, e.Rule, strings.Join(e.Resources, ", ")).because("", "the rule decided nothing that is named here"))
+	}
+	return rows
+}
+
+// subjectsOf returns what an expectation names, and a vacuous case for each name that
+// fits nothing. If no name fits, Kyverno takes everything.
+func (s *session) subjectsOf(e expectation) (subjects []*subject, unknown []Row) {
+	pick := func(name string, fits func(*subject) bool) {
+		found := slices.DeleteFunc(slices.Clone(s.subjects), func(candidate *subject) bool { return !fits(candidate) })
+		if e.byKind && slices.ContainsFunc(found, e.fitsKind) {
+			found = slices.DeleteFunc(found, func(candidate *subject) bool { return !e.fitsKind(candidate) })
+		}
+		if len(found) == 0 {
+			names := make([]string, len(s.subjects))
+			for i, candidate := range s.subjects {
+				names[i] = candidate.Name
+			}
+			unknown = append(unknown, e.row(suite.Vacuous, e.Rule, name).because("", "the test has no resource %q%s", name, policy.Suggest(name, names)))
+		}
+		subjects = append(subjects, found...)
+	}
+	for _, name := range e.Resources {
+		if !slices.ContainsFunc(s.options.Resources, func(pattern string) bool { return !glob.Match(pattern, name) }) {
+			pick(name, func(c *subject) bool { return name == c.Name || name == c.Namespace+"/"+c.Name })
+		}
+	}
+	for _, spec := range e.ResourceSpecs {
+		apiVersion := schema.GroupVersion{Group: spec.Group, Version: spec.Version}.String()
+		pick(spec.Name, func(c *subject) bool {
+			return c.APIVersion == apiVersion && c.Namespace == spec.Namespace && c.Name == spec.Name && (spec.Kind == "" || c.Kind == spec.Kind)
+		})
+	}
+	if len(subjects) == 0 {
+		return s.subjects, unknown
+	}
+	return subjects, unknown
+}
+
+func (e expectation) fitsKind(s *subject) bool {
+	return s.Kind == e.Kind && (e.Namespace == "" || s.Namespace == e.Namespace)
+}
+
+// covers reports whether an answer is of the rule that the expectation names, or of its
+// autogen variants. Only classic policies have rules to name.
+func (e expectation) covers(response kyvernorun.Response, answer kyvernorun.Answer) bool {
+	return e.Rule == "" || response.Executor != policy.Kyverno || e.names(answer.Name)
+}
+
+func (e expectation) names(rule string) bool {
+	return rule == e.Rule || rule == "autogen-"+e.Rule || rule == "autogen-cronjob-"+e.Rule
+}
+
+// unanswered is the case of a resource about which the rule said nothing.
+func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.Response) Row {
+	policies := s.named(e.policyName())
+	failed, vacuous := e.row(suite.Failed, e.Rule, of.label()), e.row(suite.Vacuous, e.Rule, of.label())
+	failed.Object, vacuous.Object = of.object, of.object
+	if len(policies) == 0 {
+		names := make([]string, len(s.policies.All))
+		for i, p := range s.policies.All {
+			names[i] = p.Name
+		}
+		return failed.because("Not found", "the test has no policy %q%s", e.Policy, policy.Suggest(e.policyName(), names))
+	}
+	if !slices.ContainsFunc(responses, s.reportsMismatch) {
+		return failed.because("Not found", "expected %s, but the policy does not match this resource", e.Result)
+	}
+	var rules []string
+	for _, p := range policies {
+		for _, rule := range s.policies.Rules(p) {
+			if rule.Executor == policy.Kyverno {
+				rules = append(rules, rule.Name)
+			}
+		}
+	}
+	if len(rules) > 0 && e.Rule != "" && !slices.ContainsFunc(rules, e.names) {
+		return vacuous.because("Excluded", "the policy has no rule %q%s", e.Rule, policy.Suggest(e.Rule, rules))
+	}
+	return vacuous.because("Excluded", "the rule does not match this resource")
+}
+
+// reportsMismatch tells the policies for which Kyverno passes any expectation about a
+// resource that they do not match. For the others it fails it, and so do we.
+func (s *session) reportsMismatch(response kyvernorun.Response) bool {
+	switch {
+	case len(response.Answers) > 0, response.Executor == policy.VAP:
+		return true
+	case response.Executor == policy.Kyverno:
+		return response.Stage != policy.Generate || kyvernorun.HasTargets(response.Policy)
+	case response.Executor == policy.MAP, response.Stage == policy.Cleanup, strings.HasSuffix(response.Policy.Kind, "GeneratingPolicy"):
+		return false
+	}
+	match := doc.Get[doc.Object](response.Policy.Source.Object, "spec", "matchConstraints")
+	narrowed := len(doc.Get[[]any](match, "resourceRules")) != 1 || len(doc.Get[[]any](match, "resourceRules", "0", "resourceNames")) > 0 ||
+		tidy(match["excludeResourceRules"]) != nil || tidy(match["namespaceSelector"]) != nil || tidy(match["objectSelector"]) != nil
+	return narrowed || len(s.policies.Rules(response.Policy)) > 1
+}
+
+// compare returns the cases of one answer: one for each object that it generated, or just one.
+func (s *session) compare(e expectation, of *subject, response kyvernorun.Response, answer kyvernorun.Answer) []Row {
+	row := func(label string) Row {
+		row := e.row(suite.Passed, answer.Name, label)
+		row.Object, row.Result, row.Actual, row.Reason, row.Detail = of.object, &answer.Result, string(answer.Status), "Ok", answer.Message
+		if answer.Status != e.Result {
+			row.Status, row.Reason = suite.Failed, fmt.Sprintf("Want %s, got %s", e.Result, answer.Status)
+			row.Message = strings.TrimSuffix(fmt.Sprintf("expected %s, got %s: %s", e.Result, answer.Status, answer.Message), ": ")
+		}
+		return row
+	}
+	if len(answer.Generated) > 0 {
+		files := e.GeneratedResources
+		if len(files) == 0 {
+			files = []string{e.GeneratedResource}
+		}
+		var rows []Row
+		for _, generated := range answer.Generated {
+			rows = append(rows, s.checkObject(row("/"+kube.Name(generated)), generated, files, true))
+		}
+		return rows
+	}
+	actual := response.Patched
+	if of.role == target {
+		actual = answer.Target
+	}
+	checked := s.checkObject(row(of.label()), actual, []string{e.PatchedResources}, e.FailOnMissingResources || of.role == target)
+	if checked.Status == suite.Passed && answer.Status == kyvernorun.Pass && e.GeneratedResource != "" && response.Stage == policy.Generate && answer.Target == nil {
+		checked.Status, checked.Message = suite.Vacuous, "nothing was generated to compare with "+e.GeneratedResource
+	}
+	return []Row{checked}
+}
+
+var errNotInFile = errors.New("not found in manifest")
+
+// checkObject holds actual against its namesake in one of the files.
+func (s *session) checkObject(row Row, actual doc.Object, files []string, required bool) Row {
+	var difference string
+	var failure error
+	for _, file := range s.paths(files) {
+		expected, err := s.namesake(file, actual)
+		if err != nil {
+			failure = err
+		} else if difference = differ(expected, actual); difference == "" {
+			return row
+		}
+	}
+	switch {
+	case difference != "":
+		row.Status, row.Reason, row.Message = suite.Failed, "Resource diff", "the object is not the expected one:\n"+difference
+	case failure == nil:
+		return row
+	case errors.Is(failure, errNotInFile) && !required:
+		row.Status, row.Reason, row.Message = suite.Vacuous, "", failure.Error()
+	default:
+		row.Status, row.Reason, row.Message = suite.Failed, "Resource error", failure.Error()
+	}
+	row.Detail = row.Message
+	return row
+}
+
+func (s *session) namesake(file string, actual doc.Object) (doc.Object, error) {
+	objects, known := s.expected[file]
+	if !known {
+		var err error
+		if objects, err = s.reader.Objects(file); err != nil {
+			return nil, err
+		}
+		s.expected[file] = objects
+	}
+	for _, object := range objects {
+		if kyvernorun.IdentityOf(object) == kyvernorun.IdentityOf(actual) {
+			return object, nil
+		}
+	}
+	return nil, fmt.Errorf("%s %w %s", kyvernorun.Describe(actual), errNotInFile, file)
+}
