@@ -21,7 +21,7 @@ const (
 	ConstraintGroup = "constraints.gatekeeper.sh"
 	ExpansionGroup  = "expansion.gatekeeper.sh"
 	mutationGroup   = "mutations.gatekeeper.sh"
-	configGroup     = "config.gatekeeper.sh"
+	ConfigGroup     = "config.gatekeeper.sh"
 )
 
 // The values of [Options.Engine].
@@ -59,7 +59,7 @@ func (*dialect) Claims(kind schema.GroupVersionKind) bool {
 
 func servedVersions(kind schema.GroupKind) []string {
 	switch {
-	case kind == schema.GroupKind{Group: configGroup, Kind: "Config"}, kind == schema.GroupKind{Group: mutationGroup, Kind: "AssignImage"}:
+	case kind == schema.GroupKind{Group: ConfigGroup, Kind: "Config"}, kind == schema.GroupKind{Group: mutationGroup, Kind: "AssignImage"}:
 		return []string{"v1alpha1"}
 	case kind.Group == ConstraintGroup, kind == schema.GroupKind{Group: ExpansionGroup, Kind: "ExpansionTemplate"}:
 		return []string{"v1beta1", "v1alpha1"}
@@ -79,7 +79,7 @@ func (d *dialect) Units(sources []*policy.Source, build *policy.Build) []policy.
 		group := kube.KindOf(source.Object).Group
 		byGroup[group] = append(byGroup[group], source)
 	}
-	config := chooseConfig(build, byGroup[configGroup])
+	config := chooseConfig(build, byGroup[ConfigGroup])
 	exemptions := target.CompileExemptions(build, config, append([]string{target.SystemNamespace}, d.ExemptNamespaces...))
 
 	var units []policy.Unit

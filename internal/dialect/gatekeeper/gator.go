@@ -17,7 +17,9 @@ func NewGatorRequest(world *policy.World, object doc.Object) *policy.Request {
 
 // GatorViolation is a finding as gator reports it.
 type GatorViolation struct {
-	policy.Finding
+	Message string
+	// Metadata holds the details of a finding in Rego.
+	Metadata doc.Object
 	// Constraint has its defaults filled in.
 	Constraint doc.Object
 	// Action is the enforcementAction, and ScopedActions are gator's own if that is "scoped".
@@ -45,7 +47,11 @@ func GatorViolations(result *policy.Result) []GatorViolation {
 		}
 	}
 	var violations []GatorViolation
-	for _, shared.Finding = range result.Failures() {
+	for _, finding := range result.Failures() {
+		shared.Message = finding.Message
+		if result.Rule.Executor == policy.GatekeeperRego && result.Reason != policy.DependencyUnavailable {
+			shared.Metadata = doc.Object{"details": finding.Details}
+		}
 		violations = append(violations, shared)
 	}
 	return violations
