@@ -1,5 +1,11 @@
 package load
 
+import (
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
+	"sanmon.dev/sanmon/internal/dialect/native"
+)
+
 // Options are the choices that change what documents compile to.
 type Options struct {
 	// GatekeeperEngine is "rego" or "cel" to pick that half of a template that has both.
@@ -8,5 +14,12 @@ type Options struct {
 	Unbound bool
 }
 
-// Standard returns a loader for every language.
-func Standard(Options) *Loader { return New() }
+// Standard returns a loader for every language, in the order in which a cluster
+// mutates: kube-apiserver's own policies, then the webhooks by name.
+func Standard(options Options) *Loader {
+	return New(
+		&native.Dialect{Unbound: options.Unbound},
+		gatekeeper.New(gatekeeper.Options{Engine: options.GatekeeperEngine}),
+		kyvernocel.New(),
+	)
+}
