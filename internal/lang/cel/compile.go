@@ -1,9 +1,9 @@
 package cel
 
 import (
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	celgo "github.com/google/cel-go/cel"
@@ -12,6 +12,8 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lang/cel/fast"
+	"sanmon.dev/sanmon/internal/lang/cel/reads"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -27,11 +29,12 @@ type compilation struct {
 	probe    policy.Probe
 	scope    scope
 	mentions map[string]bool
+	reads    *reads.Analysis
 }
 
 // NewCompiler returns a compiler with no variables. The probe may be nil.
 func NewCompiler(environment *Environment, probe policy.Probe) *Compiler {
-	return &Compiler{environment: environment, compilation: &compilation{probe: probe, mentions: map[string]bool{}}}
+	return &Compiler{environment: environment, compilation: &compilation{probe: probe, mentions: map[string]bool{}, reads: reads.New()}}
 }
 
 // In returns a compiler for another environment that shares c's variables and reads.
@@ -42,7 +45,10 @@ func (c *Compiler) In(environment *Environment) *Compiler {
 // Variable declares variables.name for the expressions compiled after it. It is
 // evaluated when first used. If it does not compile, it is still declared, and using it is an error.
 func (c *Compiler) Variable(name, expression string) error {
-	program, err := c.compile(expression, nil)
+	program, tree, err := c.compile(expression, nil)
+	if program.isVariable = true; err == nil {
+		c.reads.Variable(name, tree)
+	}
 	declared := program.output
 	if c.environment.kubernetes {
 		declared = kubernetesVariableType(declared)
@@ -55,11 +61,15 @@ func (c *Compiler) Variable(name, expression string) error {
 // types if any are given. With an error it returns a program that fails with that error,
 // for the engines that load such a policy.
 func (c *Compiler) Compile(expression string, wanted ...*celgo.Type) (*Program, error) {
-	return c.compile(expression, wanted)
+	program, tree, err := c.compile(expression, wanted)
+	if err == nil {
+		c.reads.Result(tree)
+	}
+	return program, err
 }
 
 // Fields returns the parts of object and oldObject that the programs compiled so far can read.
-func (c *Compiler) Fields() *doc.Selection { return nil }
+func (c *Compiler) Fields() *doc.Selection { return c.reads.Selection() }
 
 // Mentions reports whether an expression compiled so far refers to one of the
 // variables or functions, named as they were declared.
@@ -67,30 +77,53 @@ func (c *Compiler) Mentions(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return c.mentions[name] })
 }
 
-func (c *Compiler) compile(expression string, wanted []*celgo.Type) (*Program, error) {
+// compile returns a program, and its syntax tree unless there is an error.
+func (c *Compiler) compile(expression string, wanted []*celgo.Type) (*Program, ast.Expr, error) {
 	program := &Program{source: expression, scope: c.scope, output: types.DynType}
-	if program.env, program.fault = c.environment.built(); program.fault != nil {
-		return program, program.fault
-	}
-	checked, err := program.check()
-	if err == nil {
-		err = checkOutput(checked.GetType(checked.Expr().ID()), wanted)
-	}
+	checked, err := c.prepare(program, wanted)
 	if err != nil {
 		program.fault = err
-		return program, err
+		return program, nil, err
 	}
-	program.output = checked.GetType(checked.Expr().ID())
-	program.reference = sync.OnceValues(program.plan)
+	return program, checked.Expr(), nil
+}
+
+func (c *Compiler) prepare(program *Program, wanted []*celgo.Type) (checked *ast.AST, err error) {
+	if program.env, err = c.environment.built(); err != nil {
+		return nil, err
+	}
+	if checked, err = program.check(); err != nil {
+		return nil, err
+	}
+	output := checked.GetType(checked.Expr().ID())
+	if err := checkOutput(output, wanted); err != nil {
+		return nil, err
+	}
+	program.output, program.reference = output, sync.OnceValues(program.plan)
+	for _, name := range mentionedIn(checked) {
+		c.mentions[name] = true
+		program.effects = program.effects || slices.Contains(program.env.effects, name)
+	}
+	if !program.effects {
+		program.fast = program.env.library.Compile(checked, fastNames{program}, c.probe)
+	}
+	if program.fast == nil {
+		_, err = program.reference()
+	}
+	return checked, err
+}
+
+// mentionedIn lists the variables and functions in an expression.
+func mentionedIn(checked *ast.AST) (names []string) {
 	ast.PreOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		switch e.Kind() {
 		case ast.IdentKind:
-			c.mentions[e.AsIdent()] = true
+			names = append(names, strings.TrimPrefix(e.AsIdent(), "."))
 		case ast.CallKind:
-			c.mentions[e.AsCall().FunctionName()] = true
+			names = append(names, e.AsCall().FunctionName())
 		}
 	}))
-	return program, nil
+	return names
 }
 
 func checkOutput(output *types.Type, wanted []*types.Type) error {
@@ -111,7 +144,12 @@ type Program struct {
 	scope  scope
 	output *types.Type
 	// fault is why the expression did not compile.
-	fault     error
+	fault      error
+	isVariable bool
+	// effects says that the expression must not be evaluated twice.
+	effects bool
+	// fast is nil if only cel-go evaluates the expression.
+	fast      *fast.Program
 	reference func() (celgo.Program, error)
 }
 
@@ -123,11 +161,15 @@ func (p *Program) Type() *celgo.Type { return p.output }
 
 func (p *Program) check() (*ast.AST, error) {
 	tree, issues := p.env.env.Parse(p.source)
-	if issues.Err() == nil {
-		p.env.variables.with(p.scope, func() { tree, issues = p.env.env.Check(tree) })
+	err := issues.Err()
+	if err == nil {
+		err = p.env.variables.with(p.scope, func() error {
+			tree, issues = p.env.env.Check(tree)
+			return issues.Err()
+		})
 	}
-	if issues.Err() != nil {
-		return nil, errors.New("compilation failed: " + issues.String())
+	if err != nil {
+		return nil, fmt.Errorf("compilation failed: %w", err)
 	}
 	return tree.NativeRep(), nil
 }
@@ -140,8 +182,9 @@ func (p *Program) plan() (celgo.Program, error) {
 		return nil, err
 	}
 	var program celgo.Program
-	p.env.variables.with(p.scope, func() {
+	err = p.env.variables.with(p.scope, func() (err error) {
 		program, err = p.env.env.PlanProgram(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("program instantiation failed: %w", err)

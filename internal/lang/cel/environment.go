@@ -16,10 +16,12 @@ package cel
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
 	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/util/version"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	apiservercel "k8s.io/apiserver/pkg/cel"
@@ -27,6 +29,8 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/apiserver/pkg/cel/library"
 	"k8s.io/apiserver/pkg/cel/mutation"
+
+	"sanmon.dev/sanmon/internal/lang/cel/fast"
 )
 
 // The names that an [Input] gives values to.
@@ -60,9 +64,12 @@ type Extension struct {
 	// A function that needs the context or the request's world gets them by being a
 	// method of such a value.
 	Globals map[string]Global
-	// Effects names the functions, as they were declared, that do I/O or change
-	// something. An expression that calls one is never evaluated a second time.
+	// Effects names the functions or variables, as they were declared, that do I/O or change
+	// something. An expression that mentions one is never evaluated a second time.
 	Effects []string
+	// CostLimit folds constants and holds each expression and variable to [ExpressionBudget], as a
+	// [Kubernetes] environment does anyway, but with no budget for a group and with bare error texts.
+	CostLimit bool
 }
 
 // Global returns the value of a variable. It must not keep input.
@@ -89,7 +96,7 @@ var kubernetesEnvironments = sync.OnceValue(func() map[Declarations]*Environment
 	environments := map[Declarations]*Environment{}
 	for bits := range 8 {
 		declarations := Declarations{Params: bits&1 != 0, Authorizer: bits&2 != 0, Patches: bits&4 != 0}
-		environments[declarations] = newEnvironment(true, []Extension{{Options: declarations.options, Effects: []string{"check"}}})
+		environments[declarations] = newEnvironment(true, []Extension{{Options: declarations.options, Effects: []string{authorizerName, requestResourceName, "check"}}})
 	}
 	return environments
 })
@@ -163,29 +170,52 @@ type builtEnvironment struct {
 	variables  *variablesProvider
 	globals    map[string]Global
 	effects    []string
+	library    *fast.Library
 }
 
 func (e *Environment) build() (*builtEnvironment, error) {
 	built := &builtEnvironment{kubernetes: e.kubernetes, globals: map[string]Global{}, variables: &variablesProvider{}}
 	var options []celgo.EnvOption
+	limited := false
 	for _, extension := range e.extensions {
 		if extension.Options != nil {
 			options = append(options, extension.Options()...)
 		}
-		for name, global := range extension.Globals {
-			built.globals[name] = global
-		}
+		maps.Copy(built.globals, extension.Globals)
+		limited = limited || extension.CostLimit
 		built.effects = append(built.effects, extension.Effects...)
 	}
 	options = append(options, built.variables.declare, adaptDocuments, celgo.EnableMacroCallTracking())
+	if limited {
+		options = append(options, celgo.Lib(costLimit{}))
+	}
 	extend := celgo.NewEnv
 	if e.kubernetes {
 		// Stored expressions may use every library, whichever version is named here.
 		extend = environment.MustBaseEnvSet(version.MajorMinor(1, 31)).StoredExpressionsEnv().Extend
 	}
 	var err error
-	if built.env, err = extend(options...); err != nil {
+	if built.env, err = extend(options...); err == nil {
+		built.library, err = fast.NewLibrary(built.env, e.kubernetes || limited)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("building the CEL environment: %w", err)
 	}
 	return built, nil
+}
+
+func adaptDocuments(env *celgo.Env) (*celgo.Env, error) {
+	return celgo.CustomTypeAdapter(&fast.Adapter{Others: env.CELTypeAdapter()})(env)
+}
+
+// costLimit is the program options of kube-apiserver without its libraries.
+type costLimit struct{}
+
+func (costLimit) CompileOptions() []celgo.EnvOption { return nil }
+
+func (costLimit) ProgramOptions() []celgo.ProgramOption {
+	return []celgo.ProgramOption{
+		celgo.EvalOptions(celgo.OptOptimize), celgo.CostLimit(uint64(ExpressionBudget)),
+		celgo.CostTracking(&library.CostEstimator{}), celgo.CostTrackerOptions(interpreter.PresenceTestHasCost(false)),
+	}
 }

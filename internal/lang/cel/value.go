@@ -3,11 +3,8 @@ package cel
 import (
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 
-	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
@@ -17,35 +14,25 @@ import (
 
 // Value is the result of an expression.
 type Value struct {
-	// value is a document value, whose parts may be ref.Vals, or a ref.Val.
+	// value is as the fast path represents it.
 	value any
 	env   *builtEnvironment
 }
 
 // Bool returns the value and true if it is a boolean.
 func (v Value) Bool() (value, ok bool) {
-	switch value := v.value.(type) {
-	case bool:
-		return value, true
-	case types.Bool:
-		return bool(value), true
-	}
-	return false, false
+	value, ok = v.value.(bool)
+	return value, ok
 }
 
 // Text returns the value and true if it is a string.
 func (v Value) Text() (string, bool) {
-	switch value := v.value.(type) {
-	case string:
-		return value, true
-	case types.String:
-		return string(value), true
-	}
-	return "", false
+	text, ok := v.value.(string)
+	return text, ok
 }
 
 // IsNull reports whether the value is null.
-func (v Value) IsNull() bool { return v.value == nil || v.value == types.NullValue }
+func (v Value) IsNull() bool { return v.value == nil }
 
 // Ref returns the value as cel-go represents it.
 func (v Value) Ref() ref.Val {
@@ -126,33 +113,3 @@ func mapDocument(mapping traits.Mapper) (any, error) {
 func (e *builtEnvironment) adapt(value any) ref.Val {
 	return e.env.CELTypeAdapter().NativeToValue(value)
 }
-
-// documentAdapter shows the document tree to cel-go, with the keys of objects in order.
-type documentAdapter struct{ others types.Adapter }
-
-func adaptDocuments(env *celgo.Env) (*celgo.Env, error) {
-	return celgo.CustomTypeAdapter(&documentAdapter{env.CELTypeAdapter()})(env)
-}
-
-func (a *documentAdapter) NativeToValue(value any) ref.Val {
-	switch value := value.(type) {
-	case nil:
-		return types.NullValue
-	case doc.Object:
-		return &orderedMap{Mapper: types.NewStringInterfaceMap(a, value), object: value}
-	case []any:
-		return types.NewDynamicList(a, value)
-	}
-	return a.others.NativeToValue(value)
-}
-
-type orderedMap struct {
-	traits.Mapper
-	object doc.Object
-}
-
-func (m *orderedMap) Iterator() traits.Iterator {
-	return types.NewStringList(types.DefaultTypeAdapter, slices.Sorted(maps.Keys(m.object))).Iterator()
-}
-
-func (m *orderedMap) IsZeroValue() bool { return len(m.object) == 0 }

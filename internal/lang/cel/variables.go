@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -37,7 +38,7 @@ func (s scope) find(name string) *variable {
 func (s scope) lazyValue(activation *Activation) ref.Val {
 	value := lazy.NewMapValue(types.NewObjectType(variablesTypeName))
 	for _, v := range s {
-		value.Append(v.name, func(*lazy.MapValue) ref.Val { return v.program.env.adapt(activation.variable(v)) })
+		value.Append(v.name, func(*lazy.MapValue) ref.Val { return activation.referenceVariable(v) })
 	}
 	return value
 }
@@ -56,12 +57,18 @@ func (p *variablesProvider) declare(env *celgo.Env) (*celgo.Env, error) {
 }
 
 // with runs work, which may check or plan an expression, with the variables of s declared.
-func (p *variablesProvider) with(s scope, work func()) {
+// cel-go panics on a few odd expressions, such as [?dyn(x)], and a policy must not end the process.
+func (p *variablesProvider) with(s scope, work func() error) (err error) {
 	p.turn.Lock()
-	defer p.turn.Unlock()
+	defer func() {
+		p.scope = nil
+		p.turn.Unlock()
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
 	p.scope = s
-	work()
-	p.scope = nil
+	return work()
 }
 
 func (p *variablesProvider) FindStructType(name string) (*types.Type, bool) {

@@ -111,6 +111,7 @@ func (c *Compiler) Validator(spec Spec) *Validator {
 			compiled.reason = *validation.Reason
 		}
 		if validation.MessageExpression != "" {
+			validator.explains = true
 			compiled.messageProgram = messages.Expression(path.Child("messageExpression"), validation.MessageExpression, celgo.StringType)
 		}
 		validator.checks = append(validator.checks, compiled)

@@ -19,6 +19,8 @@ type Validator struct {
 	checks      []check
 	annotations []annotation
 	budget      cel.Budget
+	// explains says that some check has a message expression.
+	explains bool
 }
 
 type check struct {
@@ -78,8 +80,9 @@ func (v *Validator) Validate(ctx context.Context, input cel.Input) Result {
 	defer activation.Release()
 	var result Result
 	if result.Failures, err = v.check(activation); err == nil {
-		activation.Input.NoAuthorizer = true
-		result.Failures = v.explain(activation, result.Failures)
+		if v.explains {
+			result.Failures = v.explain(activation, result.Failures)
+		}
 		result.Annotations, err = v.annotate(activation)
 	}
 	if err != nil {
@@ -118,13 +121,13 @@ func (v *Validator) check(activation *cel.Activation) ([]Failure, error) {
 // explain gives violations the text of their message expressions. Those of passing
 // validations count too: if they exhaust the budget, every validation fails.
 func (v *Validator) explain(activation *cel.Activation, failures []Failure) []Failure {
-	activation.Restart(activation.Remaining())
+	activation.Continue()
 	for i := range v.checks {
 		program := v.checks[i].messageProgram
 		if program == nil {
 			continue
 		}
-		value, err := activation.Eval(program)
+		value, err := activation.Try(program)
 		if errors.Is(err, cel.ErrOutOfBudget) {
 			return v.failAll(failures, fmt.Errorf("failed messageExpression: %w", err))
 		}
@@ -169,7 +172,7 @@ func (v *Validator) annotate(activation *cel.Activation) ([]Annotation, error) {
 	if len(v.annotations) == 0 {
 		return nil, nil
 	}
-	activation.Input.WholeNamespace = true
+	activation.Input.WholeNamespace, activation.Input.NoAuthorizer = true, true
 	activation.Restart(v.budget)
 	var annotations []Annotation
 	for _, audit := range v.annotations {
