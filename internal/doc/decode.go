@@ -78,12 +78,14 @@ func (d *Decoder) More() bool {
 func (d *Decoder) Offset() int { return d.pos }
 
 // Value decodes the selected part of the next value. The rest is still checked.
-func (d *Decoder) Value(selection *Selection) any {
+func (d *Decoder) Value(selection *Selection) any { return d.value(selection.ofObject(), selection) }
+
+func (d *Decoder) value(ofObject, ofList *Selection) any {
 	switch d.peek() {
 	case '{':
-		return d.object(selection)
+		return d.object(ofObject)
 	case '[':
-		return d.list(selection)
+		return d.list(ofList)
 	case '"':
 		return d.quoted()
 	case 't':
@@ -114,7 +116,7 @@ func (d *Decoder) Object(selection *Selection) Object {
 	if d.Null() {
 		return nil
 	}
-	return d.object(selection)
+	return d.object(selection.ofObject())
 }
 
 // Text decodes a string. Null reads as "".
@@ -195,7 +197,7 @@ func (d *Decoder) object(selection *Selection) Object {
 func (d *Decoder) list(selection *Selection) []any {
 	first := len(d.values)
 	for more := d.open('[', ']'); more; more = d.next(']') {
-		value := d.Value(selection)
+		value := d.value(selection, selection)
 		d.values = append(d.values, value)
 	}
 	list := make([]any, len(d.values)-first)

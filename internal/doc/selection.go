@@ -12,7 +12,29 @@ import (
 // Whatever lies on the way to a selected field keeps its presence, type and, if
 // it is a list, its length; an object on the way loses its other fields.
 type Selection struct {
-	fields map[string]*Selection
+	fields   map[string]*Selection
+	iterated bool
+}
+
+// Shape returns the selection of fields, which it keeps. With none, a value keeps only what
+// lies on the way. If the value is iterated, an object in its place is kept whole, since
+// its keys would be visited; the elements of a list still lose their other fields.
+func Shape(fields map[string]*Selection, iterated bool) *Selection {
+	return &Selection{fields: fields, iterated: iterated}
+}
+
+// ofObject returns what is selected of a value that turns out to be an object.
+func (s *Selection) ofObject() *Selection {
+	if s != nil && s.iterated {
+		return nil
+	}
+	return s
+}
+
+func (s *Selection) clone() *Selection {
+	fields := make(map[string]*Selection, len(s.fields)+1)
+	maps.Copy(fields, s.fields)
+	return Shape(fields, s.iterated)
 }
 
 // Select returns the selection of all that lies at or below paths. With no paths
@@ -35,6 +57,10 @@ func (s *Selection) Union(other *Selection) *Selection {
 		return nil
 	}
 	united := s
+	if other.iterated && !s.iterated {
+		united = s.clone()
+		united.iterated = true
+	}
 	for key, theirs := range other.fields {
 		if ours, ok := s.fields[key]; ok {
 			if theirs = ours.Union(theirs); theirs == ours {
@@ -42,8 +68,7 @@ func (s *Selection) Union(other *Selection) *Selection {
 			}
 		}
 		if united == s {
-			united = &Selection{fields: make(map[string]*Selection, len(s.fields)+1)}
-			maps.Copy(united.fields, s.fields)
+			united = s.clone()
 		}
 		united.fields[key] = theirs
 	}
@@ -59,15 +84,19 @@ func (s *Selection) Field(key string) (*Selection, bool) {
 	return below, ok
 }
 
-// Paths lists the selected paths in order.
+// Paths lists the selected paths in order. Selecting them gives at least s.
 func (s *Selection) Paths() []Path {
-	if s == nil {
+	if s == nil || s.iterated {
 		return []Path{{}}
 	}
 	var paths []Path
 	for _, key := range slices.Sorted(maps.Keys(s.fields)) {
-		for _, below := range s.fields[key].Paths() {
-			paths = append(paths, Path{key}.Child(below...))
+		below := s.fields[key].Paths()
+		if len(below) == 0 {
+			paths = append(paths, Path{key})
+		}
+		for _, path := range below {
+			paths = append(paths, Path{key}.Child(path...))
 		}
 	}
 	return paths
@@ -75,6 +104,13 @@ func (s *Selection) Paths() []Path {
 
 // Apply returns the selected part of value, as [Decoder.Value] would have decoded it.
 func (s *Selection) Apply(value any) any {
+	if _, ok := value.(Object); ok {
+		s = s.ofObject()
+	}
+	return s.applyToElement(value)
+}
+
+func (s *Selection) applyToElement(value any) any {
 	if s == nil {
 		return value
 	}
@@ -90,7 +126,7 @@ func (s *Selection) Apply(value any) any {
 	case []any:
 		kept := make([]any, len(value))
 		for i, element := range value {
-			kept[i] = s.Apply(element)
+			kept[i] = s.applyToElement(element)
 		}
 		return kept
 	default:

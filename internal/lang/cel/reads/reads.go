@@ -61,20 +61,18 @@ func (a *Analysis) Selection() *doc.Selection {
 	if a.request.whole || a.request.iterated || a.root.iterated {
 		return nil
 	}
-	if len(a.root.children) == 0 && !a.root.whole {
-		return doc.Select()
-	}
-	return doc.Select(a.root.paths(nil)...)
+	return a.root.selection()
 }
 
-func (f *field) paths(at doc.Path) (paths []doc.Path) {
-	if f.whole || f.iterated || len(f.children) == 0 {
-		return []doc.Path{at}
+func (f *field) selection() *doc.Selection {
+	if f.whole {
+		return nil
 	}
+	fields := make(map[string]*doc.Selection, len(f.children))
 	for name, child := range f.children {
-		paths = append(paths, child.paths(at.Child(name))...)
+		fields[name] = child.selection()
 	}
-	return paths
+	return doc.Shape(fields, f.iterated)
 }
 
 func (o origins) union(others origins) origins {
