@@ -1,8 +1,8 @@
 package rego
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
@@ -10,67 +10,62 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/lang/rego/builtin"
+	"sanmon.dev/sanmon/internal/lang/rego/machine"
+	"sanmon.dev/sanmon/internal/lang/rego/plan"
+	"sanmon.dev/sanmon/internal/lang/rego/value"
 )
 
+// interpreter is a template prepared for OPA's own evaluator.
 type interpreter struct {
 	compiler *ast.Compiler
 	query    ast.Body
+	// tracer is nil without a probe.
+	tracer topdown.QueryTracer
 }
 
-func newInterpreter(compiler *ast.Compiler, _ policy.Probe) *interpreter {
-	return &interpreter{compiler: compiler, query: ast.NewBody(ast.Equality.Expr(ast.NewTerm(responsesRef()), ast.VarTerm("responses")))}
+const answer = "responses"
+
+func newInterpreter(compiler *ast.Compiler, conditions plan.Probe) *interpreter {
+	i := &interpreter{compiler: compiler, query: ast.NewBody(ast.Equality.Expr(ast.NewTerm(responsesRef()), ast.VarTerm(answer)))}
+	if conditions != nil {
+		i.tracer = newTracer(compiler, conditions)
+	}
+	return i
 }
 
-func tree(term *ast.Term) (any, error) {
-	plain, err := ast.JSON(term.Value)
-	if err != nil {
-		return nil, err
-	}
-	text, err := json.Marshal(plain)
-	if err != nil {
-		return nil, err
-	}
-	return doc.Decode(string(text))
-}
-
-func (i *interpreter) evaluate(ctx context.Context, parameters any, input Input) ([]any, error) {
-	if input.Review.term == nil {
-		input.Review.term = ast.NewTerm(ast.MustInterfaceToValue(input.Review.tree))
-	}
+func (i *interpreter) responses(ctx context.Context, review, parameters *ast.Term, input machine.Input) (responses []any, err error) {
 	data := doc.Object{}
 	if input.Inventory != nil {
 		data["inventory"] = input.Inventory
 	}
+	// Such a store only points at the inventory, and OPA converts no more than it reads.
 	store := inmem.NewFromObjectWithOpts(data, inmem.OptRoundTripOnWrite(false))
-	cancel := topdown.NewCancel()
-	defer context.AfterFunc(ctx, cancel.Cancel)()
-	external := func(_ topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
-		request, err := tree(operands[0])
-		if err != nil || input.ExternalData == nil {
-			return err
-		}
-		reply, err := input.ExternalData(ctx, request)
-		if err != nil {
-			return err
-		}
-		return yield(ast.NewTerm(ast.MustInterfaceToValue(reply)))
+	query := topdown.NewQuery(i.query).WithCompiler(i.compiler).WithStore(store).
+		WithCancel(builtin.Cancellation(ctx)).WithTime(input.Now()).
+		WithBuiltins(map[string]*topdown.Builtin{builtin.ExternalData: externalData(input.ExternalData)}).
+		WithInput(ast.ObjectTerm(ast.Item(ast.StringTerm("review"), review), ast.Item(ast.StringTerm("parameters"), parameters)))
+	if i.tracer != nil {
+		query = query.WithQueryTracer(i.tracer)
 	}
-	var responses any
-	err := storage.Txn(ctx, store, storage.TransactionParams{}, func(txn storage.Transaction) error {
-		query := topdown.NewQuery(i.query).WithCompiler(i.compiler).WithStore(store).WithTransaction(txn).WithCancel(cancel).
-			WithBuiltins(map[string]*topdown.Builtin{externalData: {Decl: externalDataDeclaration(), Func: external}}).
-			WithInput(ast.ObjectTerm(
-				ast.Item(ast.StringTerm("review"), input.Review.term),
-				ast.Item(ast.StringTerm("parameters"), ast.NewTerm(ast.MustInterfaceToValue(parameters)))))
-		if input.Now != nil {
-			query = query.WithTime(input.Now())
-		}
-		return query.Iter(ctx, func(result topdown.QueryResult) (err error) {
-			responses, err = tree(result["responses"])
-			return err
+	err = storage.Txn(ctx, store, storage.TransactionParams{}, func(txn storage.Transaction) error {
+		return query.WithTransaction(txn).Iter(ctx, func(result topdown.QueryResult) error {
+			responses, _ = value.Export(value.FromAST(result[answer])).([]any)
+			return nil
 		})
 	})
-	list, _ := responses.([]any)
-	return list, err
+	// A built-in that was cut short only counts as undefined, so a late answer is no answer.
+	return responses, cmp.Or(ctx.Err(), err)
+}
+
+func externalData(ask func(request any) (any, bool)) *topdown.Builtin {
+	return &topdown.Builtin{
+		Decl: builtin.Declaration(builtin.ExternalData),
+		Func: func(_ topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
+			if reply, ok := ask(value.Export(value.FromAST(operands[0]))); ok {
+				return yield(value.ToAST(reply))
+			}
+			return nil
+		},
+	}
 }

@@ -3,15 +3,13 @@ package rego
 import (
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/types"
+
+	"sanmon.dev/sanmon/internal/lang/rego/builtin"
 )
 
 const (
-	externalData = "external_data"
-
 	hookName = "hook"
 	// The hook turns violations into pairs that sort and collapse as Gatekeeper's results do.
 	hook = `package hook
@@ -28,29 +26,13 @@ func dataRef(keys ...string) ast.Ref {
 
 func responsesRef() ast.Ref { return dataRef(hookName, "responses") }
 
-func externalDataDeclaration() *ast.Builtin {
-	return &ast.Builtin{Name: externalData, Decl: types.NewFunction(types.Args(types.A), types.A), Nondeterministic: true}
-}
-
-func reachesNetwork(builtin string) bool {
-	return builtin == ast.HTTPSend.Name || builtin == ast.NetLookupIPAddr.Name
-}
-
-var capabilities = sync.OnceValue(func() *ast.Capabilities {
-	allowed := ast.CapabilitiesForThisVersion()
-	allowed.Builtins = append(allowed.Builtins, externalDataDeclaration())
-	// No host at all: the JSON Schema built-ins would otherwise fetch a remote $ref.
-	allowed.AllowNet = []string{}
-	return allowed
-})
-
 // check parses a template, holds it to Gatekeeper's limits and runs OPA's compiler on it.
 func check(source Source) (*ast.Compiler, error) {
 	version := ast.RegoV0
 	if source.V1 {
 		version = ast.RegoV1
 	}
-	hookModule, err := ast.ParseModuleWithOpts(hookName, hook, ast.ParserOptions{RegoVersion: ast.RegoV1, Capabilities: capabilities()})
+	hookModule, err := ast.ParseModuleWithOpts(hookName, hook, ast.ParserOptions{RegoVersion: ast.RegoV1, Capabilities: builtin.Capabilities()})
 	if err != nil {
 		return nil, located(err, MainModule)
 	}
@@ -58,7 +40,7 @@ func check(source Source) (*ast.Compiler, error) {
 	var faults Errors
 	for i, text := range append([]string{source.Module}, source.Libs...) {
 		lib := MainModule + i
-		module, err := ast.ParseModuleWithOpts(moduleName(lib), text, ast.ParserOptions{RegoVersion: version, Capabilities: capabilities()})
+		module, err := ast.ParseModuleWithOpts(moduleName(lib), text, ast.ParserOptions{RegoVersion: version, Capabilities: builtin.Capabilities()})
 		if err != nil {
 			faults = append(faults, located(err, lib)...)
 			continue
@@ -69,13 +51,13 @@ func check(source Source) (*ast.Compiler, error) {
 	if len(faults) > 0 {
 		return nil, faults
 	}
-	compiler := ast.NewCompiler().WithCapabilities(capabilities())
+	compiler := ast.NewCompiler().WithCapabilities(builtin.Capabilities())
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, located(compiler.Errors, MainModule)
 	}
 	walkRefs(compiler, func(ref ast.Ref) {
-		if len(ref) == 2 && reachesNetwork(ref.String()) {
-			faults = append(faults, errorAt(ref[0].Location, "%s is not supported: Rego may reach the network only through %s", ref, externalData))
+		if len(ref) == 2 && builtin.ReachesNetwork(ref.String()) {
+			faults = append(faults, errorAt(ref[0].Location, "%s is not supported: Rego may reach the network only through %s", ref, builtin.ExternalData))
 		}
 	})
 	if len(faults) > 0 {
@@ -121,14 +103,19 @@ func checkData(module *ast.Module) (faults Errors) {
 	return faults
 }
 
+func rulesOf(compiler *ast.Compiler) (rules []*ast.Rule) {
+	for _, name := range slices.Sorted(maps.Keys(compiler.Modules)) {
+		rules = append(rules, compiler.Modules[name].Rules...)
+	}
+	return rules
+}
+
 // walkRefs visits every reference in the compiled rules, the names of called functions included.
 func walkRefs(compiler *ast.Compiler, visit func(ast.Ref)) {
-	for _, name := range slices.Sorted(maps.Keys(compiler.Modules)) {
-		for _, rule := range compiler.Modules[name].Rules {
-			ast.WalkRefs(rule, func(ref ast.Ref) bool {
-				visit(ref)
-				return false
-			})
-		}
+	for _, rule := range rulesOf(compiler) {
+		ast.WalkRefs(rule, func(ref ast.Ref) bool {
+			visit(ref)
+			return false
+		})
 	}
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/lang/rego/builtin"
 )
 
 // mentions returns what the text of a template names. It takes the whole review as read.
@@ -20,19 +22,10 @@ func mentions(compiler *ast.Compiler) Reads {
 			return
 		}
 		name := ref.String()
-		if name == externalData {
-			reads.ExternalData, reads.Deterministic = true, false
-		} else if builtin, ok := ast.BuiltinMap[name]; ok && usesClockOrChance(builtin) {
-			reads.Deterministic = false
-		}
+		reads.ExternalData = reads.ExternalData || name == builtin.ExternalData
+		reads.Deterministic = reads.Deterministic && !builtin.Volatile(name)
 	})
 	return reads
-}
-
-// usesClockOrChance adds to OPA's own list the built-ins that check an expiry date.
-func usesClockOrChance(builtin *ast.Builtin) bool {
-	return builtin.Nondeterministic || builtin == ast.JWTDecodeVerify ||
-		builtin == ast.CryptoX509ParseAndVerifyCertificates || builtin == ast.CryptoX509ParseAndVerifyCertificatesWithOptions
 }
 
 // inventoryKind reads cluster[version][kind] or namespace[name][version][kind].

@@ -6,12 +6,18 @@ package rego
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/open-policy-agent/opa/v1/ast"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lang/rego/machine"
+	"sanmon.dev/sanmon/internal/lang/rego/plan"
+	"sanmon.dev/sanmon/internal/lang/rego/value"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -51,9 +57,12 @@ type Reads struct {
 
 // Program is a compiled template. It is safe for concurrent use.
 type Program struct {
-	reads       Reads
-	fallback    string
-	interpreter *interpreter
+	reads    Reads
+	fallback string
+	// compiled is nil if there is a reason to fall back.
+	compiled *machine.Program
+	// interpreter is made on demand for a compiled program, which needs it only for errors.
+	interpreter func() (*interpreter, error)
 }
 
 // Compile checks and compiles a template. Its error is always [Errors].
@@ -62,11 +71,30 @@ func Compile(source Source, options Options) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{
-		reads:       mentions(compiler),
-		fallback:    "the interpreter was asked for",
-		interpreter: newInterpreter(compiler, options.Probe),
-	}, nil
+	program := &Program{reads: mentions(compiler)}
+	conditions := newConditions(options.Probe)
+	planned, err := plan.New(compiler, responsesRef(), conditions)
+	if err == nil {
+		program.reads.Review = planned.ReviewFields()
+	}
+	if options.Interpret {
+		err = errors.New("the interpreter was asked for")
+	}
+	if err != nil {
+		prepared := newInterpreter(compiler, conditions)
+		program.fallback, program.interpreter = err.Error(), func() (*interpreter, error) { return prepared, nil }
+		return program, nil
+	}
+	// A probe must hear of every condition in every evaluation, so nothing is kept between them.
+	program.compiled = machine.Compile(planned, options.Probe == nil)
+	program.interpreter = sync.OnceValues(func() (*interpreter, error) {
+		again, err := check(source)
+		if err != nil {
+			return nil, err
+		}
+		return newInterpreter(again, nil), nil
+	})
+	return program, nil
 }
 
 // Reads returns what the program reads.
@@ -79,7 +107,8 @@ func (p *Program) Fallback() string { return p.fallback }
 // Query is a program with one constraint's parameters. It is safe for concurrent use.
 type Query struct {
 	program    *Program
-	parameters any
+	compiled   *machine.Query
+	parameters func() *ast.Term
 }
 
 // Bind returns the query whose input.parameters is parameters. Nil reads as {}.
@@ -87,7 +116,12 @@ func (p *Program) Bind(parameters any) *Query {
 	if parameters == nil {
 		parameters = doc.Object{}
 	}
-	return &Query{program: p, parameters: parameters}
+	parameters = value.ThroughText(parameters)
+	query := &Query{program: p, parameters: sync.OnceValue(func() *ast.Term { return value.ToAST(parameters) })}
+	if p.compiled != nil {
+		query.compiled = p.compiled.Bind(parameters)
+	}
+	return query
 }
 
 // Input is what one evaluation may read. Nothing in it is changed or kept.
@@ -115,11 +149,52 @@ type Violation struct {
 // vanish, those with the same msg and details collapse, and the rest are ordered by
 // details, then msg. An error has OPA's text; once ctx has ended it wraps ctx.Err().
 func (q *Query) Violations(ctx context.Context, input Input) ([]Violation, error) {
-	responses, err := q.program.interpreter.evaluate(ctx, q.parameters, input)
+	responses, err := q.responses(ctx, input)
 	if err != nil {
 		return nil, err
 	}
 	return violations(responses)
+}
+
+func (q *Query) responses(ctx context.Context, input Input) ([]any, error) {
+	prepared := machine.Input{Review: input.Review.tree, Inventory: input.Inventory, Now: input.Now}
+	if prepared.Now == nil {
+		prepared.Now = time.Now
+	}
+	if q.program.reads.ExternalData {
+		prepared.ExternalData = askOnce(ctx, input.ExternalData)
+	}
+	if q.compiled != nil {
+		if responses, err := q.compiled.Members(ctx, prepared); !errors.Is(err, machine.ErrUndecided) {
+			return responses, err
+		}
+	}
+	interpreter, err := q.program.interpreter()
+	if err != nil {
+		return nil, err
+	}
+	return interpreter.responses(ctx, input.Review.converted(), q.parameters(), prepared)
+}
+
+// askOnce remembers the provider's answers, also for the interpreter if that takes over.
+func askOnce(ctx context.Context, ask func(context.Context, any) (any, error)) func(any) (any, bool) {
+	type answer struct {
+		reply any
+		err   error
+	}
+	answers := map[doc.Digest]answer{}
+	return func(request any) (any, bool) {
+		if ask == nil {
+			return nil, false
+		}
+		key := doc.Hash(request)
+		known, ok := answers[key]
+		if !ok {
+			known.reply, known.err = ask(ctx, request)
+			answers[key] = known
+		}
+		return value.ThroughText(known.reply), known.err == nil
+	}
 }
 
 func violations(responses []any) ([]Violation, error) {
