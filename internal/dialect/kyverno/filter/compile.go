@@ -1,0 +1,134 @@
+package filter
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Compile compiles the block at path, which may be nil.
+func Compile(c *scope.Compiler, path doc.Path, written *spec.Match, use Use) *Block {
+	if written == nil {
+		return nil
+	}
+	listed := len(written.Any)+len(written.All) > 0
+	if len(written.Any) > 0 && len(written.All) > 0 {
+		c.Errorf(path, "any and all cannot be used together")
+	}
+	if listed && !written.Resources.Empty() {
+		c.Errorf(path.Child("resources"), "cannot be used together with any or all")
+	}
+	if listed && written.NamesUsers() {
+		c.Build.Warnf(c.Source, path, "roles, clusterRoles and subjects beside any or all are ignored")
+	}
+	if !listed && use == Standalone {
+		c.Errorf(path, "any or all is required")
+	}
+	block := &Block{use: use, all: len(written.Any) == 0}
+	for i, entry := range written.Filters() {
+		at := path
+		if listed && block.all {
+			at = path.Child("all").Index(i)
+		} else if listed {
+			at = path.Child("any").Index(i)
+		}
+		if use == Match && len(entry.Resources.Kinds) == 0 {
+			c.Errorf(at.Child("resources"), "kinds is required")
+		}
+		block.filters = append(block.filters, compileFilter(c, at, &entry))
+	}
+	return block
+}
+
+func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filter {
+	resources, at := &written.Resources, path.Child("resources")
+	compiled := filter{
+		names: glob.CompileSet(resources.Names), namespaces: glob.CompileSet(resources.Namespaces),
+		selector:          compileSelector(c, at.Child("selector"), resources.Selector),
+		namespaceSelector: CompileNamespaceSelector(c, at.Child("namespaceSelector"), resources.NamespaceSelector),
+		roles:             written.Roles, clusterRoles: written.ClusterRoles,
+		namesResources: !resources.Empty(), namesUsers: written.NamesUsers(),
+	}
+	if slices.ContainsFunc(slices.Concat(resources.Kinds, resources.Names, resources.Namespaces, []string{resources.Name}), template.HasVariable) {
+		c.Errorf(at, "variables cannot be used here")
+	}
+	for _, entry := range resources.Kinds {
+		k := spec.ParseKind(entry)
+		compiled.kinds = append(compiled.kinds, kind{glob.Compile(k.Group), glob.Compile(k.Version), glob.Compile(k.Kind), glob.Compile(k.Subresource)})
+	}
+	for i, operation := range resources.Operations {
+		c.Build.OneOf(c.Source, at.Child("operations").Index(i), operation, "CREATE", "UPDATE", "DELETE", "CONNECT")
+		compiled.operations = append(compiled.operations, policy.Operation(operation))
+	}
+	if resources.Name != "" {
+		compiled.name = glob.CompileSet([]string{resources.Name})
+	}
+	for key, value := range resources.Annotations {
+		compiled.annotations = append(compiled.annotations, pair{glob.Compile(key), glob.Compile(value)})
+		c.Usage.ReadsObject(doc.Path{"metadata", "annotations"})
+	}
+	for _, subject := range written.Subjects {
+		compiled.addSubject(subject)
+	}
+	c.Usage.Roles = c.Usage.Roles || len(written.Roles)+len(written.ClusterRoles) > 0
+	return compiled
+}
+
+// CompileNamespaceSelector compiles the selector at path, which may be nil.
+func CompileNamespaceSelector(c *scope.Compiler, path doc.Path, written *metav1.LabelSelector) *Selector {
+	if written != nil {
+		c.LooksUp(schema.GroupKind{Kind: "Namespace"})
+	}
+	return compileSelector(c, path, written)
+}
+
+func compileSelector(c *scope.Compiler, path doc.Path, written *metav1.LabelSelector) *Selector {
+	if written == nil {
+		return nil
+	}
+	selector, err := CompileSelector(written)
+	if err != nil {
+		// Kyverno stores some of these.
+		c.Build.Warnf(c.Source, path, "this selector matches nothing: %v", err)
+		selector.exact = labels.Nothing()
+	}
+	return selector
+}
+
+// Scope returns a scope that holds every request that a rule's match can match.
+func Scope(match *spec.Match) policy.Scope {
+	var result policy.Scope
+	anyKind, anyOperation := false, false
+	for _, entry := range match.Filters() {
+		anyKind = anyKind || len(entry.Resources.Kinds) == 0
+		anyOperation = anyOperation || len(entry.Resources.Operations) == 0
+		for _, written := range entry.Resources.Kinds {
+			// The request for a subresource has a kind of its own.
+			selector := spec.ParseKind(written)
+			anyKind = anyKind || selector.Subresource != "" || glob.HasWildcard(selector.Kind)
+			result.Kinds = append(result.Kinds, selector.Kind)
+		}
+		for _, operation := range entry.Resources.Operations {
+			result.Operations = append(result.Operations, policy.Operation(operation))
+		}
+	}
+	slices.Sort(result.Kinds)
+	slices.Sort(result.Operations)
+	result.Kinds, result.Operations = slices.Compact(result.Kinds), slices.Compact(result.Operations)
+	if anyKind {
+		result.Kinds = nil
+	}
+	if anyOperation {
+		result.Operations = nil
+	}
+	return result
+}
