@@ -11,7 +11,6 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 
-	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/regen"
 )
 
@@ -31,7 +30,12 @@ func valueFunctions() []cel.EnvOption {
 	}
 }
 
-func randomText(pattern string) ref.Val { return result(regen.Text(pattern)) }
+func randomText(pattern string) ref.Val {
+	if pattern == "" {
+		return types.String("")
+	}
+	return result(regen.Text(pattern))
+}
 
 // zipFields maps one field of each object in keys to one field of its counterpart in values.
 func zipFields(keys, values []ref.Val, keyField, valueField ref.Val) (map[string]any, error) {
@@ -65,5 +69,21 @@ func parseServiceAccount(user string) ref.Val {
 	if !isAccount || !complete {
 		namespace, name = "", ""
 	}
-	return result(doc.Object{"Namespace": namespace, "Name": name}, nil)
+	return serviceAccount{opaque[[2]string]{cel.ObjectType(serviceAccountType), [2]string{namespace, name}}}
 }
+
+// serviceAccount holds a namespace and a name. It is not a map, as has() is false of an empty field.
+type serviceAccount struct{ opaque[[2]string] }
+
+func (a serviceAccount) Get(field ref.Val) ref.Val {
+	switch text(field) {
+	case "Namespace":
+		return types.String(a.value[0])
+	case "Name":
+		return types.String(a.value[1])
+	default:
+		return types.NewErr("no such field: %v", field)
+	}
+}
+
+func (a serviceAccount) IsSet(field ref.Val) ref.Val { return types.Bool(text(a.Get(field)) != "") }

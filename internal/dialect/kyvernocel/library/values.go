@@ -20,7 +20,10 @@ func (o opaque[T]) Type() ref.Type { return o.celType }
 
 func (o opaque[T]) Value() any { return o.value }
 
-func (o opaque[T]) Equal(other ref.Val) ref.Val { return types.Bool(other == ref.Val(o)) }
+func (o opaque[T]) Equal(other ref.Val) ref.Val {
+	value, ok := other.Value().(T)
+	return types.Bool(ok && value == o.value)
+}
 
 func (o opaque[T]) ConvertToNative(wanted reflect.Type) (any, error) {
 	return nil, fmt.Errorf("type conversion error from '%s' to '%v'", o.celType, wanted)
