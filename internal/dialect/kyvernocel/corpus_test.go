@@ -108,11 +108,7 @@ func TestRecordedVerdicts(t *testing.T) {
 
 func benchmarkInput(tb testing.TB) (*engine.Snapshot, []*policy.Request) {
 	tb.Helper()
-	var namespaces []doc.Object
-	for _, source := range corpustest.Read(tb, corpustest.Path(tb, "bench", "namespaces.yaml")) {
-		namespaces = append(namespaces, source.Object)
-	}
-	world := inventory.New(namespaces...).World()
+	world := worldOf(corpustest.Read(tb, corpustest.Path(tb, "bench", "namespaces.yaml")))
 	var requests []*policy.Request
 	for _, line := range lines(tb, corpustest.Path(tb, "bench", "reviews.jsonl")) {
 		review, err := doc.Decode(line)

@@ -118,7 +118,7 @@ func (t *targetMutator) find(ctx context.Context, activation *cel.Activation) ([
 	objects, err := itemsOf(found)
 	for _, object := range objects {
 		if home := t.extras.namespace; home != "" && kube.Namespace(object) != home {
-			return nil, fmt.Errorf("a policy in namespace %q cannot mutate %s %s outside it", home, kube.KindOf(object).Kind, kube.Name(object))
+			return nil, fmt.Errorf("a policy in namespace %q cannot mutate a %s outside it", home, kube.KindOf(object).Kind)
 		}
 	}
 	return objects, err

@@ -109,10 +109,6 @@ func (u *unit) newRule(stage policy.Stage, compiler *validation.Compiler, select
 	}
 	return &policy.Rule{
 		Policy: u.policy, Executor: policy.KyvernoCEL, Stage: stage, Action: policy.ActionMutate,
-		Location: u.source.Location, Scope: scope, Evaluator: evaluator,
-		Reads: policy.Reads{
-			Inventory: compiler.Mentions(library.Resource, library.GlobalContext),
-			Network:   compiler.Mentions(library.HTTP, library.Image),
-		},
+		Location: u.source.Location, Scope: scope, Reads: u.reads(compiler, selected), Evaluator: evaluator,
 	}
 }
