@@ -27,8 +27,9 @@ func newEnvironments() environments {
 	for _, family := range policyKinds() {
 		for _, namespaced := range []bool{false, true} {
 			all[environmentKey{family, namespaced}] = cel.NewEnvironment(cel.Extension{
-				Globals: globals,
-				Effects: library.Effects(),
+				Globals:   globals,
+				Effects:   library.Effects(),
+				CostLimit: family == api.ValidatingKind || family == api.MutatingKind,
 				Options: func() []celgo.EnvOption {
 					options := library.Options(library.Profile{Namespaced: namespaced, Generating: family == api.GeneratingKind})
 					if family == api.MutatingKind {
@@ -79,11 +80,17 @@ func newGlobals() map[string]cel.Global {
 // newInput returns a request as Kyverno shows it to a policy. An absent object
 // stays a nil doc.Object, which reads as an empty map and not as null.
 func newInput(request *policy.Request, own *extras) cel.Input {
-	return cel.Input{
-		Request: request, Object: placed(request, request.Object), OldObject: placed(request, request.OldObject),
-		Namespace: namespaceOf, WholeNamespace: true, WholeRequest: true, Extra: own,
-	}
+	input := *policy.Memo(request, inputKey{}, func(request *policy.Request) *cel.Input {
+		return &cel.Input{
+			Request: request, Object: placed(request, request.Object), OldObject: placed(request, request.OldObject),
+			Namespace: namespaceOf, WholeNamespace: true, WholeRequest: true,
+		}
+	})
+	input.Extra = own
+	return input
 }
+
+type inputKey struct{}
 
 // namespaceOf differs from kube-apiserver's: a Namespace that exists is in itself.
 func namespaceOf(request *policy.Request) doc.Object {

@@ -46,6 +46,8 @@ func TestValidation(t *testing.T) {
 		{name: "object is empty on DELETE", policies: requiring("object == {} && oldObject.metadata.name == 'till'"), change: deletion, want: passed},
 		{name: "orValue of a plain value", policies: requiring("object.metadata.name.orValue('x') == 'till' && object.?absent.orValue(1) == 1"), want: passed},
 		{name: "orValue after a missing key", policies: requiring("object.absent.orValue(1) == 1"), want: "error: error: no such key: absent"},
+		{name: "the cost limit", policies: requiring("lists.range(1000).all(a, !lists.range(1000 + a).map(b, 1).exists(b, b == 0))"),
+			want: "error: error: operation cancelled: actual cost limit exceeded"},
 		{name: "the Namespace", policies: requiring("namespaceObject.metadata.labels.tier == 'gold'"), want: passed},
 		{name: "the request's namespace is in the object", policies: requiring("object.metadata.namespace == 'shop'"), want: passed,
 			change: func(r *policy.Request) { r.Object = doc.Delete(r.Object, doc.Path{"metadata", "namespace"}) }},

@@ -15,6 +15,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	kubernetes "k8s.io/apiserver/pkg/cel/library"
+
+	"sanmon.dev/sanmon/internal/lang/cel/fast"
 )
 
 // Profile says which kind of policy an environment is for.
@@ -45,20 +47,17 @@ func Options(profile Profile) []cel.EnvOption {
 	return append(options, cel.ExtendedValidations())
 }
 
-// Effects lists the functions that reach outside, or may answer differently each time.
+// Effects lists the functions that reach outside the process, or generate.
 func Effects() []string {
-	return strings.Fields("Get get List list Post post GetMetadata getMetadata Apply apply now random random.random")
+	return strings.Fields("Get get List list Post post GetMetadata getMetadata Apply apply")
 }
-
-// orValueFunction is what x.orValue(y) expands to. Error messages show its name.
-const orValueFunction = "__orValueCompat__"
 
 // lenientOrValue lets orValue take a plain value too, which it returns. Unlike the
 // standard one it evaluates its fallback eagerly, and its result is of type dyn.
 func lenientOrValue() []cel.EnvOption {
 	return []cel.EnvOption{
 		cel.Macros(cel.ReceiverMacro("orValue", 1, func(factory cel.MacroExprFactory, target ast.Expr, args []ast.Expr) (ast.Expr, *cel.Error) {
-			return factory.NewCall(orValueFunction, target, args[0]), nil
+			return factory.NewCall(fast.LenientOrValue, target, args[0]), nil
 		})),
 		function(overload{[]*cel.Type{cel.DynType, cel.DynType}, cel.DynType, func(args ...ref.Val) ref.Val {
 			optional, isOptional := args[0].(*types.Optional)
@@ -70,7 +69,7 @@ func lenientOrValue() []cel.EnvOption {
 			default:
 				return args[1]
 			}
-		}}, orValueFunction),
+		}}, fast.LenientOrValue),
 	}
 }
 
