@@ -97,7 +97,7 @@ func (e exclusion) part(whole *pod) *pod {
 	}
 	part := &pod{minor: whole.minor, holders: []holder{{}}}
 	for _, container := range whole.holders[1:] {
-		if e.images.Match(doc.Get[string](container.object, "image")) {
+		if e.images.Match(container.image()) {
 			part.holders = append(part.holders, container)
 		}
 	}

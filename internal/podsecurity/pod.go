@@ -44,6 +44,8 @@ type holder struct {
 
 func (h *holder) name() string { return doc.Get[string](h.object, "name") }
 
+func (h *holder) image() string { return doc.Get[string](h.object, "image") }
+
 func (h *holder) path(keys ...string) doc.Path {
 	if h.group == "" {
 		return doc.Path{"spec"}.Child(keys...)
@@ -141,11 +143,11 @@ func (p *pod) run(c *check) []Problem {
 
 // forbid records a bad value at keys below h.
 func (p *pod) forbid(h *holder, value any, keys ...string) {
-	p.found = append(p.found, Problem{Path: h.path(keys...), Value: value, container: h.name()})
+	p.found = append(p.found, Problem{Path: h.path(keys...), Value: value, Image: h.image(), container: h.name()})
 }
 
 func (p *pod) require(h *holder, keys ...string) {
-	p.found = append(p.found, Problem{Path: h.path(keys...), Missing: true, container: h.name()})
+	p.found = append(p.found, Problem{Path: h.path(keys...), Missing: true, Image: h.image(), container: h.name()})
 }
 
 func (p *pod) forbidAnnotation(key, value string) {
@@ -160,6 +162,8 @@ type Problem struct {
 	Missing bool
 	// Value is a string, bool, int64 or []string. It is nil where the field may not be there at all.
 	Value any
+	// Image is that of the container, if the field is in one.
+	Image string
 
 	container string
 }

@@ -115,7 +115,7 @@ func textFunctions() []function {
 	}, {
 		signature: "image_normalize(string) string",
 		summary:   "an image reference with its registry and its tag or digest spelled out",
-		run:       imageNormalize,
+		run:       func(_ *Env, a arguments) (any, error) { return orError(NormalizeImage(a.text(0))) },
 	}, {
 		signature: "is_external_url(string) bool",
 		summary:   "whether a URL's host has neither a loopback nor a private address",
@@ -168,16 +168,16 @@ func semverCompare(_ *Env, a arguments) (any, error) {
 	return inRange(version), nil
 }
 
-func imageNormalize(_ *Env, a arguments) (any, error) {
+// NormalizeImage is the function image_normalize.
+func NormalizeImage(image string) (string, error) {
 	const defaultRegistry = "docker.io"
-	image := a.text(0)
 	first, _, nested := strings.Cut(image, "/")
 	if !nested || (!strings.ContainsAny(first, ".:") && first != "localhost" && first == strings.ToLower(first)) {
 		image = defaultRegistry + "/" + image
 	}
 	parsed, err := reference.Parse(image)
 	if err != nil {
-		return nil, functionError("image_normalize",
+		return "", functionError("image_normalize",
 			"bad image: %s, defaultRegistry: %s, enableDefaultRegistryMutation: true: %w", image, defaultRegistry, err)
 	}
 	switch parsed := parsed.(type) {

@@ -37,27 +37,42 @@ func IsRemote(path string) bool {
 	return strings.HasPrefix(path, "https://") || strings.HasPrefix(path, "http://")
 }
 
-// Objects returns the objects at paths. One that needs a namespace and has none is in
-// "default", and labels, annotations and their like are empty where they were null.
+// Objects is [Reader.Sources] and [Reader.Complete].
 func (r *Reader) Objects(paths ...string) ([]doc.Object, error) {
 	sources, err := r.Sources(paths...)
-	objects := make([]doc.Object, len(sources))
-	for i, source := range sources {
-		objects[i] = r.Complete(source.Object)
-	}
-	return objects, err
+	return r.Complete(sources), err
 }
 
-// Complete does to one freshly read object what [Reader.Objects] does.
-func (r *Reader) Complete(object doc.Object) doc.Object {
+// Complete returns the objects of freshly read sources. One that needs a namespace and has
+// none is in "default", and labels, annotations and their like are empty where they were null.
+func (r *Reader) Complete(sources []*policy.Source) []doc.Object {
 	if r.Types == nil {
 		r.Types = kube.NewTypes()
 	}
-	fillNullMaps(object)
-	if kube.Namespace(object) == "" && r.Types.ForKind(kube.KindOf(object).GroupKind()).Namespaced {
-		return doc.Set(object, doc.Path{"metadata", "namespace"}, "default")
+	objects := make([]doc.Object, len(sources))
+	for i, source := range sources {
+		objects[i] = source.Object
+		fillNullMaps(objects[i])
+		if kube.Namespace(objects[i]) == "" && r.Types.ForKind(kube.KindOf(objects[i]).GroupKind()).Namespaced {
+			objects[i] = doc.Set(objects[i], doc.Path{"metadata", "namespace"}, "default")
+		}
 	}
-	return object
+	return objects
+}
+
+// WithoutExceptions drops the exceptions among policies, with a warning that says when they would count.
+func (r *Reader) WithoutExceptions(policies []*policy.Source, unless string) []*policy.Source {
+	return slices.DeleteFunc(policies, func(source *policy.Source) bool {
+		if IsException(source.Object) {
+			r.Warn(source.Location, "this exception counts only if "+unless)
+		}
+		return IsException(source.Object)
+	})
+}
+
+// Warn adds a warning.
+func (r *Reader) Warn(location policy.Location, message string) {
+	r.Warnings = append(r.Warnings, policy.Diagnostic{Location: location, Message: message, Warning: true})
 }
 
 func fillNullMaps(value any) {

@@ -2,6 +2,7 @@ package kyvernorun
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -31,6 +32,36 @@ type Response struct {
 	Resource, Patched doc.Object
 	// Answers is empty if no rule matched.
 	Answers []Answer
+
+	alwaysListed bool
+}
+
+// Listed reports whether Kyverno has a response here at all. It has one without answers
+// for some kinds of policy and none for others, which decides what it prints and passes.
+func (r Response) Listed() bool { return r.alwaysListed || len(r.Answers) > 0 }
+
+// Mutates reports whether the policy changes the resource or, at this stage, other objects.
+func (r Response) Mutates() bool {
+	return r.Stage == policy.Mutate || r.Stage == policy.Generate && hasTargets(r.Policy)
+}
+
+func listsMismatch(rules []*policy.Rule) bool {
+	switch first := rules[0]; {
+	case first.Executor == policy.VAP:
+		return true
+	case first.Executor == policy.Kyverno:
+		return first.Stage != policy.Generate || hasTargets(first.Policy)
+	case first.Executor == policy.MAP, first.Stage == policy.Cleanup, isGeneratingPolicy(first.Policy):
+		return false
+	}
+	// Of the other CEL kinds it leaves out those that match by one plain resource rule.
+	match := doc.Get[doc.Object](rules[0].Policy.Source.Object, "spec", "matchConstraints")
+	isSet := func(path ...string) bool {
+		return len(doc.Get[[]any](match, path...))+len(doc.Get[doc.Object](match, path...)) > 0
+	}
+	selects := func(key string) bool { return isSet(key, "matchLabels") || isSet(key, "matchExpressions") }
+	return len(rules) > 1 || isSet("resourceRules", "1") || isSet("resourceRules", "0", "resourceNames") ||
+		isSet("excludeResourceRules") || selects("namespaceSelector") || selects("objectSelector")
 }
 
 // Answer is what one rule said, about one target if it has any.
@@ -43,8 +74,23 @@ type Answer struct {
 	Target doc.Object
 }
 
+// IsOf reports whether the answer is of the rule that a policy writes under name.
+func (a Answer) IsOf(name string) bool { return IsVariant(a.Name, name) }
+
+// IsVariant reports whether a compiled rule is the written one or one that autogen made of it.
+func IsVariant(compiled, written string) bool {
+	const longestName = 63
+	return slices.ContainsFunc([]string{"", "autogen-", "autogen-cronjob-"}, func(prefix string) bool {
+		name := prefix + written
+		return compiled == name || prefix != "" && compiled == name[:min(len(name), longestName)]
+	})
+}
+
 func answersOf(result policy.Result) []Answer {
 	answer := Answer{Result: result, Name: ruleName(result.Rule), Status: statusOf(result)}
+	if answer.Message == "" && result.Decision == policy.Allow {
+		answer.Message = passMessage(result.Rule)
+	}
 	if len(result.Targets) == 0 {
 		return []Answer{answer}
 	}
@@ -54,6 +100,24 @@ func answersOf(result policy.Result) []Answer {
 		answers[i].Target = target.After
 	}
 	return answers
+}
+
+// passMessage supplies the words that a rule does not spend on a pass.
+func passMessage(rule *policy.Rule) string {
+	switch {
+	case rule.Stage == policy.Cleanup:
+		return "resource did not match"
+	case isGeneratingPolicy(rule.Policy):
+		return "policy evaluated successfully"
+	case rule.Executor == policy.KyvernoCEL:
+		return "success"
+	case rule.Executor == policy.MAP:
+		return "mutation is successfully applied"
+	case rule.Executor == policy.Kyverno && rule.Stage == policy.Validate:
+		return "validation rule '" + rule.Name + "' passed."
+	default:
+		return ""
+	}
 }
 
 func ruleName(rule *policy.Rule) string {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
 	"sanmon.dev/sanmon/internal/doc"
@@ -31,6 +32,8 @@ type step struct {
 	policy   *policy.Policy
 	rules    []*policy.Rule
 	snapshot *engine.Snapshot
+	// alwaysListed is [Response.Listed] for a resource that no rule matches.
+	alwaysListed bool
 }
 
 type phase struct {
@@ -87,7 +90,7 @@ func (p *Policies) add(rules []*policy.Rule) {
 	for _, at := range phases() {
 		own := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return at != phase{rule.Executor, rule.Stage} })
 		if len(own) > 0 {
-			p.steps = append(p.steps, step{phase: at, policy: own[0].Policy, rules: own, snapshot: engine.New(own)})
+			p.steps = append(p.steps, step{phase: at, policy: own[0].Policy, rules: own, snapshot: engine.New(own), alwaysListed: listsMismatch(own)})
 		}
 	}
 }
@@ -153,7 +156,7 @@ func (r *Runner) request(s *step, object doc.Object, operation policy.Operation)
 	switch s.executor {
 	case policy.Kyverno:
 		world, variables = r.worlds.classic, r.inputs.Values.For(s.policy.Name, kube.Name(object))
-		if s.stage == policy.Generate && !HasTargets(s.policy) {
+		if s.stage == policy.Generate && !hasTargets(s.policy) {
 			world = r.worlds.generate
 		}
 	case policy.VAP, policy.MAP:
@@ -188,16 +191,16 @@ func overlayObjects(request *policy.Request, values doc.Object) {
 	}
 }
 
-// HasTargets reports whether a classic policy mutates objects other than the request's own.
-func HasTargets(p *policy.Policy) bool {
-	return slices.ContainsFunc(doc.Get[[]any](p.Source.Object, "spec", "rules"), func(rule any) bool {
+// hasTargets reports whether a policy with rules in the generate stage mutates objects other than the request's own.
+func hasTargets(p *policy.Policy) bool {
+	return strings.HasSuffix(p.Kind, "MutatingPolicy") || slices.ContainsFunc(doc.Get[[]any](p.Source.Object, "spec", "rules"), func(rule any) bool {
 		return len(doc.Get[[]any](rule, "mutate", "targets")) > 0
 	})
 }
 
 func (s *step) run(ctx context.Context, request *policy.Request) Response {
 	verdict := s.snapshot.Run(ctx, request, s.stage)
-	response := Response{Policy: s.policy, Executor: s.executor, Stage: s.stage, Resource: request.Subject(), Patched: verdict.Object}
+	response := Response{Policy: s.policy, Executor: s.executor, Stage: s.stage, Resource: request.Subject(), Patched: verdict.Object, alwaysListed: s.alwaysListed}
 	if response.Patched == nil {
 		response.Patched = response.Resource
 	}

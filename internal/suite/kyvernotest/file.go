@@ -113,6 +113,9 @@ func (t *Test) Name() string {
 	return cmp.Or(t.spec.Name, doc.Get[string](doc.Object(t.spec.Metadata), "name"))
 }
 
+// LegacyName is the name in the older schema, if the test has one.
+func (t *Test) LegacyName() string { return t.spec.Name }
+
 // File is where the test was read.
 func (t *Test) File() string { return t.source.Location.File }
 

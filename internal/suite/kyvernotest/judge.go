@@ -106,11 +106,7 @@ func (e expectation) fitsKind(s *subject) bool {
 // covers reports whether an answer is of the rule that the expectation names, or of its
 // autogen variants. Only classic policies have rules to name.
 func (e expectation) covers(response kyvernorun.Response, answer kyvernorun.Answer) bool {
-	return e.Rule == "" || response.Executor != policy.Kyverno || e.names(answer.Name)
-}
-
-func (e expectation) names(rule string) bool {
-	return rule == e.Rule || rule == "autogen-"+e.Rule || rule == "autogen-cronjob-"+e.Rule
+	return e.Rule == "" || response.Executor != policy.Kyverno || answer.IsOf(e.Rule)
 }
 
 // unanswered is the case of a resource about which the rule said nothing.
@@ -125,7 +121,8 @@ func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.
 		}
 		return failed.because("Not found", "the test has no policy %q%s", e.Policy, policy.Suggest(e.policyName(), names))
 	}
-	if !slices.ContainsFunc(responses, s.reportsMismatch) {
+	// Kyverno passes any expectation about a policy that it lists without an answer.
+	if !slices.ContainsFunc(responses, kyvernorun.Response.Listed) {
 		return failed.because("Not found", "expected %s, but the policy does not match this resource", e.Result)
 	}
 	var rules []string
@@ -136,27 +133,10 @@ func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.
 			}
 		}
 	}
-	if len(rules) > 0 && e.Rule != "" && !slices.ContainsFunc(rules, e.names) {
-		return vacuous.because("Excluded", "the policy has no rule %q%s", e.Rule, policy.Suggest(e.Rule, rules))
+	if len(rules) > 0 && e.Rule != "" && !slices.ContainsFunc(rules, func(rule string) bool { return kyvernorun.IsVariant(rule, e.Rule) }) {
+		return vacuous.because(Excluded, "the policy has no rule %q%s", e.Rule, policy.Suggest(e.Rule, rules))
 	}
-	return vacuous.because("Excluded", "the rule does not match this resource")
-}
-
-// reportsMismatch tells the policies for which Kyverno passes any expectation about a
-// resource that they do not match. For the others it fails it, and so do we.
-func (s *session) reportsMismatch(response kyvernorun.Response) bool {
-	switch {
-	case len(response.Answers) > 0, response.Executor == policy.VAP:
-		return true
-	case response.Executor == policy.Kyverno:
-		return response.Stage != policy.Generate || kyvernorun.HasTargets(response.Policy)
-	case response.Executor == policy.MAP, response.Stage == policy.Cleanup, strings.HasSuffix(response.Policy.Kind, "GeneratingPolicy"):
-		return false
-	}
-	match := doc.Get[doc.Object](response.Policy.Source.Object, "spec", "matchConstraints")
-	narrowed := len(doc.Get[[]any](match, "resourceRules")) != 1 || len(doc.Get[[]any](match, "resourceRules", "0", "resourceNames")) > 0 ||
-		tidy(match["excludeResourceRules"]) != nil || tidy(match["namespaceSelector"]) != nil || tidy(match["objectSelector"]) != nil
-	return narrowed || len(s.policies.Rules(response.Policy)) > 1
+	return vacuous.because(Excluded, "the rule does not match this resource")
 }
 
 // compare returns the cases of one answer: one for each object that it generated, or just one.

@@ -33,7 +33,12 @@ type Report struct {
 	Warnings []policy.Diagnostic
 	// These count what was loaded.
 	Policies, Resources, Exceptions int
+	// Parts names the kinds of input in the order in which Kyverno loads them.
+	Parts []string
 }
+
+// Excluded is the reason of a row about a resource that the rule does not match.
+const Excluded = "Excluded"
 
 // Row is a case, with the columns that Kyverno's table has for it.
 type Row struct {
@@ -139,8 +144,21 @@ func (t *Test) Run(ctx context.Context, options Options) (*Report, error) {
 		}
 		s.report.Rows = append(s.report.Rows, rows...)
 	}
+	s.report.Parts = t.parts()
 	s.report.Warnings = slices.Concat(s.policies.Warnings, s.reader.Warnings)
 	return &s.report, ctx.Err()
+}
+
+func (t *Test) parts() []string {
+	parts := []string{"values/variables"}
+	if t.spec.UserInfo != "" {
+		parts = append(parts, "user infos")
+	}
+	parts = append(parts, "policies", "resources")
+	if len(t.spec.JSONPayloads) > 0 {
+		parts = append(parts, "JSON payloads")
+	}
+	return append(parts, "exceptions")
 }
 
 func (s *session) load() error {
@@ -174,12 +192,7 @@ func (s *session) loadPolicies() error {
 	if err := errors.Join(policyErr, exceptionErr); err != nil {
 		return err
 	}
-	sources = slices.DeleteFunc(sources, func(source *policy.Source) bool {
-		if kyvernorun.IsException(source.Object) {
-			s.warn(source.Location, "an exception counts only if its file is listed under exceptions")
-		}
-		return kyvernorun.IsException(source.Object)
-	})
+	sources = s.reader.WithoutExceptions(sources, "its file is listed under exceptions")
 	var err error
 	s.policies, err = kyvernorun.Compile(s.options.Loader, slices.Concat(sources, exceptions))
 	s.report.Policies, s.report.Exceptions = len(s.policies.All), len(exceptions)
@@ -193,16 +206,12 @@ func (s *session) loadPolicies() error {
 			return err
 		}
 	}
-	s.warn(s.source.Location, fmt.Sprintf("left out, as no result is expected of it: %v", err))
+	s.reader.Warn(s.source.Location, fmt.Sprintf("left out, as no result is expected of it: %v", err))
 	return nil
 }
 
 func (s *session) named(name string) []*policy.Policy {
 	return slices.DeleteFunc(slices.Clone(s.policies.All), func(p *policy.Policy) bool { return p.Name != name })
-}
-
-func (s *session) warn(location policy.Location, message string) {
-	s.reader.Warnings = append(s.reader.Warnings, policy.Diagnostic{Location: location, Message: message, Warning: true})
 }
 
 func (s *session) responses(ctx context.Context, of *subject, operation policy.Operation) []kyvernorun.Response {

@@ -13,7 +13,6 @@ import (
 	"sanmon.dev/sanmon/internal/kyvernofile"
 	"sanmon.dev/sanmon/internal/lang/jmespath"
 	"sanmon.dev/sanmon/internal/manifest"
-	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 )
 
@@ -81,10 +80,7 @@ func (t *Test) withoutDuplicates(reader *kyvernorun.Reader, objects []doc.Object
 		id := kyvernorun.IdentityOf(object)
 		id.APIVersion = kube.KindOf(object).Group
 		if seen[id] {
-			reader.Warnings = append(reader.Warnings, policy.Diagnostic{
-				Location: t.source.At(doc.Path{"resources"}), Warning: true,
-				Message: kyvernorun.Describe(object) + " is given twice, and only the first is tested",
-			})
+			reader.Warn(t.source.At(doc.Path{"resources"}), kyvernorun.Describe(object)+" is given twice, and only the first is tested")
 			return true
 		}
 		seen[id] = true
