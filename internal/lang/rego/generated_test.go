@@ -216,8 +216,9 @@ func TestGeneratedProgramsAgreeWithOPA(t *testing.T) {
 			}()
 			both := pair{compiled, mustCompile(t, source, Options{Interpret: true})}
 			for range 10 {
-				// Each document has a large number of its own: which of two equal spellings a set keeps is left open.
-				got := both.agree(t, a.object(3, int64(2000000)), doc.Object{"object": a.object(3, int64(3000007))}, a.object(3, int64(4000001)))
+				// No two documents share a large number, since either spelling may stay in a set.
+				// The inventory has none, since the interpreter spells those as integers.
+				got := both.agree(t, a.object(3, int64(2000000)), doc.Object{"object": a.object(3, int64(3000007), int64(1<<60+1), int64(1<<60+2))}, a.object(3))
 				runs, denials, faults = runs+1, denials+min(len(got.Violations), 1), faults+min(len(got.Error), 1)
 			}
 		})

@@ -3,6 +3,8 @@ package rego
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
@@ -55,7 +57,22 @@ func (i *interpreter) responses(ctx context.Context, review, parameters *ast.Ter
 		})
 	})
 	// A built-in that was cut short only counts as undefined, so a late answer is no answer.
-	return responses, cmp.Or(ctx.Err(), err)
+	return responses, cmp.Or(ctx.Err(), inGatekeepersWords(err))
+}
+
+// inGatekeepersWords words a conflict as does the OPA in Gatekeeper, whose users match on the text.
+func inGatekeepersWords(err error) error {
+	conflict, ok := errors.AsType[*topdown.Error](err)
+	if !ok || conflict.Code != topdown.ConflictErr {
+		return err
+	}
+	reworded := topdown.Error{Code: conflict.Code, Location: conflict.Location, Message: conflict.Message}
+	if strings.HasPrefix(conflict.Message, "function ") {
+		reworded.Message = "functions must not produce multiple outputs for same inputs"
+	} else if strings.HasPrefix(conflict.Message, "rule ") {
+		reworded.Message = "complete rules must not produce multiple outputs"
+	}
+	return &reworded
 }
 
 func externalData(ask func(request any) (any, bool)) *topdown.Builtin {

@@ -241,6 +241,8 @@ func BenchmarkPolicySet(b *testing.B) {
 			queries = append(queries, program.Bind(parameters))
 		}
 	}
+	// A request has just been decoded when it is judged, so few enough are used to stay in the CPU's cache.
+	reviews = reviews[:25]
 	for i, review := range reviews {
 		reviews[i], _ = fields.Apply(review).(doc.Object)
 	}

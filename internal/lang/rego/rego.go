@@ -116,7 +116,7 @@ func (p *Program) Bind(parameters any) *Query {
 	if parameters == nil {
 		parameters = doc.Object{}
 	}
-	parameters = value.ThroughText(parameters)
+	parameters = value.KeepIntegers(parameters)
 	query := &Query{program: p, parameters: sync.OnceValue(func() *ast.Term { return value.ToAST(parameters) })}
 	if p.compiled != nil {
 		query.compiled = p.compiled.Bind(parameters)
@@ -193,7 +193,7 @@ func askOnce(ctx context.Context, ask func(context.Context, any) (any, error)) f
 			known.reply, known.err = ask(ctx, request)
 			answers[key] = known
 		}
-		return value.ThroughText(known.reply), known.err == nil
+		return value.KeepIntegers(known.reply), known.err == nil
 	}
 }
 

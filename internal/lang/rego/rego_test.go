@@ -16,7 +16,7 @@ violation[{"msg": sprintf("%v %v %v", [input.review.n, input.parameters.n, data.
 	}
 	tree := doc.Object{"n": int64(1000000)}
 	got, err := program.Bind(tree).Violations(t.Context(), Input{Review: NewReview(tree), Inventory: tree})
-	if diff := cmp.Diff([]Violation{{"1e+06 1000000 1000000", doc.Object{}}}, got); diff != "" || err != nil {
+	if diff := cmp.Diff([]Violation{{"1e+06 1000000 1e+06", doc.Object{}}}, got); diff != "" || err != nil {
 		t.Fatal(diff, err)
 	}
 }

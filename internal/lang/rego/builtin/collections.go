@@ -70,17 +70,20 @@ func ordered(v any) ([]any, bool) {
 }
 
 func count(a, _, _ any) (any, bool) {
+	var size int
 	switch a := a.(type) {
 	case []any:
-		return int64(len(a)), true
+		size = len(a)
 	case *value.Set:
-		return int64(a.Len()), true
+		size = a.Len()
 	case doc.Object:
-		return int64(len(a)), true
+		size = len(a)
 	case string:
-		return int64(utf8.RuneCountInString(a)), true
+		size = utf8.RuneCountInString(a)
+	default:
+		return nil, false
 	}
-	return nil, false
+	return value.Int(int64(size)), true
 }
 
 func objectGet(object, key, otherwise any) (any, bool) {

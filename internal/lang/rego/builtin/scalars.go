@@ -37,7 +37,7 @@ func arithmetic(name string) Shortcut {
 			return subtract(a, b, nil)
 		}
 	case "mul":
-		return onIntegers(func(a, b int64) (int64, bool) { return a * b, a != 0 && b != 0 && exact(a*b) && a*b/b == a })
+		return onIntegers(func(a, b int64) (int64, bool) { return a * b, a != 0 && b != 0 && value.FitsFloat(a*b) && a*b/b == a })
 	case "div":
 		return onIntegers(func(a, b int64) (int64, bool) { return a / max(b, 1), b > 0 && a%b == 0 })
 	case "rem":
@@ -48,17 +48,16 @@ func arithmetic(name string) Shortcut {
 	return nil
 }
 
-// exact reports whether i is far from where int64 overflows or OPA's arithmetic rounds.
-func exact(i int64) bool { return -1<<53 < i && i < 1<<53 }
-
 func onIntegers(operate func(a, b int64) (int64, bool)) Shortcut {
 	return func(a, b, _ any) (any, bool) {
-		x, xOK := a.(int64)
-		y, yOK := b.(int64)
-		if !xOK || !yOK || !exact(x) || !exact(y) {
+		x, xOK := value.Integer(a)
+		y, yOK := value.Integer(b)
+		// Beyond that range int64 may overflow, and OPA's arithmetic may round.
+		if !xOK || !yOK || !value.FitsFloat(x) || !value.FitsFloat(y) {
 			return nil, false
 		}
-		return operate(x, y)
+		result, handled := operate(x, y)
+		return value.Int(result), handled
 	}
 }
 
@@ -72,7 +71,7 @@ func toNumber(a, _, _ any) (any, bool) {
 		return nil, false
 	}
 	i, err := strconv.ParseInt(digits, 10, 64)
-	return i, err == nil
+	return value.Int(i), err == nil
 }
 
 // KindChecked returns the kind that a built-in such as is_string checks for.

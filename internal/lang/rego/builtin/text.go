@@ -155,8 +155,8 @@ func concat(a, b, _ any) (any, bool) {
 
 func substring(a, b, c any) (any, bool) {
 	s, isText := a.(string)
-	start, startOK := b.(int64)
-	length, lengthOK := c.(int64)
+	start, startOK := value.Integer(b)
+	length, lengthOK := value.Integer(c)
 	if !isText || !startOK || !lengthOK || start < 0 || strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return nil, false
 	}
@@ -187,11 +187,11 @@ func Sprintf(format string, args []any) (result any, handled bool) {
 }
 
 func appendVerb(out []byte, verb byte, arg any) ([]byte, bool) {
-	switch arg := arg.(type) {
-	case string:
-		return append(out, arg...), verb == 'v' || verb == 's'
-	case int64:
-		return strconv.AppendInt(out, arg, 10), verb == 'v' || verb == 'd'
+	if text, ok := arg.(string); ok {
+		return append(out, text...), verb == 'v' || verb == 's'
+	}
+	if i, ok := value.Integer(arg); ok {
+		return strconv.AppendInt(out, i, 10), verb == 'v' || verb == 'd'
 	}
 	// Appending in place would move every caller's buffer to the heap.
 	printed := value.AppendText(make([]byte, 0, 128), arg)

@@ -168,7 +168,7 @@ func (l *loop) overList(m *machine, list []any) bool {
 	var key any
 	for i, member := range list {
 		if l.key != unread {
-			key = int64(i)
+			key = value.Int(int64(i))
 		}
 		if l.visit(m, key, member) {
 			return true

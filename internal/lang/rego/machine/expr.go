@@ -151,8 +151,8 @@ func (c *compiler) operation(e *plan.Expr) evaluator {
 		name := string(value.AppendText(nil, key))
 		return func(m *machine) (any, bool) {
 			collection, _ := of(m)
-			if list, ok := collection.([]any); ok {
-				return value.Lookup(list, key)
+			if member, ok := value.Lookup(collection, key); ok {
+				return member, true
 			}
 			return value.Field(collection, name)
 		}

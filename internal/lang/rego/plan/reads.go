@@ -12,23 +12,16 @@ import (
 //
 // It runs the plan on descriptions of values instead of values, following each call
 // into its function. Looking into a place of the input selects only that place's
-// presence; any use that is not understood selects all below it. So does a loop,
-// because nothing tells whether it runs over a list or over an object's keys.
+// presence, and any use that is not understood selects all below it.
 func (p *Plan) ReviewFields() *doc.Selection {
 	t := &tracer{input: &place{}, slots: make([]origin, p.Slots), documents: map[*Rule]origin{}, budget: traceBudget}
 	t.expr(p.Root.Value).readWhole()
 	review := t.input.field("review")
-	if t.budget < 0 || t.input.whole || review.whole {
+	// These two are objects, so to loop over one is to read all of it.
+	if t.budget < 0 || t.input.whole || t.input.iterated || review.iterated {
 		return nil
 	}
-	var paths []doc.Path
-	for name, below := range review.fields {
-		if (name == "object" || name == "oldObject") && !below.whole && len(below.fields) == 0 {
-			below.field("kind") // A selection cannot ask for presence alone.
-		}
-		paths = below.appendPaths(paths, doc.Path{name})
-	}
-	return doc.Select(paths...)
+	return review.selection()
 }
 
 const (
@@ -40,8 +33,8 @@ const (
 
 // place is a path in the input. The elements of a list share the list's place.
 type place struct {
-	fields map[string]*place
-	whole  bool
+	fields          map[string]*place
+	whole, iterated bool
 }
 
 func (p *place) field(name string) *place {
@@ -54,19 +47,28 @@ func (p *place) field(name string) *place {
 	return p.fields[name]
 }
 
-func (p *place) appendPaths(paths []doc.Path, path doc.Path) []doc.Path {
-	if p.whole || len(p.fields) == 0 {
-		return append(paths, path)
+func (p *place) selection() *doc.Selection {
+	if p.whole {
+		return nil
 	}
+	fields := make(map[string]*doc.Selection, len(p.fields))
 	for name, below := range p.fields {
-		paths = below.appendPaths(paths, path.Child(name))
+		fields[name] = below.selection()
 	}
-	return paths
+	return doc.Shape(fields, p.iterated)
 }
+
+// spot is the value at a place, or an element of the list there, however deeply nested.
+type spot struct {
+	*place
+	element bool
+}
+
+func originAt(p *place) origin { return origin{spots: []spot{{place: p}}} }
 
 // origin describes what a value may be: any of its alternatives.
 type origin struct {
-	places    []*place
+	spots     []spot
 	constants []any
 	// members describes what is in a collection that the policy made; inSet, that it may be a set.
 	members *origin
@@ -76,10 +78,10 @@ type origin struct {
 }
 
 func (o origin) or(p origin) origin {
-	o.places = slices.Clip(o.places)
-	for _, place := range p.places {
-		if !slices.Contains(o.places, place) {
-			o.places = append(o.places, place)
+	o.spots = slices.Clip(o.spots)
+	for _, spot := range p.spots {
+		if !slices.Contains(o.spots, spot) {
+			o.spots = append(o.spots, spot)
 		}
 	}
 	o.constants = slices.Concat(o.constants, p.constants)
@@ -96,15 +98,15 @@ func (o origin) or(p origin) origin {
 }
 
 func (o origin) readWhole() {
-	for _, place := range o.places {
-		place.whole = true
+	for _, spot := range o.spots {
+		spot.whole = true
 	}
 	if o.members != nil {
 		o.members.readWhole()
 	}
 }
 
-func (o origin) isConstant() bool { return !o.other && len(o.places) == 0 && o.members == nil }
+func (o origin) isConstant() bool { return !o.other && len(o.spots) == 0 && o.members == nil }
 
 func (o origin) isScalarConstant() bool {
 	return o.isConstant() && !slices.ContainsFunc(o.constants, func(v any) bool { return value.KindOf(v) >= value.ArrayKind })
@@ -112,8 +114,12 @@ func (o origin) isScalarConstant() bool {
 
 // anyMember describes the members that a loop or an unknown key may find.
 func (o origin) anyMember() origin {
-	origin{places: o.places}.readWhole()
-	found := origin{other: o.other || len(o.places) > 0}
+	found := origin{other: o.other}
+	for _, parent := range o.spots {
+		// A selection can keep all keys of an object at a place, but not of one in a list.
+		parent.iterated, parent.whole = true, parent.whole || parent.element
+		found.spots = append(found.spots, spot{parent.place, true})
+	}
 	for _, collection := range o.constants {
 		_, members := value.Entries(collection)
 		found = found.or(origin{constants: members})
@@ -133,16 +139,16 @@ func (o origin) at(key origin) origin {
 	if !key.isConstant() {
 		return o.anyMember()
 	}
-	places := o.places
-	o.places = nil
+	spots := o.spots
+	o.spots = nil
 	found := o.anyMember()
-	for _, parent := range places {
+	for _, parent := range spots {
 		for _, k := range key.constants {
-			child := parent
+			child := spot{parent.place, true}
 			if name, ok := k.(string); ok {
-				child = parent.field(name)
+				child = spot{place: parent.field(name)}
 			}
-			found = found.or(origin{places: []*place{child}})
+			found = found.or(origin{spots: []spot{child}})
 		}
 	}
 	return found
@@ -169,9 +175,9 @@ func (t *tracer) expr(e *Expr) origin {
 	case Variable:
 		return t.slots[e.Slot]
 	case Input:
-		return origin{places: []*place{t.input}}
+		return originAt(t.input)
 	case Review:
-		return origin{places: []*place{t.input.field("review")}}
+		return originAt(t.input.field("review"))
 	case Index:
 		return args[0].at(args[1])
 	case Call:
@@ -268,6 +274,8 @@ func traceCall(name string, args []origin) origin {
 	_, checksKind := builtin.KindChecked(name)
 	switch {
 	case checksKind:
+	case name == "count" && !args[0].inSet:
+		args[0].anyMember()
 	case (name == "equal" || name == "neq") && slices.ContainsFunc(args, origin.isScalarConstant):
 	case name == "object.get" && args[1].isConstant():
 		found := args[2]

@@ -3,7 +3,6 @@ package value
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -81,9 +80,11 @@ func Compare(a, b any) int {
 		if b, ok := b.(string); ok {
 			return strings.Compare(a, b)
 		}
-	case int64:
-		if b, ok := b.(int64); ok {
-			return cmp.Compare(a, b)
+	case int64, ast.Number:
+		if x, ok := modest(a); ok {
+			if y, ok := modest(b); ok {
+				return cmp.Compare(x, y)
+			}
 		}
 	case []any:
 		if b, ok := b.([]any); ok {
@@ -124,28 +125,4 @@ func compareObjects(a, b any) int {
 		}
 	}
 	return cmp.Compare(len(aKeys), len(bKeys))
-}
-
-// spelling returns a number's text in OPA, and "" for any other value.
-func spelling(number any) ast.Number {
-	switch number := number.(type) {
-	case int64:
-		return ast.Number(strconv.FormatInt(number, 10))
-	case float64:
-		return ast.Number(strconv.FormatFloat(number, 'g', -1, 64))
-	case ast.Number:
-		return number
-	}
-	return ""
-}
-
-// Integer returns v if it is a number that is spelled as an integer: 1.0 and 1e+06 are not.
-func Integer(v any) (int64, bool) {
-	switch v := v.(type) {
-	case int64:
-		return v, true
-	case float64, ast.Number:
-		return spelling(v).Int64()
-	}
-	return 0, false
 }

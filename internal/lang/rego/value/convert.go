@@ -53,7 +53,7 @@ func FromAST(term *ast.Term) any {
 	case ast.String:
 		return string(v)
 	case ast.Number:
-		if i, ok := v.Int64(); ok && spelling(i) == v {
+		if i, ok := v.Int64(); ok && isPlain(i) && spelling(i) == v {
 			return i
 		}
 		return v
@@ -104,10 +104,10 @@ func Export(v any) any {
 				object[keyText(Export(key))] = Export(leaf.values[i])
 			}
 			return object, true
-		case float64, ast.Number:
+		case int64, float64, ast.Number:
 			text := spelling(leaf)
 			if i, ok := text.Int64(); ok {
-				return i, true
+				return i, leaf != i
 			}
 			if f, ok := text.Float64(); ok {
 				return f, true
@@ -125,33 +125,6 @@ func keyText(key any) string {
 	}
 	text, _ := json.Marshal(key) // An exported value always encodes.
 	return string(text)
-}
-
-// ThroughFloat returns a document as it is after encoding/json has decoded its
-// numbers to float64. It shares all that this leaves alone.
-func ThroughFloat(document any) any {
-	// From here on a float64 is spelled with an exponent. Nothing tells a smaller integer from its float64.
-	const large = 1_000_000
-	widened, _ := rewrite(document, func(leaf any) (any, bool) {
-		if i, ok := leaf.(int64); ok && (i >= large || i <= -large) {
-			return float64(i), true
-		}
-		return leaf, false
-	})
-	return widened
-}
-
-// ThroughText returns a document with its fractions spelled as encoding/json writes them.
-func ThroughText(document any) any {
-	spelled, _ := rewrite(document, func(leaf any) (any, bool) {
-		if f, ok := leaf.(float64); ok {
-			if text, err := json.Marshal(f); err == nil {
-				return FromAST(ast.NumberTerm(json.Number(text))), true
-			}
-		}
-		return leaf, false
-	})
-	return spelled
 }
 
 // rewrite offers replace all that is not a string, list or document object, and
@@ -204,8 +177,6 @@ func AppendText(text []byte, v any) []byte {
 		return strconv.AppendBool(text, v)
 	case string:
 		return strconv.AppendQuote(text, v)
-	case int64:
-		return strconv.AppendInt(text, v, 10)
 	case []any:
 		return append(appendMembers(append(text, '['), nil, v), ']')
 	case *Set:

@@ -1,8 +1,12 @@
 // Package value gives Rego's meaning to document trees.
 //
 // A Rego value is a document value that may also hold a *[Set], a *[Table] or an
-// [ast.Number]. The last is a number that keeps its spelling, as all do in OPA;
-// an int64 or float64 stands for the spelling that OPA would convert it to.
+// [ast.Number].
+//
+// In OPA a number keeps its spelling, and Gatekeeper passes the review and the inventory
+// through float64, so that their 1000000 is spelled 1e+06. To need no copy of those
+// documents, an int64 here stands for that float64. A large integer from anywhere
+// else is an ast.Number: see [Int] and [KeepIntegers].
 package value
 
 import (
@@ -94,7 +98,7 @@ func Entries(collection any) (keys, members []any) {
 	case []any:
 		keys, members = make([]any, len(collection)), collection
 		for i := range keys {
-			keys[i] = int64(i)
+			keys[i] = Int(int64(i))
 		}
 	case *Set:
 		return collection.Sorted(), collection.Sorted()
