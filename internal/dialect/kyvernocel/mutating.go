@@ -59,6 +59,7 @@ func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.R
 		annotations:   compileAnnotations(compiler, spec.AuditAnnotations),
 		replaceAtomic: spec.Evaluation.UseServerSideApply,
 		onAdmission:   spec.Evaluation.Admission.Or(true),
+		hasTargets:    spec.TargetMatchConstraints.IsSet(),
 	}
 	var rules []*policy.Rule
 	if targets := u.targetMutator(compiler, m, spec); existing {
@@ -66,10 +67,9 @@ func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.R
 		rule.Reads.Inventory = true
 		rules = append(rules, rule)
 	}
-	if existing && spec.TargetMatchConstraints.IsSet() {
+	if m.hasTargets && existing && !u.build.Lenient {
 		return rules
 	}
-	m.hasTargets = spec.TargetMatchConstraints.IsSet()
 	rule := u.newRule(policy.Mutate, compiler, m.matcher, m)
 	rule.FailurePolicy = u.failurePolicy(spec.FailurePolicy)
 	if spec.ReinvocationPolicy == string(admissionv1.IfNeededReinvocationPolicy) {

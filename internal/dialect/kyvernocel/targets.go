@@ -54,15 +54,19 @@ func (t *targetMutator) Evaluate(ctx context.Context, request *policy.Request) p
 	}
 	activation := t.start(ctx, matched)
 	defer activation.Release()
-	// Exceptions are about the targets, not the trigger.
-	if holds, err := allHold(activation, t.conditions); err != nil {
-		return failed(evaluationFailed, err)
-	} else if !holds || t.filter.drops(ctx, matched) {
-		return skipped()
+	// Exceptions are about the targets, not the trigger. Kyverno's CLI passes over the conditions too.
+	if !offline {
+		gate := trigger{filter: t.filter, conditions: t.conditions, errorPrefix: evaluationFailed}
+		if outcome, heldBack := gate.holdsBack(ctx, activation); heldBack {
+			return outcome
+		}
 	}
 	objects, err := t.find(ctx, activation)
 	if err != nil {
 		return failed("failed to fetch targets", err)
+	}
+	if len(objects) == 0 && offline {
+		return unmatched(nil)
 	}
 	outcome := policy.Outcome{Decision: policy.Skip, Message: "no target"}
 	var targets []policy.Target
