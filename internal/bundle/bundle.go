@@ -9,7 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/load"
@@ -27,9 +29,11 @@ type Spec struct {
 	Beside []doc.Object
 	// Supplied is inventory that was not read from Kubernetes manifests.
 	Supplied []doc.Object
-	Reader   *manifest.Reader
-	Loader   *load.Loader
-	Network  policy.Network
+	// Raw leaves the inventory without kube-apiserver's defaults.
+	Raw     bool
+	Reader  *manifest.Reader
+	Loader  *load.Loader
+	Network policy.Network
 }
 
 // Bundle is compiled policies and their world.
@@ -50,9 +54,19 @@ func (s Spec) Open() (*Bundle, error) {
 	if err := errors.Join(policiesErr, suppliedErr, loadErr); err != nil {
 		return nil, err
 	}
-	objects := slices.Concat(manifest.Batch{Sources: set.Inventory}.Objects(), supplied.Objects(), s.Supplied)
-	store := inventory.NewIn(cmp.Or(s.Namespace, "default"), kube.NewTypes(slices.Concat(s.Beside, objects)...), objects)
+	sources := slices.Concat(set.Inventory, supplied.Sources)
+	objects := slices.Concat(manifest.Batch{Sources: sources}.Objects(), s.Supplied)
+	types := kube.NewTypes(slices.Concat(s.Beside, objects)...)
+	if !s.Raw {
+		var build policy.Build
+		for i, source := range sources {
+			objects[i] = asStored(source, types, &build)
+		}
+		set.Warnings = append(set.Warnings, build.Diagnostics...)
+	}
+	store := inventory.NewIn(cmp.Or(s.Namespace, "default"), types, objects)
 	world := store.World()
+	world.Globals = globalcontext.New(world)
 	if s.Network != nil {
 		world.Network = s.Network
 	}
@@ -64,6 +78,20 @@ func (s Spec) Open() (*Bundle, error) {
 		LeftOut: slices.Concat(policies.LeftOut, supplied.LeftOut),
 		Hidden:  slices.Concat(policies.Hidden, supplied.Hidden),
 	}, nil
+}
+
+// asStored gives an object its defaults, as the cluster that holds it has. An object
+// with a fault stays as written, since the rules may well make sense of it.
+func asStored(source *policy.Source, types *kube.Types, build *policy.Build) doc.Object {
+	object, unknown, err := defaults.Normalize(source.Object, types)
+	if err != nil {
+		build.Warnf(source, nil, "used as written, though no cluster would hold it: %v", err)
+		return source.Object
+	}
+	for _, path := range unknown {
+		build.Warnf(source, path, "unknown field, which kube-apiserver drops or refuses")
+	}
+	return object
 }
 
 // Unsupplied warns of each kind that rules read, or that any rule has looked up

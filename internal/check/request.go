@@ -26,6 +26,8 @@ type Requests struct {
 	User      authenticationv1.UserInfo
 	// Raw leaves out the API server's defaults.
 	Raw bool
+	// Shape, if set, has the last word on a request that is made from an object.
+	Shape func(*policy.Request)
 }
 
 // For returns source's request, or nil after reporting to build why there is none.
@@ -42,17 +44,20 @@ func (r *Requests) For(source *policy.Source, build *policy.Build) *policy.Reque
 		return request
 	}
 
-	object := r.prepare(source, build)
 	old := r.oldOf(source.Object)
-	operation := r.Operation
-	if operation == "" && old != nil {
+	operation := cmp.Or(r.Operation, policy.Create)
+	if r.Operation == "" && old != nil {
 		operation = policy.Update
 	}
-	request := policy.NewRequest(r.World, cmp.Or(operation, policy.Create), object)
-	request.User, request.Options = r.User, optionsOf(request.Operation)
+	object := r.prepare(source, operation, build)
+	request := policy.NewRequest(r.World, operation, object)
+	request.User, request.Options = r.User, optionsOf(operation)
+	if r.Shape != nil {
+		r.Shape(request)
+	}
 	switch {
 	case operation == policy.Update && old != nil:
-		request.OldObject = r.prepare(old, build)
+		request.OldObject = r.prepare(old, operation, build)
 	case operation == policy.Update:
 		build.Warnf(source, nil, "no --old-object has this name, so the update changes nothing")
 		request.OldObject = object
@@ -63,12 +68,16 @@ func (r *Requests) For(source *policy.Source, build *policy.Build) *policy.Reque
 	return request
 }
 
-func (r *Requests) prepare(source *policy.Source, build *policy.Build) doc.Object {
+func (r *Requests) prepare(source *policy.Source, operation policy.Operation, build *policy.Build) doc.Object {
 	object := r.placed(source.Object)
 	if r.Raw {
 		return object
 	}
-	object, unknown, err := defaults.Apply(object, r.World.Cluster.Types())
+	complete := defaults.Normalize
+	if operation == policy.Create {
+		complete = defaults.Apply
+	}
+	object, unknown, err := complete(object, r.World.Cluster.Types())
 	if invalid, ok := errors.AsType[*defaults.ValueError](err); ok {
 		build.Errorf(source, invalid.Path, "%s", invalid.Cause)
 	} else if err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,8 +15,10 @@ import (
 	"sanmon.dev/sanmon/internal/bundle"
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/kyvernofile"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
@@ -33,6 +36,8 @@ type checkCommand struct {
 	timeout           time.Duration
 	mutatedFile       string
 	generatedFile     string
+	payloads          []string
+	kyvernoFiles      kyvernofile.Files
 }
 
 func newCheck() *cobra.Command {
@@ -59,6 +64,10 @@ Each path is a file, a folder or - for standard input. An AdmissionReview is dec
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "time limit for one object")
 	flags.StringVar(&c.mutatedFile, "write-mutated", "", "write the objects that policies changed to this YAML `file`")
 	flags.StringVar(&c.generatedFile, "write-generated", "", "write the objects that policies generate to this YAML `file`")
+	flags.StringArrayVar(&c.payloads, "json", nil, "`file` with any JSON or YAML document, for Kyverno policies in JSON mode (repeats)")
+	flags.StringVar(&c.kyvernoFiles.Values, "values-file", "", "a Kyverno values `file`")
+	flags.StringVar(&c.kyvernoFiles.Context, "context-file", "", "a Kyverno context `file`")
+	flags.StringVar(&c.kyvernoFiles.UserInfo, "userinfo", "", "a Kyverno user-info `file`")
 	return cmd
 }
 
@@ -70,26 +79,31 @@ func (c *checkCommand) run(paths []string) error {
 	}
 	resources, resourcesErr := reader.Read(paths...)
 	old, oldErr := reader.Read(c.oldObjects...)
-	spec.Namespace, spec.Beside = c.namespace, resources.Objects()
+	supplied, err := kyvernofile.Read(c.kyvernoFiles)
+	if err != nil {
+		return err
+	}
+	spec.Namespace, spec.Raw, spec.Beside, spec.Supplied = c.namespace, c.raw, resources.Objects(), supplied.Objects()
 	policies, policiesErr := spec.Open()
 	if err := errors.Join(policiesErr, resourcesErr, oldErr); err != nil {
 		return err
 	}
 	c.warn(policies.Warnings...)
-
-	inputs := make([]check.Input, len(resources.Sources))
-	for i, source := range resources.Sources {
-		inputs[i].Source = source
+	inputs, err := c.inputs(resources.Sources, policies.World)
+	if err != nil {
+		return err
 	}
+
 	update, finish := c.progress(len(inputs), "object")
 	checker := check.Checker{
 		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update,
 		Requests: check.Requests{
-			World: policies.World, Operation: policy.Operation(c.operation.value), Old: old.Sources,
-			Namespace: c.namespace, User: check.Impersonate(c.user, c.groups), Raw: c.raw,
+			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), kyvernofile.Operation(supplied.Values.Global)),
+			Old:       old.Sources,
+			Namespace: c.namespace, User: check.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
 		},
 	}
-	checked, inputErr := checker.Run(c.cmd.Context(), inputs)
+	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context()), inputs)
 	finish()
 
 	summary := check.Summarize(policies.Rules, checked)
@@ -100,6 +114,26 @@ func (c *checkCommand) run(paths []string) error {
 		return err
 	}
 	return c.conclude(summary)
+}
+
+func (c *checkCommand) inputs(objects []*policy.Source, world *policy.World) ([]check.Input, error) {
+	inputs := make([]check.Input, len(objects))
+	for i, source := range objects {
+		inputs[i].Source = source
+	}
+	for _, file := range c.payloads {
+		documents, err := manifest.ParseFile(file)
+		if err != nil {
+			return nil, err
+		}
+		for _, document := range documents {
+			if document.Source.Object == nil {
+				return nil, policy.Diagnostic{Location: document.Source.Location, Message: "expected an object, found " + doc.TypeName(document.Value)}
+			}
+			inputs = append(inputs, check.Input{Source: document.Source, Request: kyvernocel.NewPayloadRequest(world, document.Source.Object)})
+		}
+	}
+	return inputs, nil
 }
 
 func (c *checkCommand) print(checked []check.Checked, summary check.Summary) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/cli/gator"
 	"sanmon.dev/sanmon/internal/report"
 )
 
@@ -42,6 +43,8 @@ func Main(args []string) int {
 // rootFor lets a link to the binary stand in for the tool that it is named after.
 func rootFor(program string) *cobra.Command {
 	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
+	case "gator":
+		return gator.NewCommand()
 	default:
 		return newRoot()
 	}
@@ -75,7 +78,7 @@ Exit codes:
 			return exit.With(exit.BadInput)
 		},
 	}
-	root.AddCommand(newCheck(), newServe())
+	root.AddCommand(newCheck(), newTest(), newServe(), gator.NewCommand())
 	return root
 }
 

@@ -18,11 +18,18 @@ type Listing struct {
 	// Hidden are the folders that were not entered because their name starts with a dot.
 	Hidden []string
 	Folder bool
+
+	entersHidden bool
 }
 
 // List finds the files at path, following symbolic links. Hidden entries are left out
 // because they hold tests, editors' copies and the old versions of a mounted ConfigMap.
-func List(path string) (Listing, error) {
+func List(path string) (Listing, error) { return list(path, Listing{}) }
+
+// ListAll is [List] with the hidden folders, all but .git.
+func ListAll(path string) (Listing, error) { return list(path, Listing{entersHidden: true}) }
+
+func list(path string, listing Listing) (Listing, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return Listing{}, fileError(path, err)
@@ -30,7 +37,7 @@ func List(path string) (Listing, error) {
 	if !info.IsDir() {
 		return Listing{Files: []string{path}}, nil
 	}
-	listing := Listing{Folder: true}
+	listing.Folder = true
 	err = listing.walk(path, []fs.FileInfo{info})
 	return listing, err
 }
@@ -42,7 +49,7 @@ func (l *Listing) walk(folder string, ancestors []fs.FileInfo) error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
-		if strings.HasPrefix(entry.Name(), ".") {
+		if entry.Name() == ".git" || strings.HasPrefix(entry.Name(), ".") && !l.entersHidden {
 			if entry.IsDir() && entry.Name() != ".git" {
 				l.Hidden = append(l.Hidden, path)
 			}

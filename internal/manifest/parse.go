@@ -7,6 +7,7 @@ import (
 	"iter"
 	"runtime"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
@@ -34,13 +35,10 @@ type chunk struct {
 
 // Parse returns the documents of one file, without the empty ones.
 func Parse(file string, data []byte) ([]Document, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, policy.Diagnostic{Location: policy.Location{File: file}, Message: err.Error()}
-	}
-	chunks, isJSON := splitJSON(file, string(data))
+	text := decodeText(data)
+	chunks, isJSON := splitJSON(file, text)
 	if !isJSON {
-		chunks = splitYAML(file, string(data))
+		chunks = splitYAML(file, text)
 	}
 
 	documents, errs := make([]Document, len(chunks)), make([]error, len(chunks))
@@ -63,6 +61,16 @@ func Parse(file string, data []byte) ([]Document, error) {
 		}
 	}
 	return kept, errors.Join(errs...)
+}
+
+// decodeText follows a byte order mark. Bytes that it cannot decode are left for the parser to report.
+func decodeText(data []byte) string {
+	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+		if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+			data = decoded
+		}
+	}
+	return string(data)
 }
 
 // splitJSON splits a stream of JSON values. Anything else, flow-style YAML included, is left to YAML.

@@ -71,6 +71,15 @@ func ParseFile(file string) ([]Document, error) {
 	return Parse(file, data)
 }
 
+// ReadText returns a file's contents in UTF-8.
+func ReadText(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", fileError(file, err)
+	}
+	return decodeText(data), nil
+}
+
 func (r *Reader) readStdin(batch *Batch) error {
 	if r.Stdin == nil {
 		return errors.New(`"-": standard input can be read only once, and not by every command`)

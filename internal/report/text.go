@@ -13,6 +13,10 @@ func (r *Report) writeText(out *bufio.Writer, style Style) error {
 	for i := range r.Records {
 		record := &r.Records[i]
 		findings := record.problems()
+		if record.grade() == gradeWarn {
+			// A vacuous case has had its warning on standard error.
+			findings = nil
+		}
 		if len(findings) == 0 && style.Verbose {
 			findings = []Finding{{Message: record.Message, Source: record.Source}}
 		}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+	"sanmon.dev/sanmon/internal/suite"
+	"sanmon.dev/sanmon/internal/suite/gatortest"
+	"sanmon.dev/sanmon/internal/suite/kyvernotest"
+)
+
+type testCommand struct {
+	*output
+	engine *choice
+	strict bool
+}
+
+func newTest() *cobra.Command {
+	c := &testCommand{}
+	cmd := &cobra.Command{
+		Use:   "test PATH...",
+		Short: "Run Kyverno tests and gator suites",
+		Long: `Test runs every kyverno-test.yaml and gator Suite at or below the paths.
+
+A case is vacuous if the original tool passes it although it checks nothing: it names no real
+rule or resource, or its rule never matched. Each gets a warning, and a file with nothing else exits 4.`,
+		Example: `  sanmon test policies/
+  sanmon test --strict -o junit . > results.xml`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
+	}
+	c.output = newOutput(cmd, report.Formats())
+	c.engine = engineFlag(cmd.Flags(), "engine")
+	cmd.Flags().BoolVar(&c.strict, "strict", false, "fail vacuous cases")
+	return cmd
+}
+
+func (c *testCommand) run(paths []string) error {
+	files, findErr := suite.Find(paths...)
+	results, errs := make([]suite.Result, len(files)), make([]error, len(files))
+	update, finish := c.progress(len(files), "file")
+	var done atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, file := range files {
+		group.Go(func() error {
+			results[i], errs[i] = c.runFile(c.cmd.Context(), file)
+			update(int(done.Add(1)))
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are in errs, in the files' order.
+	finish()
+
+	counts, hollow := map[string]int{"files": len(files), "pass": 0, "fail": 0, "vacuous": 0, "skipped": 0}, []string(nil)
+	found := &report.Report{Summary: counts}
+	for i, result := range results {
+		c.warn(result.Warnings...)
+		for _, tested := range result.Cases {
+			counts[string(tested.Status)]++
+			found.Records = append(found.Records, report.CaseRecord(tested, c.strict))
+			if tested.Status == suite.Vacuous && !c.strict {
+				c.warn(policy.Diagnostic{Location: tested.Location, Message: "vacuous: " + tested.Name + ": " + tested.Message})
+			}
+		}
+		if result.Count(suite.Passed)+result.Count(suite.Failed) == 0 && (len(result.Cases) == 0 || result.Count(suite.Vacuous) > 0) {
+			hollow = append(hollow, files[i].Path)
+		}
+	}
+	writeErr := c.write(found)
+	c.summarize(fmt.Sprintf("%s: %d passed, %d failed, %d vacuous, %d skipped",
+		report.Count(len(files), "test file"), counts["pass"], counts["fail"], counts["vacuous"], counts["skipped"]))
+
+	switch err := errors.Join(findErr, errors.Join(errs...), writeErr); {
+	case err != nil:
+		return err
+	case counts["fail"] > 0, c.strict && counts["vacuous"] > 0:
+		return exit.With(exit.Violation)
+	case len(files) == 0:
+		return c.nothingChecked("there is no test file in " + strings.Join(paths, ", "))
+	case len(hollow) > 0:
+		return c.nothingChecked("no case of " + strings.Join(hollow, ", ") + " reaches a rule")
+	case counts["pass"] == 0:
+		return c.nothingChecked("every case is skipped")
+	default:
+		return nil
+	}
+}
+
+func (c *testCommand) runFile(ctx context.Context, file suite.File) (suite.Result, error) {
+	if file.Format == suite.GatorSuite {
+		return gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}})
+	}
+	return kyvernotest.Run(ctx, file.Path, kyvernotest.Options{})
+}
