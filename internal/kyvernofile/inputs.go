@@ -10,6 +10,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -92,11 +93,16 @@ func (v *Values) ParentOf(kind schema.GroupVersionKind) (parent schema.GroupVers
 	return parent, "", false
 }
 
-// Attach returns a context through which Kyverno's policies see the variables, roles and images.
-func (i *Inputs) Attach(ctx context.Context) context.Context {
+// Attach returns a context through which Kyverno's policies see the variables, roles and
+// images. An operation, if given, replaces the variable request.operation.
+func (i *Inputs) Attach(ctx context.Context, operation policy.Operation) context.Context {
+	classic := &kyverno.Inputs{GlobalValues: i.Values.Global, Policies: i.Values.Policies, Roles: i.User.Roles, ClusterRoles: i.User.ClusterRoles}
+	if operation != "" {
+		classic.Overrides = doc.Object{OperationKey: string(operation)}
+	}
 	images := make(map[string]doc.Object, len(i.Context.Spec.Images))
 	for _, image := range Plain(i.Context.Spec.Images) {
 		images[doc.Get[string](image, "image")] = image
 	}
-	return kyvernocel.WithImageData(ctx, images)
+	return kyvernocel.WithImageData(kyverno.WithInputs(ctx, classic), images)
 }

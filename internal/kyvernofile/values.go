@@ -1,7 +1,6 @@
 package kyvernofile
 
 import (
-	"encoding/csv"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,34 +8,22 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-const operationKey = "request.operation"
+// OperationKey is the variable that chooses a request's operation.
+const OperationKey = "request.operation"
 
 // Values is a values file. The keys of its variables are dotted paths.
 type Values struct {
 	Header
-	Global          Object          `json:"globalValues"`
-	Policies        []PolicyValues  `json:"policies"`
-	NamespaceLabels []NamespaceSpec `json:"namespaceSelector"`
-	Namespaces      []Object        `json:"namespaces"`
-	Subresources    []Subresource   `json:"subresources"`
-}
-
-// PolicyValues are the variables of one policy.
-type PolicyValues struct {
-	Name      string `json:"name"`
-	Resources []struct {
-		Name   string `json:"name"`
-		Values Object `json:"values"`
-	} `json:"resources"`
-	Rules []struct {
-		Name          string `json:"name"`
-		Values        Object `json:"values"`
-		ForeachValues Object `json:"foreachValues"`
-	} `json:"rules"`
+	Global          Object                 `json:"globalValues"`
+	Policies        []kyverno.PolicyValues `json:"policies"`
+	NamespaceLabels []NamespaceSpec        `json:"namespaceSelector"`
+	Namespaces      []Object               `json:"namespaces"`
+	Subresources    []Subresource          `json:"subresources"`
 }
 
 // NamespaceSpec is a Namespace given by its labels alone.
@@ -53,7 +40,7 @@ type Subresource struct {
 
 // Validate reports what the file's shape does not show.
 func (v *Values) Validate() error {
-	if operation, ok := v.Global[operationKey].(string); ok && !slices.Contains([]string{"", "CREATE", "UPDATE", "DELETE", "CONNECT"}, operation) {
+	if operation := v.Operation("", ""); !slices.Contains([]policy.Operation{"", policy.Create, policy.Update, policy.Delete, policy.Connect}, operation) {
 		return fmt.Errorf("invalid request.operation value %q, must be one of CREATE, UPDATE, DELETE, CONNECT", operation)
 	}
 	for _, s := range v.Subresources {
@@ -64,23 +51,19 @@ func (v *Values) Validate() error {
 	return nil
 }
 
-// For returns the variables of a policy, as they are for the resource of a name.
-func (v *Values) For(policyName, resourceName string) doc.Object {
-	variables := doc.Object{}
-	maps.Copy(variables, v.Global)
+// Operation returns the operation that the values choose for a policy and the name of
+// a resource, or "". With empty names it is the one that they choose for all.
+func (v *Values) Operation(policyName, resourceName string) policy.Operation {
+	chosen := v.Global
 	for _, p := range v.Policies {
 		for _, resource := range p.Resources {
-			if p.Name == policyName && resource.Name == resourceName {
-				maps.Copy(variables, resource.Values)
+			if p.Name == policyName && resource.Name == resourceName && resource.Values[OperationKey] != nil {
+				chosen = resource.Values
 			}
 		}
 	}
-	return variables
-}
-
-// Operation returns the operation that variables ask for, or "".
-func Operation(variables doc.Object) policy.Operation {
-	return policy.Operation(doc.Get[string](variables, operationKey))
+	operation, _ := chosen[OperationKey].(string)
+	return policy.Operation(operation)
 }
 
 // NamespaceObjects returns the file's Namespaces. Of two with one name the later counts.
@@ -99,36 +82,4 @@ func (v *Values) NamespaceObjects() []doc.Object {
 		namespaces = append(namespaces, namespace)
 	}
 	return namespaces
-}
-
-// Tree nests variables by their keys, in which quotes keep a part with dots together.
-func Tree(variables doc.Object) doc.Object {
-	tree := doc.Object{}
-	for _, key := range slices.Sorted(maps.Keys(variables)) {
-		reader := csv.NewReader(strings.NewReader(key))
-		reader.Comma = '.'
-		path, err := reader.Read()
-		if err != nil {
-			path = doc.Path{key}
-		}
-		tree = Overlay(tree, doc.Set(nil, path, variables[key]))
-	}
-	return tree
-}
-
-// Overlay returns base with the fields of top, merging objects at any depth.
-func Overlay(base, top doc.Object) doc.Object {
-	if len(top) == 0 {
-		return base
-	}
-	merged := make(doc.Object, len(base)+len(top))
-	maps.Copy(merged, base)
-	for key, value := range top {
-		below, _ := base[key].(doc.Object)
-		if above, ok := value.(doc.Object); ok && below != nil {
-			value = Overlay(below, above)
-		}
-		merged[key] = value
-	}
-	return merged
 }

@@ -121,7 +121,7 @@ func (p *Policies) Runner(setup *Setup) *Runner {
 // Resource runs every policy on object. Each sees the mutations before it. An empty
 // operation is the one that the values ask for, or CREATE.
 func (r *Runner) Resource(ctx context.Context, object doc.Object, operation policy.Operation) []Response {
-	ctx = r.inputs.Attach(ctx)
+	ctx = r.inputs.Attach(ctx, operation)
 	responses, original := make([]Response, 0, len(r.steps)), object
 	for i := range r.steps {
 		s := &r.steps[i]
@@ -139,7 +139,7 @@ func (r *Runner) Resource(ctx context.Context, object doc.Object, operation poli
 
 // Payload runs the policies that can decide a document which is no Kubernetes object.
 func (r *Runner) Payload(ctx context.Context, payload doc.Object) []Response {
-	ctx = r.inputs.Attach(ctx)
+	ctx = r.inputs.Attach(ctx, "")
 	var responses []Response
 	for i := range r.steps {
 		if s := &r.steps[i]; s.executor == policy.KyvernoCEL {
@@ -152,17 +152,19 @@ func (r *Runner) Payload(ctx context.Context, payload doc.Object) []Response {
 }
 
 func (r *Runner) request(s *step, object doc.Object, operation policy.Operation) *policy.Request {
-	world, variables := r.worlds.cel, doc.Object(r.inputs.Values.Global)
+	world, chosen := r.worlds.cel, r.inputs.Values.Operation("", "")
 	switch s.executor {
 	case policy.Kyverno:
-		world, variables = r.worlds.classic, r.inputs.Values.For(s.policy.Name, kube.Name(object))
-		if s.stage == policy.Generate && !hasTargets(s.policy) {
+		world, chosen = r.worlds.classic, r.inputs.Values.Operation(s.policy.Name, kube.Name(object))
+		if s.stage == policy.Generate && hasTargets(s.policy) {
+			world = r.worlds.targets
+		} else if s.stage == policy.Generate {
 			world = r.worlds.generate
 		}
 	case policy.VAP, policy.MAP:
 		world, operation = r.worlds.native, policy.Create
 	}
-	operation = cmp.Or(operation, kyvernofile.Operation(variables))
+	operation = cmp.Or(operation, chosen)
 	if operation != policy.Update && operation != policy.Delete || s.stage == policy.Cleanup {
 		operation = policy.Create
 	}
@@ -172,23 +174,11 @@ func (r *Runner) request(s *step, object doc.Object, operation policy.Operation)
 		request.OldObject = object
 	}
 	r.inputs.Shape(request)
-	if s.executor == policy.Kyverno {
-		overlayObjects(request, kyvernofile.Tree(variables))
-	} else if parent, _, ok := r.inputs.Values.ParentOf(request.Kind); ok {
+	if parent, _, ok := r.inputs.Values.ParentOf(request.Kind); ok && s.executor != policy.Kyverno {
 		// The other families take a subresource for its parent.
 		request.Kind, request.RequestKind, request.SubResource, request.RequestSubResource = parent, parent, "", ""
 	}
 	return request
-}
-
-// overlayObjects lets values under request.object change what patterns see, too.
-func overlayObjects(request *policy.Request, values doc.Object) {
-	if request.Object != nil {
-		request.Object = kyvernofile.Overlay(request.Object, doc.Get[doc.Object](values, "request", "object"))
-	}
-	if request.OldObject != nil {
-		request.OldObject = kyvernofile.Overlay(request.OldObject, doc.Get[doc.Object](values, "request", "oldObject"))
-	}
 }
 
 // hasTargets reports whether a policy with rules in the generate stage mutates objects other than the request's own.

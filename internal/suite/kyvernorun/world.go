@@ -43,7 +43,7 @@ type Reply struct {
 }
 
 type worlds struct {
-	classic, generate, cel, native *policy.World
+	classic, targets, generate, cel, native *policy.World
 }
 
 func (s *Setup) worlds() worlds {
@@ -72,7 +72,8 @@ func (s *Setup) worlds() worlds {
 		forGenerate = everything
 	}
 	return worlds{
-		classic:  build(cluster{family: policy.Kyverno}, everything),
+		classic:  build(cluster{family: policy.Kyverno, doubtsConfigMaps: s.Cluster == nil}, everything),
+		targets:  build(cluster{family: policy.Kyverno}, everything),
 		generate: build(cluster{family: policy.Kyverno}, forGenerate),
 		cel:      build(cluster{family: policy.KyvernoCEL}, forCEL),
 		native:   build(cluster{family: policy.VAP}, forNative),
@@ -93,6 +94,17 @@ type cluster struct {
 	family     policy.Executor
 	setup      *Setup
 	namespaces *inventory.Store
+	// doubtsConfigMaps makes a ConfigMap that was not supplied unknown, not absent,
+	// so that a context entry passes it over.
+	doubtsConfigMaps bool
+}
+
+func (c *cluster) Get(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (doc.Object, error) {
+	object, err := c.Store.Get(ctx, kind, namespace, name)
+	if object == nil && c.doubtsConfigMaps && kind.GroupKind() == (schema.GroupKind{Kind: "ConfigMap"}) {
+		return nil, fmt.Errorf("%w: the ConfigMap %s/%s was not supplied", policy.ErrUnavailable, namespace, name)
+	}
+	return object, err
 }
 
 func (c *cluster) Namespace(name string) doc.Object {
