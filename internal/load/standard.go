@@ -2,6 +2,7 @@ package load
 
 import (
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
 	"sanmon.dev/sanmon/internal/dialect/native"
 )
@@ -20,6 +21,7 @@ func Standard(options Options) *Loader {
 	return New(
 		&native.Dialect{Unbound: options.Unbound},
 		gatekeeper.New(gatekeeper.Options{Engine: options.GatekeeperEngine}),
+		kyverno.New(),
 		kyvernocel.New(),
 	)
 }

@@ -3,7 +3,6 @@ package kyverno
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -163,22 +162,4 @@ func (p *params) find(s *scope.Scope) ([]doc.Object, error) {
 		err = errors.New("no params found")
 	}
 	return found, err
-}
-
-// get returns an object that must exist.
-func get(s *scope.Scope, kind schema.GroupVersionKind, namespace, name string) (doc.Object, error) {
-	object, err := s.Request.World.Cluster.Get(s.Context(), kind, namespace, name)
-	if err == nil && object == nil {
-		err = fmt.Errorf("%s %q not found", kind.Kind, keyOf(namespace, name))
-	}
-	return object, err
-}
-
-// list returns the objects that selector, which may be nil, selects.
-func list(s *scope.Scope, kind schema.GroupVersionKind, namespace string, selector *filter.Selector) ([]doc.Object, error) {
-	objects, err := s.Request.World.Cluster.List(s.Context(), kind, namespace)
-	if err != nil || selector == nil {
-		return objects, err
-	}
-	return slices.DeleteFunc(slices.Clone(objects), func(object doc.Object) bool { return !selector.Matches(kube.Labels(object)) }), nil
 }

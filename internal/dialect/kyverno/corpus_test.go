@@ -1,9 +1,12 @@
 package kyverno_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +18,7 @@ import (
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -128,4 +132,67 @@ func benchmark(b *testing.B, snapshot *engine.Snapshot, objects []doc.Object) {
 	for i := 0; b.Loop(); i++ {
 		snapshot.RunInto(b.Context(), &verdict, policy.NewRequest(world, policy.Create, objects[i%len(objects)]))
 	}
+}
+
+// TestCorpusLoads compiles every policy file that Kyverno accepts.
+func TestCorpusLoads(t *testing.T) {
+	loaded := 0
+	for _, folder := range []string{"kyverno-library", "kyverno-cli", "kyverno-cluster"} {
+		err := filepath.WalkDir(corpustest.Path(t, "corpus", folder), func(file string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			sources := policiesIn(t, file)
+			result := policy.Build{Lenient: folder == "kyverno-cli"}
+			build(sources, &result)
+			switch err := result.Err(); {
+			case err == nil:
+				loaded += len(sources)
+			case !strings.Contains(err.Error(), "verification is not supported") && !expectedToBeRefused(file):
+				t.Error(err)
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if t.Logf("%d documents loaded", loaded); loaded == 0 {
+		t.Fail()
+	}
+}
+
+// policiesIn leaves out the partial policies that Chainsaw compares with a cluster's.
+func policiesIn(t *testing.T, file string) []*policy.Source {
+	t.Helper()
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if filepath.Ext(file) != ".yaml" || !bytes.Contains(text, []byte("apiVersion: kyverno.io/")) {
+		return nil
+	}
+	documents, _ := manifest.Parse(file, text)
+	var sources []*policy.Source
+	for _, document := range documents {
+		if object := document.Source.Object; kube.KindOf(object).Group == "kyverno.io" && len(doc.Get[doc.Object](object, "spec")) > 0 && object["status"] == nil {
+			sources = append(sources, document.Source)
+		}
+	}
+	return sources
+}
+
+// expectedToBeRefused reports whether the Chainsaw test beside file expects an error of it.
+func expectedToBeRefused(file string) bool {
+	documents, _ := manifest.ParseFile(filepath.Join(filepath.Dir(file), "chainsaw-test.yaml"))
+	for _, document := range documents {
+		for _, step := range doc.Get[[]any](document.Value, "spec", "steps") {
+			for _, try := range doc.Get[[]any](step, "try") {
+				if text := fmt.Sprint(try); strings.Contains(text, filepath.Base(file)) && strings.Contains(text, "$error") {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

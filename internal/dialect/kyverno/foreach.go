@@ -151,3 +151,33 @@ func (t *tally) add(s *scope.Scope, outcome policy.Outcome, list []any, index in
 	}
 	return false
 }
+
+// each calls body for the elements whose preconditions hold, until there is an error.
+func (l *loop) each(s *scope.Scope, list []any, descending bool, body func() error) error {
+	mark := s.Mark()
+	defer s.Reset(mark)
+	for i := range list {
+		if descending {
+			i = len(list) - 1 - i
+		}
+		if list[i] == nil {
+			continue
+		}
+		if err := s.Context().Err(); err != nil {
+			return err
+		}
+		s.Reset(mark)
+		s.Enter(list[i], i)
+		holds, _, err := l.holds(s)
+		if err != nil {
+			return fmt.Errorf("failed to evaluate foreach[%d].preconditions: %w", i, err)
+		}
+		if !holds {
+			continue
+		}
+		if err := body(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
