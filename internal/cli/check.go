@@ -98,12 +98,12 @@ func (c *checkCommand) run(paths []string) error {
 	checker := check.Checker{
 		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update,
 		Requests: check.Requests{
-			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), kyvernofile.Operation(supplied.Values.Global)),
+			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), supplied.Values.Operation("", "")),
 			Old:       old.Sources,
 			Namespace: c.namespace, User: check.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
 		},
 	}
-	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context()), inputs)
+	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context(), ""), inputs)
 	finish()
 
 	summary := check.Summarize(policies.Rules, checked)

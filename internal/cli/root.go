@@ -12,6 +12,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/cli/gator"
+	"sanmon.dev/sanmon/internal/cli/kyverno"
 	"sanmon.dev/sanmon/internal/report"
 )
 
@@ -43,6 +44,8 @@ func Main(args []string) int {
 // rootFor lets a link to the binary stand in for the tool that it is named after.
 func rootFor(program string) *cobra.Command {
 	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
+	case "kyverno", "kubectl-kyverno":
+		return kyverno.NewCommand()
 	case "gator":
 		return gator.NewCommand()
 	default:
@@ -78,7 +81,7 @@ Exit codes:
 			return exit.With(exit.BadInput)
 		},
 	}
-	root.AddCommand(newCheck(), newTest(), newServe(), gator.NewCommand())
+	root.AddCommand(newCheck(), newTest(), newServe(), kyverno.NewCommand(), gator.NewCommand())
 	return root
 }
 
