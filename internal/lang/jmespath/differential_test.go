@@ -94,7 +94,7 @@ func outcome(value any, err error) string {
 	return negativeZero.ReplaceAllString(string(encoded), "0$1")
 }
 
-var negativeZero = regexp.MustCompile(`-0([^.]|$)`)
+var negativeZero = regexp.MustCompile(`-0([^.0-9]|$)`)
 
 func TestAgreesWithTheReference(t *testing.T) {
 	g, found := generator{rand.New(rand.NewPCG(1, 2))}, 0
