@@ -142,13 +142,13 @@ func (a *author) definition(head string, params ...string) string {
 func (a *author) template() string {
 	lines := []string{"package p"}
 	for range a.IntN(4) {
-		name, sort := a.fresh(), a.IntN(6)
+		name, sort := a.fresh(), a.IntN(8)
 		var params []string
 		if sort < 2 {
 			params = []string{"x", "y"}
 		}
 		for range 1 + a.IntN(2) {
-			line := a.definition(name+[]string{"(x, y)", "(x, y) := T", " := T", "", " contains T", "[P] := T"}[sort], params...)
+			line := a.definition(name+[]string{"(x, y)", "(x, y) := T", " := T", "", " contains T", "[P] := T", "[P] contains T", "[P][P] := T"}[sort], params...)
 			if sort < 3 && a.IntN(3) == 0 {
 				line += a.definition(" else := T", params...)
 			}

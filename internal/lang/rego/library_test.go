@@ -228,31 +228,3 @@ func TestLibraryAgreesWithOPA(t *testing.T) {
 		t.Error("too few inputs have violations")
 	}
 }
-
-// BenchmarkPolicySet judges one Pod by all templates of the set, decoded as the webhook would.
-func BenchmarkPolicySet(b *testing.B) {
-	samples, reviews := benchmarkSamples(b)
-	var queries []*Query
-	fields := doc.Select()
-	for _, s := range samples {
-		program := mustCompile(b, s.source, Options{})
-		fields = fields.Union(program.Reads().Review)
-		for _, parameters := range s.parameters {
-			queries = append(queries, program.Bind(parameters))
-		}
-	}
-	// A request has just been decoded when it is judged, so few enough are used to stay in the CPU's cache.
-	reviews = reviews[:25]
-	for i, review := range reviews {
-		reviews[i], _ = fields.Apply(review).(doc.Object)
-	}
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		input := Input{Review: NewReview(reviews[i%len(reviews)])}
-		for _, query := range queries {
-			if _, err := query.Violations(b.Context(), input); err != nil {
-				b.Fatal(err)
-			}
-		}
-	}
-}

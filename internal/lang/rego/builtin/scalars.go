@@ -8,10 +8,6 @@ import (
 
 func comparison(name string) Shortcut {
 	switch name {
-	case "equal":
-		return func(a, b, _ any) (any, bool) { return value.Equal(a, b), true }
-	case "neq":
-		return func(a, b, _ any) (any, bool) { return !value.Equal(a, b), true }
 	case "lt":
 		return func(a, b, _ any) (any, bool) { return value.Compare(a, b) < 0, true }
 	case "lte":

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/rego/plan"
@@ -11,8 +12,9 @@ import (
 // step runs the rest of a body for each of its solutions, until that asks to stop.
 type step func(*machine) (stop bool)
 
-// body compiles steps that lead to next. Unless ordered is set, solutions come in
-// any order and may repeat, which spares sorting keys and sets.
+// body compiles steps that lead to next. Solutions come in any order and may repeat,
+// which spares sorting keys and sets. If ordered is set, next pushes each solution on
+// the stack and never stops, and the stack ends up as if they had come in Rego's order.
 func (c *compiler) body(steps plan.Body, ordered bool, next step) step {
 	for _, s := range slices.Backward(steps) {
 		switch s.Action {
@@ -141,9 +143,7 @@ func (l *loop) over(m *machine, collection any) bool {
 	case []any:
 		return l.overList(m, collection)
 	case doc.Object:
-		if !l.ordered {
-			return l.overObject(m, collection)
-		}
+		return l.overObject(m, collection)
 	case *value.Set:
 		if !l.ordered {
 			return l.overPairs(m, collection.Members(), collection.Members())
@@ -179,13 +179,39 @@ func (l *loop) overList(m *machine, list []any) bool {
 
 func (l *loop) overObject(m *machine, object doc.Object) bool {
 	var key any
+	runs := make([]run, 0, 8)
 	for name, member := range object {
 		if l.key != unread {
 			key = name
 		}
+		height := len(m.stack)
 		if l.visit(m, key, member) {
 			return true
 		}
+		if l.ordered && len(m.stack) > height {
+			runs = append(runs, run{name, height, len(m.stack)})
+		}
+	}
+	if len(runs) > 1 {
+		m.sortRuns(runs)
 	}
 	return false
+}
+
+// run is the part of the stack that one key of an object yielded.
+type run struct {
+	key        string
+	start, end int
+}
+
+// sortRuns orders the top of the stack by key. Sorting afterwards costs nothing for
+// the keys that yield nothing, which in a search of the inventory are nearly all.
+func (m *machine) sortRuns(runs []run) {
+	start, end := runs[0].start, len(m.stack)
+	slices.SortFunc(runs, func(a, b run) int { return strings.Compare(a.key, b.key) })
+	for _, r := range runs {
+		m.stack = append(m.stack, m.stack[r.start:r.end]...)
+	}
+	copy(m.stack[start:], m.stack[end:])
+	m.pop(end)
 }

@@ -15,12 +15,15 @@ func (c *compiler) call(e *plan.Expr) evaluator {
 			return sprintf(format, c.exprs(e.Args[1].Args), implementation)
 		}
 	}
+	if e.Name == "equal" || e.Name == "neq" {
+		return equality(c.expr(e.Args[0]), c.expr(e.Args[1]), e.Name == "equal")
+	}
+	if shortcut := builtin.FindShortcut(e.Name); shortcut != nil {
+		return withShortcut(shortcut, c.exprs(e.Args), implementation)
+	}
 	args := c.exprs(e.Args)
 	if e.Name == builtin.ExternalData {
 		return externalData(args[0])
-	}
-	if shortcut := builtin.FindShortcut(e.Name); shortcut != nil {
-		return withShortcut(shortcut, args, implementation)
 	}
 	return func(m *machine) (any, bool) {
 		height := len(m.stack)
@@ -30,6 +33,20 @@ func (c *compiler) call(e *plan.Expr) evaluator {
 		v, ok := m.callOPA(implementation, m.stack[height:]...)
 		m.pop(height)
 		return v, ok
+	}
+}
+
+func equality(left, right evaluator, wanted bool) evaluator {
+	return func(m *machine) (any, bool) {
+		a, ok := left(m)
+		if !ok {
+			return nil, false
+		}
+		b, ok := right(m)
+		if !ok {
+			return nil, false
+		}
+		return value.Equal(a, b) == wanted, true
 	}
 }
 

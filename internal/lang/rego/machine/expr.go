@@ -13,7 +13,7 @@ type evaluator func(*machine) (v any, defined bool)
 
 type compiler struct {
 	keep  bool
-	rules map[*plan.Rule]evaluator
+	rules map[*plan.Rule]*function
 	// paths holds the constant paths into the review, each of which is looked up once.
 	paths map[string]evaluator
 	// results and kept count the places in machine.results and Query.kept.
@@ -23,13 +23,6 @@ type compiler struct {
 func (c *compiler) newResult() int {
 	c.results++
 	return c.results - 1
-}
-
-func (c *compiler) rule(rule *plan.Rule) evaluator {
-	if c.rules[rule] == nil {
-		c.rules[rule] = c.expr(rule.Value)
-	}
-	return c.rules[rule]
 }
 
 // expr compiles e so that it is computed no more often than its value can change, where that pays.
@@ -115,12 +108,12 @@ func (c *compiler) path(names []string) evaluator {
 	key := doc.Path(names).Pointer()
 	if c.paths[key] == nil {
 		last := len(names) - 1
-		parent, name, at := c.path(names[:last]), names[last], c.newResult()
+		parent, name, at := c.path(names[:last]), names[last:], c.newResult()
 		c.paths[key] = func(m *machine) (any, bool) {
 			r := &m.results[at]
 			if !r.known {
 				v, _ := parent(m)
-				*r = remember(value.Field(v, name))
+				*r = remember(value.Descend(v, name))
 			}
 			return r.value, r.solutions > 0
 		}
@@ -148,18 +141,20 @@ func (c *compiler) operation(e *plan.Expr) evaluator {
 		return c.index(e)
 	case plan.Stored:
 		of, key := c.expr(e.Args[0]), e.Args[1].Value
-		name := string(value.AppendText(nil, key))
+		name := any(string(value.AppendText(nil, key)))
 		return func(m *machine) (any, bool) {
 			collection, _ := of(m)
 			if member, ok := value.Lookup(collection, key); ok {
 				return member, true
 			}
-			return value.Field(collection, name)
+			return value.Lookup(collection, name)
 		}
 	case plan.Call:
 		return c.call(e)
 	case plan.Apply:
 		return c.apply(e)
+	case plan.Tree, plan.TreeOfSets:
+		return c.tree(e)
 	case plan.Single:
 		return c.single(e)
 	default:
@@ -183,147 +178,15 @@ func (c *compiler) index(e *plan.Expr) evaluator {
 			return value.Lookup(collection, k)
 		}
 	}
+	if slot := start.Slot; start.Op == plan.Variable {
+		return func(m *machine) (any, bool) { return value.Descend(m.slots[slot], names) }
+	}
 	of := c.expr(start)
 	return func(m *machine) (any, bool) {
 		v, ok := of(m)
-		for i := 0; ok && i < len(names); i++ {
-			v, ok = value.Field(v, names[i])
-		}
-		return v, ok
-	}
-}
-
-func (c *compiler) apply(e *plan.Expr) evaluator {
-	body := c.rule(e.Rule)
-	if len(e.Args) == 0 {
-		return body
-	}
-	// The parameters' slots are consecutive.
-	first, args := e.Rule.Params[0].Slot, c.exprs(e.Args)
-	if len(args) == 1 {
-		arg := args[0]
-		return func(m *machine) (any, bool) {
-			v, ok := arg(m)
-			if !ok {
-				return nil, false
-			}
-			m.tick()
-			m.slots[first] = v
-			return body(m)
-		}
-	}
-	return func(m *machine) (any, bool) {
-		// An argument may itself call this function, so none is stored before all are known.
-		var few [4]any
-		values := few[:0]
-		for _, arg := range args {
-			v, ok := arg(m)
-			if !ok {
-				return nil, false
-			}
-			values = append(values, v)
-		}
-		m.tick()
-		for i, v := range values {
-			m.slots[first+i] = v
-		}
-		return body(m)
-	}
-}
-
-// push puts the values of exprs on the stack, or nothing if one is undefined.
-func (m *machine) push(exprs []evaluator) bool {
-	height := len(m.stack)
-	for _, compute := range exprs {
-		v, ok := compute(m)
 		if !ok {
-			m.pop(height)
-			return false
-		}
-		m.stack = append(m.stack, v)
-	}
-	return true
-}
-
-func (c *compiler) collection(e *plan.Expr) evaluator {
-	op, parts := e.Op, c.exprs(e.Args)
-	clauses := make([]step, len(e.Clauses))
-	for i, clause := range e.Clauses {
-		heads := c.exprs(clause.Heads)
-		clauses[i] = c.body(clause.Body, op == plan.Array, func(m *machine) bool {
-			m.push(heads)
-			return false
-		})
-	}
-	return func(m *machine) (any, bool) {
-		height := len(m.stack)
-		if !m.push(parts) {
 			return nil, false
 		}
-		for _, clause := range clauses {
-			clause(m)
-		}
-		made := m.assemble(op, m.stack[height:])
-		m.pop(height)
-		return made, true
-	}
-}
-
-func (m *machine) assemble(op plan.Op, parts []any) any {
-	switch op {
-	case plan.Set:
-		return m.newSet(parts)
-	case plan.Object:
-		object, ok := value.NewObject(parts)
-		if !ok {
-			m.giveUp()
-		}
-		return object
-	default:
-		return append([]any{}, parts...)
-	}
-}
-
-// single compiles a complete rule or a function.
-func (c *compiler) single(e *plan.Expr) evaluator {
-	// If nothing can go wrong in the others, the first solution settles it.
-	at, firstSettles := c.newResult(), !e.MayFail
-	clauses, roles := make([]step, len(e.Clauses)), make([]plan.Role, len(e.Clauses))
-	for i, clause := range e.Clauses {
-		head := c.expr(clause.Heads[0])
-		roles[i], clauses[i] = clause.Role, c.body(clause.Body, false, func(m *machine) bool {
-			v, ok := head(m)
-			if !ok {
-				return false
-			}
-			r := &m.results[at]
-			if r.solutions == 0 {
-				r.value = v
-			} else if !value.Equal(r.value, v) {
-				m.giveUp()
-			}
-			r.solutions++
-			return firstSettles
-		})
-	}
-	return func(m *machine) (any, bool) {
-		r := &m.results[at]
-		r.solutions = 0
-		// earlier counts the solutions before the current chain of else.
-		earlier := 0
-		for i, clause := range clauses {
-			if roles[i] == plan.Always {
-				earlier = r.solutions
-			} else if roles[i] == plan.Else && r.solutions > earlier || roles[i] == plan.Default && r.solutions > 0 {
-				continue
-			}
-			if clause(m) {
-				break
-			}
-		}
-		if r.solutions == 0 {
-			return nil, false
-		}
-		return r.value, true
+		return value.Descend(v, names)
 	}
 }

@@ -31,8 +31,8 @@ type Program struct {
 // Compile compiles a plan. If keep is set, what depends only on parameters is
 // computed once for each [Query].
 func Compile(p *plan.Plan, keep bool) *Program {
-	c := &compiler{keep: keep, rules: map[*plan.Rule]evaluator{}, paths: map[string]evaluator{}}
-	program := &Program{root: c.rule(p.Root)}
+	c := &compiler{keep: keep, rules: map[*plan.Rule]*function{}, paths: map[string]evaluator{}}
+	program := &Program{root: c.rule(p.Root).body}
 	program.kept = c.kept
 	slots, results := p.Slots, c.results
 	program.machines.New = func() any { return &machine{slots: make([]any, slots), results: make([]result, results)} }

@@ -48,6 +48,10 @@ const (
 	Array
 	Set
 	Object
+	// Tree and TreeOfSets nest objects. Args[0] is a set of arrays of one length: keys,
+	// then the value there or a member of the set there.
+	Tree
+	TreeOfSets
 	// Single is the one head that all solutions of Clauses must agree on.
 	Single
 )

@@ -187,7 +187,7 @@ func (t *tracer) expr(e *Expr) origin {
 	case Array, Set, Object, Single:
 		return t.gather(e, args)
 	default:
-		return origin{other: true}
+		return opaque(args)
 	}
 }
 
@@ -292,9 +292,15 @@ func traceCall(name string, args []origin) origin {
 		}
 		return found
 	default:
-		for _, arg := range args {
-			arg.readWhole()
-		}
+		return opaque(args)
+	}
+	return origin{other: true}
+}
+
+// opaque describes the result of an operation that may look at all of its arguments.
+func opaque(args []origin) origin {
+	for _, arg := range args {
+		arg.readWhole()
 	}
 	return origin{other: true}
 }

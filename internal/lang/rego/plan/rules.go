@@ -82,6 +82,12 @@ func isObject(definition *ast.Rule) bool {
 	return definition.Head.RuleKind() == ast.SingleValue && len(keyTerms(definition)) == 1
 }
 
+func shapedLike(model *ast.Rule) func(*ast.Rule) bool {
+	return func(definition *ast.Rule) bool {
+		return definition.Head.RuleKind() == model.Head.RuleKind() && len(keyTerms(definition)) == len(keyTerms(model))
+	}
+}
+
 // leafOf reports whether node has nothing below it, and only definitions of one sort.
 func leafOf(node *ast.TreeNode, sort func(*ast.Rule) bool) bool {
 	return len(node.Values) > 0 && len(node.Children) == 0 &&
@@ -104,6 +110,8 @@ func (p *planner) rule(node *ast.TreeNode) *Rule {
 		value = gather(Single, p.singleClauses(node, params), firstSlot)
 	case leafOf(node, isSet):
 		value = gather(Set, p.setClauses(node, ast.NewObject()), firstSlot)
+	case len(node.Values) > 0 && !isObject(node.Values[0]) && leafOf(node, shapedLike(node.Values[0])):
+		value = p.nestedObject(node)
 	default:
 		value = gather(Object, p.objectClauses(node), firstSlot)
 	}
@@ -160,12 +168,28 @@ func (p *planner) setClauses(node *ast.TreeNode, fixed ast.Object) []*Clause {
 	return clauses
 }
 
+// nestedObject plans definitions such as p[a][b] := c or p[a] contains b.
+func (p *planner) nestedObject(node *ast.TreeNode) *Expr {
+	op, firstSlot := Tree, p.slots
+	var clauses []*Clause
+	for _, definition := range node.Values {
+		leaf := definition.Head.Value
+		if definition.Head.RuleKind() == ast.MultiValue {
+			op, leaf = TreeOfSets, definition.Head.Key
+		}
+		clauses = append(clauses, p.newScope().clause(definition.Body, ast.ArrayTerm(keyTerms(definition).Append(leaf)...)))
+	}
+	tree := operation(op, gather(Set, clauses, firstSlot))
+	tree.MayFail = tree.MayFail || op == Tree
+	return tree
+}
+
 // objectClauses plans a partial object or a package: keys come from bodies, or from the names below node.
 func (p *planner) objectClauses(node *ast.TreeNode) []*Clause {
 	var clauses []*Clause
 	for _, definition := range node.Values {
 		if !isObject(definition) {
-			p.refuse(definition.Location, "a rule whose head has a variable before its last part")
+			p.refuse(definition.Location, "definitions of one rule with heads of different depths")
 			continue
 		}
 		clauses = append(clauses, p.newScope().clause(definition.Body, keyTerms(definition)[0], definition.Head.Value))

@@ -2,6 +2,7 @@ package value
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -71,6 +72,23 @@ func Equal(a, b any) bool {
 		return true
 	}
 	return Compare(a, b) == 0
+}
+
+// Identical reports whether two values are one and the same in memory, or equal
+// scalars of one spelling. It takes constant time for collections.
+func Identical(a, b any) bool {
+	switch left := a.(type) {
+	case string:
+		return left == b
+	case doc.Object:
+		_, ok := b.(doc.Object)
+		return ok && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+	case []any:
+		right, ok := b.([]any)
+		return ok && len(left) == len(right) && (len(left) == 0 || &left[0] == &right[0])
+	default:
+		return a == b
+	}
 }
 
 // Compare orders any two values as Rego does.

@@ -74,16 +74,22 @@ func Lookup(collection, key any) (any, bool) {
 	return nil, false
 }
 
-// Field is [Lookup] for a key that is known to be a string.
-func Field(collection any, name string) (any, bool) {
-	switch collection := collection.(type) {
-	case doc.Object:
-		member, ok := collection[name]
-		return member, ok
-	case *Set, *Table:
-		return Lookup(collection, name)
+// Descend is [Lookup] for one name after another.
+func Descend(v any, names []string) (_ any, defined bool) {
+	for _, name := range names {
+		switch collection := v.(type) {
+		case doc.Object:
+			v, defined = collection[name]
+		case *Set, *Table:
+			v, defined = Lookup(collection, name)
+		default:
+			defined = false
+		}
+		if !defined {
+			return nil, false
+		}
 	}
-	return nil, false
+	return v, true
 }
 
 // Entries returns a collection's keys and members in Rego's order, and nothing for
