@@ -77,8 +77,9 @@ func (v *Values) NamespaceObjects() []doc.Object {
 		namespaces = append(namespaces, doc.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 	}
 	for _, written := range v.Namespaces {
-		namespace := doc.Object{"apiVersion": "v1", "kind": "Namespace"}
+		namespace := doc.Object{}
 		maps.Copy(namespace, written)
+		namespace["apiVersion"], namespace["kind"] = "v1", "Namespace"
 		namespaces = append(namespaces, namespace)
 	}
 	return namespaces

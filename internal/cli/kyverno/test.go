@@ -137,9 +137,7 @@ func (t *testCommand) runOne(cmd *cobra.Command, test *kyvernotest.Test, options
 }
 
 func (t *testCommand) add(cmd *cobra.Command, r kyvernotest.Row) {
-	// To expect a skip is the only way to say that a rule must not match.
-	meant := r.Reason == kyvernotest.Excluded && r.Expected == string(kyvernorun.Skip)
-	t.checked = t.checked || r.Status == suite.Passed || r.Status == suite.Failed || meant
+	t.checked = t.checked || r.Status == suite.Passed || r.Status == suite.Failed
 	if r.Status == suite.Vacuous {
 		warn(cmd, policy.Diagnostic{Location: r.Location, Message: r.Name + " checks nothing: " + r.Message})
 	}

@@ -87,7 +87,7 @@ func IsVariant(compiled, written string) bool {
 }
 
 func answersOf(result policy.Result) []Answer {
-	answer := Answer{Result: result, Name: ruleName(result.Rule), Status: statusOf(result)}
+	answer := Answer{Result: result, Name: ruleName(result), Status: statusOf(result)}
 	if answer.Message == "" && result.Decision == policy.Allow {
 		answer.Message = passMessage(result.Rule)
 	}
@@ -120,11 +120,18 @@ func passMessage(rule *policy.Rule) string {
 	}
 }
 
-func ruleName(rule *policy.Rule) string {
-	if rule.Executor == policy.VAP || rule.Executor == policy.MAP || rule.Stage == policy.Cleanup || isGeneratingPolicy(rule.Policy) {
+func ruleName(result policy.Result) string {
+	switch rule := result.Rule; {
+	case rule.Executor == policy.KyvernoCEL && rule.Stage != policy.Cleanup && result.Reason == policy.Excepted:
+		return "exception"
+	case rule.Executor == policy.VAP, rule.Executor == policy.MAP, rule.Stage == policy.Cleanup, isGeneratingPolicy(rule.Policy):
 		return rule.Policy.Name
+	case rule.Executor == policy.KyvernoCEL && result.Decision == policy.Error &&
+		(rule.Stage != policy.Validate || strings.HasPrefix(result.Message, "failed to load context")):
+		return "evaluation"
+	default:
+		return rule.Name
 	}
-	return rule.Name
 }
 
 func isGeneratingPolicy(p *policy.Policy) bool { return strings.HasSuffix(p.Kind, "GeneratingPolicy") }

@@ -107,6 +107,19 @@ func (c *cluster) Get(ctx context.Context, kind schema.GroupVersionKind, namespa
 	return object, err
 }
 
+// List gives native policies their parameters in the order of the files, since
+// Kyverno hands all that a selector finds to the policy as one list.
+func (c *cluster) List(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]doc.Object, error) {
+	objects, err := c.Store.List(ctx, kind, namespace)
+	if c.family != policy.VAP {
+		return objects, err
+	}
+	position := func(object doc.Object) int {
+		return slices.IndexFunc(c.setup.Params, func(param doc.Object) bool { return IdentityOf(param) == IdentityOf(object) })
+	}
+	return slices.SortedStableFunc(slices.Values(objects), func(a, b doc.Object) int { return position(a) - position(b) }), err
+}
+
 func (c *cluster) Namespace(name string) doc.Object {
 	namespace := c.namespaces.Namespace(name)
 	if namespace == nil && c.setup.Cluster != nil {

@@ -41,6 +41,7 @@ func (s *session) judge(ctx context.Context, e expectation) []Row {
 			return r.Policy.Name != e.policyName()
 		})
 		for _, response := range responses {
+			response = s.widen(ctx, e, of, response)
 			for _, answer := range response.Answers {
 				// What a rule did to a target is judged where the target is named.
 				if e.covers(response, answer) && (of.role == target || answer.Target == nil || e.PatchedResources == "") {
@@ -134,9 +135,13 @@ func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.
 		}
 	}
 	if len(rules) > 0 && e.Rule != "" && !slices.ContainsFunc(rules, func(rule string) bool { return kyvernorun.IsVariant(rule, e.Rule) }) {
-		return vacuous.because(Excluded, "the policy has no rule %q%s", e.Rule, policy.Suggest(e.Rule, rules))
+		return vacuous.because("Excluded", "the policy has no rule %q%s", e.Rule, policy.Suggest(e.Rule, rules))
 	}
-	return vacuous.because(Excluded, "the rule does not match this resource")
+	if e.Result == kyvernorun.Skip {
+		// This is how a test says that a rule must not match. It would fail if the rule did.
+		vacuous.Status = suite.Passed
+	}
+	return vacuous.because("Excluded", "the rule does not match this resource")
 }
 
 // compare returns the cases of one answer: one for each object that it generated, or just one.

@@ -37,9 +37,6 @@ type Report struct {
 	Parts []string
 }
 
-// Excluded is the reason of a row about a resource that the rule does not match.
-const Excluded = "Excluded"
-
 // Row is a case, with the columns that Kyverno's table has for it.
 type Row struct {
 	suite.Case
@@ -92,6 +89,8 @@ type session struct {
 	*Test
 	options  Options
 	reader   kyvernorun.Reader
+	sources  []*policy.Source
+	setup    *kyvernorun.Setup
 	policies *kyvernorun.Policies
 	runner   *kyvernorun.Runner
 	subjects []*subject
@@ -162,11 +161,11 @@ func (t *Test) parts() []string {
 }
 
 func (s *session) load() error {
-	setup, err := s.setup(&s.reader)
+	setup, err := s.readSetup(&s.reader)
 	if err := errors.Join(err, s.loadPolicies()); err != nil {
 		return err
 	}
-	s.runner, s.report.Resources = s.policies.Runner(setup), len(setup.Resources)
+	s.setup, s.runner, s.report.Resources = setup, s.policies.Runner(setup), len(setup.Resources)
 	add := func(role role, id kyvernorun.Identity, object doc.Object) {
 		s.subjects = append(s.subjects, &subject{id, object, role, map[policy.Operation][]kyvernorun.Response{}})
 	}
@@ -193,8 +192,9 @@ func (s *session) loadPolicies() error {
 		return err
 	}
 	sources = s.reader.WithoutExceptions(sources, "its file is listed under exceptions")
+	s.sources = slices.Concat(sources, exceptions)
 	var err error
-	s.policies, err = kyvernorun.Compile(s.options.Loader, slices.Concat(sources, exceptions))
+	s.policies, err = kyvernorun.Compile(s.options.Loader, s.sources)
 	s.report.Policies, s.report.Exceptions = len(s.policies.All), len(exceptions)
 	if err == nil {
 		return nil

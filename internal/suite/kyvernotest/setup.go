@@ -46,8 +46,8 @@ type clusterFile struct {
 	} `json:"spec"`
 }
 
-// setup reads all that the test supplies but its policies and payloads.
-func (t *Test) setup(reader *kyvernorun.Reader) (*kyvernorun.Setup, error) {
+// readSetup reads all that the test supplies but its policies and payloads.
+func (t *Test) readSetup(reader *kyvernorun.Reader) (*kyvernorun.Setup, error) {
 	files := kyvernofile.Files{UserInfo: t.path(t.spec.UserInfo), Context: t.path(t.spec.Context)}
 	if t.spec.Values == nil {
 		files.Values = t.path(t.spec.Variables)
