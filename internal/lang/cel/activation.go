@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/google/cel-go/common/types"
@@ -26,15 +27,24 @@ type Activation struct {
 	machine fast.Machine
 	slots   []slot
 	account account
+	memory  memory
 }
 
 // slot holds the value of a variable.
 type slot struct {
 	variable *variable
 	value    any
+	// reference is the value as cel-go computed it, if it did.
+	reference ref.Val
 	// err is the reason for a value that is a failure, once someone has asked.
 	err error
+	// cost is what to remember with the value.
+	cost     uint64
+	inSequel bool
 }
+
+// verbatim is the value of a variable that cel-go computed.
+type verbatim struct{ value ref.Val }
 
 // errUnworded stands for an error that the fast path found.
 var errUnworded = errors.New("the expression resulted in an error")
@@ -73,21 +83,36 @@ func (a *Activation) Release() {
 
 // Eval evaluates a program. In a [Kubernetes] environment its errors read as kube-apiserver's:
 // "expression '…' resulted in error: …". They wrap the error that a function returned.
-func (a *Activation) Eval(program *Program) (Value, error) { return a.eval(program, true) }
+func (a *Activation) Eval(program *Program) (Value, error) { return a.eval(program, valueAndError) }
 
 // Try is Eval for a caller that shows no error but [ErrOutOfBudget]. Failing is much cheaper.
-func (a *Activation) Try(program *Program) (Value, error) { return a.eval(program, false) }
+func (a *Activation) Try(program *Program) (Value, error) { return a.eval(program, valueOnly) }
 
-func (a *Activation) eval(program *Program, worded bool) (Value, error) {
+// Afford charges for a program whose result is not wanted, and reports whether the budget holds.
+func (a *Activation) Afford(program *Program) bool {
+	_, err := a.eval(program, costOnly)
+	return err != ErrOutOfBudget //nolint:errorlint // It is never wrapped.
+}
+
+// interest is how much of an evaluation someone will look at.
+type interest uint8
+
+const (
+	costOnly interest = iota
+	valueOnly
+	valueAndError
+)
+
+func (a *Activation) eval(program *Program, wanted interest) (Value, error) {
 	if program.fault != nil {
 		return Value{}, fmt.Errorf("compilation error: %w", program.fault)
 	}
-	value, err := a.run(program, worded)
+	value, _, err := a.run(program, wanted)
 	if program.env.kubernetes {
 		if a.overdrawn(program) {
 			return Value{}, ErrOutOfBudget
 		}
-		if err != nil && worded {
+		if err != nil && wanted == valueAndError {
 			err = fmt.Errorf("expression '%s' resulted in error: %w", program.source, err)
 		}
 	}
@@ -97,31 +122,37 @@ func (a *Activation) eval(program *Program, worded bool) (Value, error) {
 	return Value{value: value, env: program.env}, nil
 }
 
-// run evaluates a program and charges for it.
-func (a *Activation) run(program *Program, worded bool) (any, error) {
+// run evaluates a program and charges for it. The estimate is [unshareable] unless the fast path decided.
+func (a *Activation) run(program *Program, wanted interest) (value any, estimate uint64, err error) {
 	if program.fast != nil {
-		value, cost, done := a.machine.Run(program.fast)
-		_, failed := value.(fast.Failure)
-		if done && !(failed && worded) {
+		value, cost, done := a.machine.Run(program.fast, wanted == costOnly)
+		if err := unworded(value); done && (err == nil || wanted != valueAndError) {
 			a.account.estimate(program, cost)
-			if failed {
-				return value, errUnworded
-			}
-			return value, nil
+			return value, cost, err
 		}
 		if !done && a.machine.Context.Err() != nil {
-			return fast.Failure{}, fmt.Errorf("%w: %w", interpreter.InterruptError{}, context.Cause(a.machine.Context))
+			return fast.Failure{}, unshareable, fmt.Errorf("%w: %w", interpreter.InterruptError{}, context.Cause(a.machine.Context))
 		}
 	}
-	value, cost, err := a.runReference(program)
+	result, cost, err := a.runReference(program)
 	a.account.charge(program, cost)
-	return value, err
+	if program.isVariable {
+		return verbatim{result}, unshareable, err
+	}
+	return fast.Import(result), unshareable, err
 }
 
-func (a *Activation) runReference(program *Program) (value any, cost uint64, err error) {
+func unworded(value any) error {
+	if _, failed := value.(fast.Failure); failed {
+		return errUnworded
+	}
+	return nil
+}
+
+func (a *Activation) runReference(program *Program) (value ref.Val, cost uint64, err error) {
 	reference, err := program.reference()
 	if err != nil {
-		return fast.Failure{}, 0, err
+		return types.WrapErr(err), 0, err
 	}
 	result, details, err := reference.ContextEval(a.machine.Context, &referenceNames{a, program})
 	if actual := details.ActualCost(); actual != nil {
@@ -131,36 +162,72 @@ func (a *Activation) runReference(program *Program) (value any, cost uint64, err
 		err = budgetError(cancelled.Message)
 	}
 	if err != nil {
-		return fast.Failure{}, cost, err
+		return types.WrapErr(err), cost, err
 	}
-	return fast.Import(result), cost, nil
+	return result, cost, nil
 }
 
-// variable returns the slot of v, filled. The pointer is good until the next evaluation.
-func (a *Activation) variable(v *variable) *slot {
+// known returns the slot of v if it is filled. The pointer is good until the next evaluation.
+func (a *Activation) known(v *variable) *slot {
 	if v.index < len(a.slots) && a.slots[v.index].variable == v {
 		return &a.slots[v.index]
 	}
-	var value any = fast.Failure{}
-	err := v.program.fault
-	if err == nil {
-		value, err = a.run(v.program, false)
+	return nil
+}
+
+// fill computes or recalls a variable that is not known.
+func (a *Activation) fill(v *variable) *slot {
+	filled := slot{variable: v, value: fast.Failure{}, err: v.program.fault, cost: unshareable, inSequel: a.account.sequel.borrowing}
+	place, key := a.memory.place(&v.sharing, &a.Input)
+	switch {
+	case filled.err != nil:
+	case place != nil && place.definition == key.definition && place.params == key.params:
+		filled.value, filled.cost, filled.err = place.value, place.cost, unworded(place.value)
+		a.account.estimate(v.program, place.cost)
+	default:
+		filled.value, filled.cost, filled.err = a.run(v.program, valueOnly)
+		if computed, ok := filled.value.(verbatim); ok {
+			filled.value, filled.reference = fast.Import(computed.value), computed.value
+		}
+		if place != nil {
+			filled.cost = a.withUses(v, filled.cost)
+			if key.value, key.cost = filled.value, filled.cost; key.cost < unshareable {
+				*place = key
+			}
+		}
 	}
-	for len(a.slots) <= v.index {
-		a.slots = append(a.slots, slot{})
+	if v.index >= len(a.slots) {
+		// What lies beyond the length has been cleared.
+		a.slots = slices.Grow(a.slots, v.index+1-len(a.slots))[:v.index+1]
 	}
-	a.slots[v.index] = slot{v, value, err}
+	a.slots[v.index] = filled
 	return &a.slots[v.index]
+}
+
+// withUses adds to the cost of v that of the variables which it may have used.
+func (a *Activation) withUses(v *variable, cost uint64) uint64 {
+	for _, used := range v.sharing.uses {
+		if known := a.known(used); known != nil {
+			cost += known.cost
+		}
+	}
+	return min(cost, unshareable)
 }
 
 // referenceVariable returns a variable to cel-go, which needs the text of its error.
 func (a *Activation) referenceVariable(v *variable) ref.Val {
-	known := *a.variable(v)
+	filled := a.known(v)
+	if filled == nil {
+		filled = a.fill(v)
+	}
+	known := *filled
 	if known.err == errUnworded { //nolint:errorlint // It is never wrapped.
-		known.value, _, known.err = a.runReference(v.program)
+		known.reference, _, known.err = a.runReference(v.program)
 		a.slots[v.index] = known
 	}
 	switch {
+	case known.err == nil && known.reference != nil:
+		return known.reference
 	case known.err == nil:
 		return v.program.env.adapt(known.value)
 	case v.program.fault != nil:

@@ -101,10 +101,16 @@ func (a *Activation) overdrawn(program *Program) bool {
 	}
 	if c.sequel.borrowing {
 		c.sequel.borrowing, c.spent, c.estimates = false, c.sequel.spent, c.estimates[:c.sequel.estimates]
+		for i := range a.slots {
+			// A remembered variable may turn out to use these, which the earlier group must then pay for.
+			if a.slots[i].inSequel {
+				a.slots[i] = slot{}
+			}
+		}
 		a.settle()
 		a.forgetVariables()
 		for _, program := range c.sequel.programs {
-			_, _ = a.run(program, false)
+			_, _, _ = a.run(program, costOnly)
 		}
 	}
 	if c.spent > c.budget {

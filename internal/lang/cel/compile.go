@@ -10,6 +10,7 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/mutation"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/cel/fast"
@@ -46,14 +47,19 @@ func (c *Compiler) In(environment *Environment) *Compiler {
 // evaluated when first used. If it does not compile, it is still declared, and using it is an error.
 func (c *Compiler) Variable(name, expression string) error {
 	program, tree, err := c.compile(expression, nil)
-	if program.isVariable = true; err == nil {
+	program.isVariable = true
+	v := &variable{name: name, index: len(c.scope), declared: program.output, program: program, sharing: sharing{inputs: onOthers}}
+	if c.environment.kubernetes {
+		v.declared = kubernetesVariableType(v.declared)
+	}
+	if err == nil {
 		c.reads.Variable(name, tree)
 	}
-	declared := program.output
-	if c.environment.kubernetes {
-		declared = kubernetesVariableType(declared)
+	// A probe must hear of every evaluation.
+	if program.fast != nil && c.probe == nil {
+		v.sharing = newSharing(program, tree)
 	}
-	c.scope = append(c.scope, &variable{name: name, index: len(c.scope), declared: declared, program: program})
+	c.scope = append(c.scope, v)
 	return err
 }
 
@@ -104,13 +110,24 @@ func (c *Compiler) prepare(program *Program, wanted []*celgo.Type) (checked *ast
 		c.mentions[name] = true
 		program.effects = program.effects || slices.Contains(program.env.effects, name)
 	}
-	if !program.effects {
+	if buildsObject(checked) {
+		program.scope.keepVerbatim()
+	} else if !program.effects {
 		program.fast = program.env.library.Compile(checked, fastNames{program}, c.probe)
 	}
 	if program.fast == nil {
 		_, err = program.reference()
 	}
 	return checked, err
+}
+
+// buildsObject reports whether an expression has an Object{…}. What that accepts as a field
+// depends on how cel-go happens to represent the value, so all of it must come from cel-go.
+func buildsObject(checked *ast.AST) (found bool) {
+	ast.PreOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		found = found || e.Kind() == ast.StructKind && strings.HasPrefix(e.AsStruct().TypeName(), mutation.ObjectTypeName)
+	}))
+	return found
 }
 
 // mentionedIn lists the variables and functions in an expression.

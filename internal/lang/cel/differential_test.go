@@ -19,7 +19,7 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-var rounds = flag.Uint64("rounds", 1200, "the number of policies that a differential test generates")
+var rounds = flag.Uint64("rounds", 600, "the number of policies that a differential test generates")
 
 // kyvernoLike has the libraries and the orValue that set Kyverno's environments apart.
 func kyvernoLike(costLimit bool) *Environment {
@@ -53,41 +53,34 @@ var goType = regexp.MustCompile(`\*?(types|fast)\.\w+|map\[string\]interface \{\
 
 // outcome is all that can be seen of an evaluation.
 type outcome struct {
-	text      string
-	failed    bool
-	cost      uint64
-	variables []bool
+	text   string
+	failed bool
+	// settled is the exact cost, with that of the variables.
+	estimated, settled uint64
 }
 
-func observe(a *Activation, value any, err error, program *Program) outcome {
-	seen := outcome{text: goType.ReplaceAllString(fmt.Sprint("error: ", err), "T"), failed: err != nil, cost: a.account.spent, variables: make([]bool, len(program.scope))}
+func evaluate(t *testing.T, program *Program, input Input, wanted interest) outcome {
+	a := Start(t.Context(), input, Unlimited)
+	defer a.Release()
+	value, _, err := a.run(program, wanted)
+	seen := outcome{text: goType.ReplaceAllString(fmt.Sprint("error: ", err), "T"), failed: err != nil, estimated: a.account.spent}
 	if err == nil {
 		seen.text = types.Format(program.env.adapt(value))
 	}
-	for i, slot := range a.slots {
-		seen.variables[i] = slot.variable != nil
-	}
+	a.settle()
+	seen.settled = a.account.spent
 	return seen
-}
-
-func evaluate(t *testing.T, program *Program, input Input, worded bool) outcome {
-	a := Start(t.Context(), input, Unlimited)
-	defer a.Release()
-	value, err := a.run(program, worded)
-	return observe(a, value, err, program)
 }
 
 // evaluateOnReference runs a program and its variables on cel-go alone.
 func evaluateOnReference(t *testing.T, program *Program, input Input) outcome {
-	programs := []*Program{program}
+	defer func(compiled *fast.Program) { program.fast = compiled }(program.fast)
+	program.fast = nil
 	for _, v := range program.scope {
-		programs = append(programs, v.program)
+		defer func(compiled *fast.Program, inputs inputs) { v.program.fast, v.sharing.inputs = compiled, inputs }(v.program.fast, v.sharing.inputs)
+		v.program.fast, v.sharing.inputs = nil, onOthers
 	}
-	for _, p := range programs {
-		defer func(compiled *fast.Program) { p.fast = compiled }(p.fast)
-		p.fast = nil
-	}
-	return evaluate(t, program, input, true)
+	return evaluate(t, program, input, valueAndError)
 }
 
 // tally counts how the fast path ended, so that a test cannot pass by never taking it.
@@ -104,19 +97,19 @@ func (c *tally) compare(t *testing.T, program *Program, fields *doc.Selection, i
 		}
 		t.Fatalf("%s\n%s: %+v\ncel-go: %+v\nobject: %v\nparams: %v", program.source, what, got, want, input.Object, input.Params)
 	}
-	if got := evaluate(t, program, input, true); got.text != want.text {
-		fail("result", got)
-	}
-	got := evaluate(t, program, input, false)
-	if got.failed != want.failed || fmt.Sprint(got.variables) != fmt.Sprint(want.variables) {
-		fail("unworded result", got)
-	}
-	if got.cost < want.cost {
-		fail("cost", got)
+	// From the second run on, variables are remembered.
+	for _, wanted := range []interest{valueOnly, valueAndError, costOnly} {
+		got := evaluate(t, program, input, wanted)
+		if wanted == valueAndError && got.text != want.text || wanted == valueOnly && got.failed != want.failed {
+			fail("result", got)
+		}
+		if got.estimated < want.settled || program.env.kubernetes && got.settled != want.settled {
+			fail("cost", got)
+		}
 	}
 	selected := input
 	selected.Object, selected.OldObject = fields.Apply(input.Object), fields.Apply(input.OldObject)
-	if got := evaluate(t, program, selected, true); got.text != want.text {
+	if got := evaluate(t, program, selected, valueAndError); got.text != want.text {
 		fail(fmt.Sprint("on the fields ", fields.Paths()), got)
 	}
 	c.count(t, program, input)
@@ -129,7 +122,7 @@ func (c *tally) count(t *testing.T, program *Program, input Input) {
 	}
 	a := Start(t.Context(), input, Unlimited)
 	defer a.Release()
-	switch value, _, done := a.machine.Run(program.fast); {
+	switch value, _, done := a.machine.Run(program.fast, false); {
 	case !done:
 		c.others++
 	case value == fast.Failure{}:

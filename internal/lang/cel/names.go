@@ -88,7 +88,16 @@ func (n fastNames) Field(name, field string) fast.Node {
 	}
 	// kube-apiserver reads double underscores in a variable's name as escapes.
 	if v := n.scope.find(field); name == variablesName && v != nil && !strings.Contains(field, "__") {
-		return func(m *fast.Machine) any { return activationOf(m).variable(v).value }
+		return func(m *fast.Machine) any {
+			a := activationOf(m)
+			if known := a.known(v); known != nil {
+				return known.value
+			}
+			if m.Stopped() {
+				return fast.Failure{}
+			}
+			return a.fill(v).value
+		}
 	}
 	// Most policies read no more of the request, which then need not be built.
 	if name == requestName && field == "operation" {

@@ -20,6 +20,7 @@ type variable struct {
 	index    int
 	declared *types.Type
 	program  *Program
+	sharing  sharing
 }
 
 // scope is the variables that an expression can see, in the order of their declaration.
@@ -32,6 +33,13 @@ func (s scope) find(name string) *variable {
 		}
 	}
 	return nil
+}
+
+// keepVerbatim has cel-go compute the variables, and get back what it computed.
+func (s scope) keepVerbatim() {
+	for _, v := range s {
+		v.program.fast, v.sharing.inputs = nil, onOthers
+	}
 }
 
 // lazyValue returns `variables` as cel-go sees it.

@@ -15,7 +15,7 @@ func (c *compiler) call(e ast.Expr) Node {
 	case name == operators.Conditional:
 		return c.conditional(args)
 	case name == operators.Add:
-		return c.sum(e)
+		return c.sum(e).node(true)
 	case name == LenientOrValue:
 		return c.orValue(args, true)
 	case name == "orValue" && c.overload(e) == "optional_orValue_value":
@@ -102,7 +102,7 @@ func (f *function) evaluate(m *Machine, nodes []Node, values []any) []any {
 }
 
 func (f *function) call(m *Machine, values ...any) (result any) {
-	if m.stopped() {
+	if m.Stopped() {
 		return Failure{}
 	}
 	failing := slices.ContainsFunc(values, isFailure)

@@ -53,7 +53,14 @@ type Names interface {
 // evaluates. That includes every expression of which cel-go can make no program.
 func (l *Library) Compile(checked *ast.AST, names Names, probe policy.Probe) *Program {
 	c := &compiler{Library: l, checked: checked, names: names, probe: probe}
-	program := &Program{root: c.value(checked.Expr()), limit: abandoned - 1}
+	program := &Program{limit: abandoned - 1}
+	if root := checked.Expr(); isCall(root, operators.Add) {
+		sum := c.sum(root)
+		program.root, program.costing = sum.node(true), sum.node(false)
+	} else {
+		program.root = c.value(root)
+		program.costing = program.root
+	}
 	if c.unsupported {
 		return nil
 	}
@@ -171,7 +178,7 @@ func (c *compiler) probed(e ast.Expr, node Node) Node {
 	decided := c.probe(text)
 	return func(m *Machine) any {
 		value := node(m)
-		if held, ok := value.(bool); ok && !m.stopped() {
+		if held, ok := value.(bool); ok && !m.Stopped() {
 			decided(held)
 		}
 		return value

@@ -49,19 +49,25 @@ type Machine struct {
 
 // Program is a compiled expression.
 type Program struct {
-	root   Node
-	locals int
-	limit  uint64
+	root Node
+	// costing is root without the work that only its value needs.
+	costing Node
+	locals  int
+	limit   uint64
 }
 
 // Run evaluates p. It may be called from within a run. If it gives up, done is false.
-func (m *Machine) Run(p *Program) (value any, cost uint64, done bool) {
+func (m *Machine) Run(p *Program, costOnly bool) (value any, cost uint64, done bool) {
 	outerCost, outerLimit, outerFrame, top := m.cost, m.limit, m.frame, len(m.locals)
 	m.cost, m.limit, m.frame = 0, p.limit, top
 	for range p.locals {
 		m.locals = append(m.locals, nil)
 	}
-	value = p.root(m)
+	if costOnly {
+		p.costing(m)
+	} else {
+		value = p.root(m)
+	}
 	cost = m.cost
 	for i := top; i < len(m.locals); i++ {
 		m.locals[i] = nil
@@ -81,7 +87,8 @@ func (m *Machine) giveUp() any {
 	return Failure{}
 }
 
-func (m *Machine) stopped() bool { return m.cost > m.limit }
+// Stopped reports whether the run has given up. No node may then compute a variable.
+func (m *Machine) Stopped() bool { return m.cost > m.limit }
 
 // step charges for an iteration, and reports whether to make it.
 func (m *Machine) step(cost uint64) bool {
@@ -89,7 +96,7 @@ func (m *Machine) step(cost uint64) bool {
 	if m.iterations++; m.iterations%pollInterval == 0 && m.Context.Err() != nil {
 		m.giveUp()
 	}
-	return !m.stopped()
+	return !m.Stopped()
 }
 
 // truth is the result of a condition.

@@ -90,16 +90,7 @@ func (c *compiler) field(selection ast.SelectExpr) Node {
 	if !ok || slot >= 0 {
 		return nil
 	}
-	node := c.names.Field(name, selection.FieldName())
-	if node == nil {
-		return nil
-	}
-	return func(m *Machine) any {
-		if m.stopped() {
-			return Failure{}
-		}
-		return node(m)
-	}
+	return c.names.Field(name, selection.FieldName())
 }
 
 func (c *compiler) variable(e ast.Expr) *path {

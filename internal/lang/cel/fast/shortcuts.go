@@ -184,7 +184,7 @@ func replace(m *Machine, args operands) (any, bool) {
 	if !ok || !alike {
 		return nil, false
 	}
-	if m.cost += scanCost(2 * uint64(len(text))); m.stopped() {
+	if m.cost += scanCost(2 * uint64(len(text))); m.Stopped() {
 		return Failure{}, true
 	}
 	return strings.ReplaceAll(text, old, replacement), true
@@ -250,7 +250,7 @@ func (c *compiler) regexShortcut(name string, args []ast.Expr) shortcut {
 			return nil, false
 		}
 		switch m.cost += regexCost(uint64(len(text)), uint64(len(pattern))); {
-		case m.stopped():
+		case m.Stopped():
 			return Failure{}, true
 		case name == "find":
 			return compiled.FindString(text), true

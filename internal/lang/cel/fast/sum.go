@@ -15,16 +15,21 @@ type sum struct {
 	additions []*function
 }
 
-func (c *compiler) sum(e ast.Expr) Node {
+func (c *compiler) sum(e ast.Expr) *sum {
 	s := &sum{}
 	c.addTerms(s, e)
+	return s
+}
+
+// node evaluates the sum. Unless the result is wanted, it need only be charged for.
+func (s *sum) node(wanted bool) Node {
 	return func(m *Machine) any {
 		// No failure keeps cel-go from evaluating a later term.
 		values := make([]any, 0, 8)
 		for _, term := range s.terms {
 			values = append(values, term(m))
 		}
-		if result, ok := m.join(values); ok {
+		if result, ok := m.join(values, wanted); ok {
 			return result
 		}
 		total := values[0]
@@ -46,7 +51,7 @@ func (c *compiler) addTerms(s *sum, e ast.Expr) {
 }
 
 // join adds values that are all strings or all lists, failures aside.
-func (m *Machine) join(values []any) (any, bool) {
+func (m *Machine) join(values []any, wanted bool) (any, bool) {
 	var size, cost uint64
 	var texts, lists, failures, filled int
 	last := values[0]
@@ -74,9 +79,9 @@ func (m *Machine) join(values []any) (any, bool) {
 		return nil, false
 	}
 	switch m.cost += cost; {
-	case failures > 0 || m.stopped():
+	case failures > 0 || m.Stopped():
 		return Failure{}, true
-	case filled <= 1:
+	case filled <= 1 || !wanted:
 		return last, true
 	case texts > 0:
 		return joinTexts(values, int(size)), true

@@ -127,17 +127,23 @@ func (v *Validator) explain(activation *cel.Activation, failures []Failure) []Fa
 		if program == nil {
 			continue
 		}
-		value, err := activation.Try(program)
-		if errors.Is(err, cel.ErrOutOfBudget) {
-			return v.failAll(failures, fmt.Errorf("failed messageExpression: %w", err))
-		}
-		if failure := find(failures, i); failure != nil && failure.Err == nil {
-			if message, usable := usableMessage(value); usable {
-				failure.Message = message
-			}
+		if !word(activation, program, find(failures, i)) {
+			return v.failAll(failures, fmt.Errorf("failed messageExpression: %w", cel.ErrOutOfBudget))
 		}
 	}
 	return failures
+}
+
+// word evaluates a message for a failure, which may be nil, and reports whether the budget holds.
+func word(activation *cel.Activation, message *cel.Program, failure *Failure) bool {
+	if failure == nil || failure.Err != nil {
+		return activation.Afford(message)
+	}
+	value, err := activation.Try(message)
+	if text, usable := usableMessage(value); usable {
+		failure.Message = text
+	}
+	return !errors.Is(err, cel.ErrOutOfBudget)
 }
 
 func usableMessage(value cel.Value) (string, bool) {
