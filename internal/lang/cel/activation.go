@@ -26,8 +26,10 @@ type Activation struct {
 
 	machine fast.Machine
 	slots   []slot
-	account account
-	memory  memory
+	// hadEffects says that some variable in slots has effects.
+	hadEffects bool
+	account    account
+	memory     memory
 }
 
 // slot holds the value of a variable.
@@ -70,7 +72,7 @@ func (a *Activation) Restart(budget Budget) {
 
 func (a *Activation) forgetVariables() {
 	clear(a.slots)
-	a.slots = a.slots[:0]
+	a.slots, a.hadEffects = a.slots[:0], false
 }
 
 // Release ends the use of a. The values that it returned stay valid.
@@ -185,6 +187,7 @@ func (a *Activation) fill(v *variable) *slot {
 		filled.value, filled.cost, filled.err = place.value, place.cost, unworded(place.value)
 		a.account.estimate(v.program, place.cost)
 	default:
+		a.hadEffects = a.hadEffects || v.program.effects
 		filled.value, filled.cost, filled.err = a.run(v.program, valueOnly)
 		if computed, ok := filled.value.(verbatim); ok {
 			filled.value, filled.reference = fast.Import(computed.value), computed.value

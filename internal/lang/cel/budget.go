@@ -2,7 +2,6 @@ package cel
 
 import (
 	"math"
-	"slices"
 
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
@@ -79,7 +78,7 @@ func (c *account) estimate(program *Program, cost uint64) {
 // kube-apiserver computes its variables anew and charges for them again.
 func (a *Activation) Continue() {
 	c := &a.account
-	if slices.ContainsFunc(a.slots, func(s slot) bool { return s.variable != nil && s.variable.program.effects }) {
+	if a.hadEffects {
 		a.settle()
 		a.forgetVariables()
 	} else {

@@ -2,6 +2,7 @@ package cel
 
 import (
 	"maps"
+	"unsafe"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -12,7 +13,7 @@ import (
 )
 
 // Input is what expressions see. It is cheap to make and to copy: all that must
-// be looked up or converted is done on first use, once for each request.
+// be looked up or converted is done on first use.
 type Input struct {
 	// Request is the source of request, namespaceObject and authorizer.
 	Request *policy.Request
@@ -45,7 +46,7 @@ func NamespaceOf(request *policy.Request) doc.Object {
 	return request.World.Cluster.Namespace(request.Namespace)
 }
 
-func (in *Input) namespaceObject() any {
+func (in *Input) namespaceObject(last *trimmedNamespace) any {
 	if in.Namespace == nil {
 		return nil
 	}
@@ -53,7 +54,16 @@ func (in *Input) namespaceObject() any {
 	if namespace == nil || in.WholeNamespace {
 		return doc.OrNull(namespace)
 	}
-	return trimNamespace(namespace)
+	if source, _ := address(namespace); source != last.source {
+		*last = trimmedNamespace{source, trimNamespace(namespace)}
+	}
+	return last.object
+}
+
+// trimmedNamespace remembers a result of trimNamespace.
+type trimmedNamespace struct {
+	source unsafe.Pointer
+	object doc.Object
 }
 
 func trimNamespace(namespace doc.Object) doc.Object {

@@ -51,7 +51,7 @@ func (e *builtEnvironment) reader(name string) func(*Activation) any {
 	case requestName:
 		return func(a *Activation) any { return a.Input.request() }
 	case namespaceName:
-		return func(a *Activation) any { return a.Input.namespaceObject() }
+		return func(a *Activation) any { return a.Input.namespaceObject(&a.memory.namespace) }
 	default:
 		return nil
 	}

@@ -131,6 +131,7 @@ type memory struct {
 	// ofObjects is about one subject, so that it keeps no more than that alive.
 	ofObjects [64]remembered
 	subject   subject
+	namespace trimmedNamespace
 }
 
 type subject struct {

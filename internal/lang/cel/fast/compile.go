@@ -2,6 +2,7 @@ package fast
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/parser"
+	lru "github.com/hashicorp/golang-lru/v2"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"sanmon.dev/sanmon/internal/policy"
@@ -21,6 +23,7 @@ type Library struct {
 	adapter  types.Adapter
 	provider types.Provider
 	bindings map[string]*functions.Overload
+	patterns *lru.Cache[string, *regexp.Regexp]
 	// metered says that cel-go would fold constants and count cost as kube-apiserver has it do.
 	metered bool
 }
@@ -28,7 +31,14 @@ type Library struct {
 // NewLibrary prepares to compile for env, whose type adapter must be an [Adapter].
 // If metered it has the program options of kube-apiserver, and otherwise none.
 func NewLibrary(env *celgo.Env, metered bool) (*Library, error) {
-	l := &Library{adapter: env.CELTypeAdapter(), provider: env.CELTypeProvider(), bindings: map[string]*functions.Overload{}, metered: metered}
+	patterns, err := lru.New[string, *regexp.Regexp](cachedPatterns)
+	if err != nil {
+		return nil, err
+	}
+	l := &Library{
+		adapter: env.CELTypeAdapter(), provider: env.CELTypeProvider(),
+		bindings: map[string]*functions.Overload{}, patterns: patterns, metered: metered,
+	}
 	for name, function := range env.Functions() {
 		bindings, err := function.Bindings()
 		if err != nil {

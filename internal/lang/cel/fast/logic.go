@@ -1,8 +1,6 @@
 package fast
 
 import (
-	"slices"
-
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
@@ -119,7 +117,12 @@ func (c *compiler) in(e ast.Expr) condition {
 			if isFailure(x) {
 				return failed
 			}
-			return truthOf(slices.ContainsFunc(container, func(element any) bool { return library.equal(x, element) }))
+			for _, element := range container {
+				if library.equal(x, element) {
+					return yes
+				}
+			}
+			return no
 		case doc.Object:
 			if name, ok := x.(string); ok && !perElement {
 				m.cost++

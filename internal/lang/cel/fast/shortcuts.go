@@ -2,7 +2,6 @@ package fast
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -218,46 +217,4 @@ func joinWith(m *Machine, args operands) (any, bool) {
 	}
 	m.cost += scanCost(2 * sizeOf(joined))
 	return joined, true
-}
-
-// regexShortcut compiles a constant pattern once.
-func (c *compiler) regexShortcut(name string, args []ast.Expr) shortcut {
-	if len(args) < 2 {
-		return nil
-	}
-	constant, _ := c.constant(args[1])
-	pattern, ok := constant.(string)
-	if !ok {
-		return nil
-	}
-	compiled, err := regexp.Compile(pattern)
-	if err != nil {
-		c.refuse()
-		return nil
-	}
-	limited := len(args) > 2
-	return func(m *Machine, args operands) (any, bool) {
-		text, ok := args[0].(string)
-		limit, isNumber := args[2].(int64)
-		if !limited {
-			limit, isNumber = -1, true
-		}
-		if !ok || !isNumber {
-			// With a constant pattern, cel-go checks types less strictly than its binding does.
-			if _, optional := args[0].(some); optional || !isNative(args[0]) || !isNumber {
-				return m.giveUp(), true
-			}
-			return nil, false
-		}
-		switch m.cost += regexCost(uint64(len(text)), uint64(len(pattern))); {
-		case m.Stopped():
-			return Failure{}, true
-		case name == "find":
-			return compiled.FindString(text), true
-		case name == "findAll":
-			return doc.List(compiled.FindAllString(text, int(limit))), true
-		default:
-			return compiled.MatchString(text), true
-		}
-	}
 }

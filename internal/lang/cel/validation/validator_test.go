@@ -57,7 +57,7 @@ func TestValidate(t *testing.T) {
 		"false condition outweighs an error": {`{matchConditions: [{expression: "object.gone == 1"}, {expression: "false"}], validations: [{expression: "false"}]}`, "unmatched"},
 		"failing condition":                  {`matchConditions: [{expression: "object.gone == 1"}]`, "error: expression 'object.gone == 1' resulted in error: no such key: gone|unmatched"},
 		"namespace in each group": {`{matchConditions: [{expression: "namespaceObject == null"}], validations: [{expression: "!has(dyn(namespaceObject.metadata).ownerReferences)"}],
-			auditAnnotations: [{key: k, valueExpression: "string(dyn(namespaceObject.metadata).ownerReferences[0].name)"}, {key: n, valueExpression: "null"}]}`, "x"},
+			auditAnnotations: [{key: k, valueExpression: "string(dyn(namespaceObject.metadata).ownerReferences[0].name)"}, {key: none, valueExpression: "null"}]}`, "x"},
 	} {
 		validator, build := compile(t, strings.ReplaceAll(test.spec, "\t", " "), false)
 		if err := build.Err(); err != nil {
