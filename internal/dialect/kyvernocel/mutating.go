@@ -97,8 +97,8 @@ func (m *mutator) Evaluate(ctx context.Context, request *policy.Request) policy.
 	before := doc.Get[doc.Object](activation.Input.Object)
 	after, audit, err := m.apply(activation, before)
 	changed := err == nil && !doc.Equal(before, after)
-	if changed && matched != request {
-		after, err = match.ConvertObject(after, request.Kind, request.World.Cluster.Types())
+	if changed {
+		after, err = match.Revert(request, matched, after)
 	}
 	if err != nil {
 		return failed(evaluationFailed, err)
