@@ -36,7 +36,7 @@ func (u *unit) deletingRules() []*policy.Rule {
 	} else if _, err := cron.ParseStandard(spec.Schedule); err != nil && !isExtendedCron(spec.Schedule) {
 		u.refuse(specPath("schedule"), "not in proper cron format: "+err.Error())
 	}
-	compiler := u.newCompiler()
+	compiler := u.newCompiler(api.DeletingKind)
 	compiler.Variables(specPath("variables"), spec.Variables)
 	d := &deleter{
 		matcher:    u.existingMatcher(specPath("matchConstraints"), spec.MatchConstraints),

@@ -17,6 +17,7 @@ import (
 type environments map[environmentKey]*cel.Environment
 
 type environmentKey struct {
+	// family is a cluster-wide kind, or the JSON mode of a ValidatingPolicy.
 	family     string
 	namespaced bool
 }
@@ -39,6 +40,10 @@ func newEnvironments() environments {
 				},
 			})
 		}
+	}
+	noRequest := cel.Extension{Globals: map[string]cel.Global{"request": func(context.Context, *cel.Input) any { return nil }}}
+	for _, namespaced := range []bool{false, true} {
+		all[environmentKey{api.JSONMode, namespaced}] = all[environmentKey{api.ValidatingKind, namespaced}].Extend(noRequest)
 	}
 	return all
 }
@@ -70,7 +75,7 @@ func newGlobals() map[string]cel.Global {
 	for _, name := range []string{library.Resource, library.HTTP, library.GlobalContext, library.Image, library.Generator, library.Time} {
 		globals[name] = func(ctx context.Context, input *cel.Input) any {
 			own := extrasOf(input)
-			host := &library.Host{Context: ctx, World: input.Request.World, Namespace: own.namespace, Generate: own.generate}
+			host := &library.Host{Context: ctx, World: input.Request.World, Origin: input.Request.Origin, Namespace: own.namespace, Generate: own.generate}
 			return host.Variable(name)
 		}
 	}

@@ -39,7 +39,7 @@ func (u *unit) generatingRules() []*policy.Rule {
 	}
 	u.requireRules(spec.MatchConstraints)
 	u.policy.Scans = spec.Evaluation.GenerateExisting.Or(false)
-	compiler := u.newCompiler()
+	compiler := u.newCompiler(api.GeneratingKind)
 	g := &generator{trigger: u.trigger(compiler, spec.Trigger, false), policy: u.policy, onAdmission: spec.Evaluation.Admission.Or(true)}
 	for i, entry := range spec.Generate {
 		g.generations = append(g.generations, u.generation(compiler, specPath("generate").Index(i), entry))

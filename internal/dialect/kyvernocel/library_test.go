@@ -63,7 +63,8 @@ func TestFunctions(t *testing.T) {
 		`resource.Get(resource.ToGVR('v1', 'Namespace'), '', 'shop').kind == 'Namespace'`,
 		`resource.List('v1', 'limitranges', 'shop').items == [] && resource.List('example.com/v1', 'things', '').items == []`,
 	)
-	own := `size(resource.List('v1', 'configmaps').items) == 2 && dyn(resource.Get('v1', 'configmaps', 'c')) == null`
+	own := `size(resource.List('v1', 'configmaps').items) == 2 && dyn(resource.Get('v1', 'configmaps', 'c')) == null &&
+		dyn(resource.Get('v1', 'namespaces', 'shop')) == null`
 	if outcome := evaluate(t, "NamespacedValidatingPolicy", own, "", creation(t, pod)); outcome.Decision != policy.Allow {
 		t.Errorf("a namespaced policy sees beyond its namespace: %s", outcome.Message)
 	}

@@ -52,7 +52,7 @@ func (u *unit) mutatingRules() []*policy.Rule {
 
 // mutatingVariant returns the rule for the request's object and, with existing, the one for other objects.
 func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.Rule {
-	compiler := u.newCompiler()
+	compiler, onFailure := u.newCompiler(api.MutatingKind), u.failurePolicy(spec.FailurePolicy)
 	m := &mutator{
 		trigger:       u.trigger(compiler, spec.Trigger, true),
 		mutations:     mutation.Compile(compiler, specPath("mutations"), spec.Mutations),
@@ -71,7 +71,7 @@ func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.R
 		return rules
 	}
 	rule := u.newRule(policy.Mutate, compiler, m.matcher, m)
-	rule.FailurePolicy = u.failurePolicy(spec.FailurePolicy)
+	rule.FailurePolicy = onFailure
 	if spec.ReinvocationPolicy == string(admissionv1.IfNeededReinvocationPolicy) {
 		rule.Repeat = policy.OnceMore
 	}

@@ -10,23 +10,22 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/library"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
-	"sanmon.dev/sanmon/internal/lang/cel"
 	"sanmon.dev/sanmon/internal/lang/cel/validation"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
 // unit is one policy while it is being compiled.
 type unit struct {
-	build       *policy.Build
-	source      *policy.Source
-	exceptions  []*policy.Source
-	policy      *policy.Policy
-	environment *cel.Environment
+	build        *policy.Build
+	source       *policy.Source
+	exceptions   []*policy.Source
+	policy       *policy.Policy
+	environments environments
 }
 
 func newUnit(build *policy.Build, source *policy.Source, exceptions []*policy.Source, all environments) *unit {
 	identity := policy.NewPolicy(source)
-	family, namespaced := api.Family(kube.KindOf(source.Object).Kind)
+	_, namespaced := api.Family(kube.KindOf(source.Object).Kind)
 	switch {
 	case !namespaced:
 		identity.Namespace = ""
@@ -34,7 +33,7 @@ func newUnit(build *policy.Build, source *policy.Source, exceptions []*policy.So
 	case identity.Namespace == "" && !build.Lenient:
 		identity.Namespace = metav1.NamespaceDefault
 	}
-	return &unit{build, source, exceptions, identity, all[environmentKey{family, identity.Namespace != ""}]}
+	return &unit{build, source, exceptions, identity, all}
 }
 
 func specPath(keys ...string) doc.Path { return doc.Path{"spec"}.Child(keys...) }
@@ -94,8 +93,8 @@ func (u *unit) workloads(controllers api.PodControllers, constraints *admissionv
 	return controllers.Workloads(constraints)
 }
 
-func (u *unit) newCompiler() *validation.Compiler {
-	return validation.NewCompiler(u.build, u.source, u.environment)
+func (u *unit) newCompiler(family string) *validation.Compiler {
+	return validation.NewCompiler(u.build, u.source, u.environments[environmentKey{family, u.policy.Namespace != ""}])
 }
 
 // newRule returns a rule whose expressions have all been through compiler.

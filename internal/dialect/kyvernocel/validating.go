@@ -52,10 +52,14 @@ func (u *unit) validatingRules() []*policy.Rule {
 }
 
 func (u *unit) validatingRule(spec api.ValidatingSpec) *policy.Rule {
-	compiler, action, onFailure := u.newCompiler(), actionOf(spec), u.failurePolicy(spec.FailurePolicy)
+	family := api.ValidatingKind
+	if spec.Evaluation.Mode == api.JSONMode {
+		family = api.JSONMode
+	}
+	compiler, action, onFailure := u.newCompiler(family), actionOf(spec), u.failurePolicy(spec.FailurePolicy)
 	v := &validator{
 		trigger:   u.trigger(compiler, spec.Trigger, false),
-		jsonMode:  spec.Evaluation.Mode == api.JSONMode,
+		jsonMode:  family == api.JSONMode,
 		alsoWarns: action == policy.ActionDeny && slices.Contains(spec.ValidationActions, admissionv1.Warn),
 	}
 	v.ignoreErrors, v.errorPrefix = onFailure == policy.Ignore, "failed to load context"

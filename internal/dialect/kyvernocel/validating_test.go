@@ -161,6 +161,8 @@ func TestPayloads(t *testing.T) {
 	payload := func(r *policy.Request) { *r = *kyvernocel.NewPayloadRequest(r.World, doc.Object{"size": int64(2)}) }
 	decideAll(t, []decisionCase{
 		{name: "a payload", policies: inJSONMode, change: payload, want: passed},
+		{name: "there is nothing else", change: payload, want: passed,
+			policies: validating(`evaluation: {mode: JSON}, validations: [{expression: "request == null && oldObject == null && namespaceObject == null"}]`)},
 		{name: "an object is no payload", policies: inJSONMode, want: noResult},
 		{name: "except to the CLI", policies: inJSONMode, change: fromCLI, want: denied},
 		{name: "a payload is no object", policies: validating(onAll + denies), change: payload, want: noResult},

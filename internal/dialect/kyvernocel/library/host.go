@@ -26,6 +26,7 @@ const (
 type Host struct {
 	Context context.Context
 	World   *policy.World
+	Origin  policy.Origin
 	// Namespace is that of a namespaced policy.
 	Namespace string
 	// Generate receives the arguments of generator.Apply.

@@ -17,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	lang "sanmon.dev/sanmon/internal/lang/cel"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // collection is the objects of one resource in one namespace, or in all.
@@ -75,7 +76,11 @@ func resourceFunctions(namespaced bool) []cel.EnvOption {
 func (c collection) get(args []ref.Val) ref.Val {
 	const failure = "failed to get resource"
 	name := text(args[0])
-	if name == "" {
+	switch {
+	case name != "":
+	case c.host.Origin == policy.KyvernoCLI:
+		return types.NullValue
+	default:
 		return types.NewErr(failure + ": name is required")
 	}
 	object, err := c.call(http.MethodGet, name, "", nil)
@@ -133,6 +138,10 @@ func (c collection) path(name string) (string, error) {
 	resource, subresource, _ := strings.Cut(c.resource, "/")
 	if version.Version == "" || resource == "" {
 		return "", fmt.Errorf("%q and %q do not name a resource", c.apiVersion, c.resource)
+	}
+	named := version.WithResource(resource).GroupResource()
+	if found, known := c.host.World.Cluster.Types().ForResource(named); known && !found.Namespaced && c.namespace != "" {
+		return "", apierrors.NewNotFound(named, name)
 	}
 	steps := []string{"api", version.Version}
 	if version.Group != "" {
