@@ -13,15 +13,13 @@ import (
 
 func operands() []any {
 	all := []any{int64(1000000), int64(1<<53 + 1), 2.0, 1e-7, value.NewSet([]any{"b", "a", "b"}), value.NewSet(nil)}
-	ast.MustParseTerm(`[
+	written, _ := value.FromAST(ast.MustParseTerm(`[
 		null, true, false, 0, 1, -1, 2, -7, 1.0, 0.5, 1000000, 4294967296, 9007199254740991, -9223372036854775808, 1e30,
 		"", "a", "ab", " Ab ", "a/b/a", "é€a", "12", "012", "-3", "1.5", "99999999999999999999", "^a.*", "(",
 		"%v", "<%s>", "%d", "%v and %v", "%5v", "%%", "%",
 		[], ["a"], ["b", "a"], [1], [1.5], [true], [null, {"k": {1}}], ["a", 0], [1000000],
-		{"a"}, {true, 1}, {}, {"a": [1], "b": null}, {1: "a", "a": 2}]`).Value.(*ast.Array).Foreach(func(term *ast.Term) {
-		all = append(all, value.FromAST(term))
-	})
-	return append(all, []any{int64(1000000)})
+		{"a"}, {true, 1}, {}, {"a": [1], "b": null}, {1: "a", "a": 2}]`)).([]any)
+	return slices.Concat(all, written, []any{[]any{int64(1000000)}})
 }
 
 // tuples calls visit with every list of size operands.

@@ -98,7 +98,7 @@ func runCase(t *testing.T, c cases.TestCase, version ast.RegoVersion) (outcome s
 	readFromInventory(compiler)
 	planned, err := plan.New(compiler, root, nil)
 	if err != nil {
-		return "falls back: " + strings.SplitN(place.ReplaceAllString(err.Error(), ""), " of ", 2)[0]
+		return "falls back: " + place.ReplaceAllString(err.Error(), "")
 	}
 	got, err := machine.Compile(planned, true).Bind(nil).Members(t.Context(), machine.Input{Inventory: inventory, Now: func() time.Time { return now }})
 	switch {
@@ -140,9 +140,8 @@ func compileCase(c cases.TestCase, version ast.RegoVersion) (*ast.Compiler, erro
 		}
 	}
 	values := "[" + strings.Join(names, ", ") + "]"
-	wrapper := ast.MustParseModule(fmt.Sprintf("package wrapper\nresults contains [%s, sprintf(`%%v`, [%[1]s])] if true", values))
+	wrapper := ast.MustParseModuleWithOpts(fmt.Sprintf("package wrapper\nresults[[%s, sprintf(`%%v`, [%[1]s])]] { true }", values), ast.ParserOptions{RegoVersion: ast.RegoV0})
 	wrapper.Rules[0].Body = query
-	wrapper.SetRegoVersion(ast.RegoV0)
 	modules := map[string]*ast.Module{"wrapper": wrapper}
 	for i, text := range c.Modules {
 		name := fmt.Sprint("module", i)

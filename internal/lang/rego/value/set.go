@@ -2,6 +2,7 @@ package value
 
 import (
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -75,7 +76,10 @@ func (s *Set) dropRepeats() {
 		return
 	}
 	if len(s.items) > few {
-		s.dropRepeatsByHash()
+		// A container's name is one level down and an object's two, so a deep hash is seldom needed.
+		if !s.dropRepeatsByHash(1) && !s.dropRepeatsByHash(2) && !s.dropRepeatsByHash(math.MaxInt) {
+			s.Sorted()
+		}
 		return
 	}
 	for i, item := range s.items {
@@ -87,24 +91,28 @@ func (s *Set) dropRepeats() {
 	s.distinct = true
 }
 
-func (s *Set) dropRepeatsByHash() {
+// dropRepeatsByHash does nothing, and says so, if different members look alike down to depth.
+func (s *Set) dropRepeatsByHash(depth int) bool {
 	seed := maphash.MakeSeed()
 	seen := make(map[uint64]int, len(s.items))
 	kept := make([]any, 0, len(s.items))
 	for _, item := range s.items {
-		sum := hash(seed, item)
+		sum := hash(seed, item, depth)
 		if i, ok := seen[sum]; !ok {
 			seen[sum], kept = len(kept), append(kept, item)
 		} else if !Equal(kept[i], item) {
-			s.Sorted()
-			return
+			return false
 		}
 	}
 	s.items, s.distinct = kept, true
+	return true
 }
 
-// hash is the same for equal values.
-func hash(seed maphash.Seed, v any) (sum uint64) {
+// hash is the same for equal values. It opens collections down to depth.
+func hash(seed maphash.Seed, v any, depth int) (sum uint64) {
+	if depth == 0 && KindOf(v) >= ArrayKind {
+		return 0
+	}
 	switch v := v.(type) {
 	case string:
 		return maphash.String(seed, v)
@@ -116,16 +124,16 @@ func hash(seed maphash.Seed, v any) (sum uint64) {
 		return 1
 	case doc.Object:
 		for name, member := range v {
-			sum += maphash.Comparable(seed, maphash.String(seed, name)^hash(seed, member))
+			sum += maphash.Comparable(seed, maphash.String(seed, name)^hash(seed, member, depth-1))
 		}
 	case []any:
 		for _, element := range v {
-			sum = maphash.Comparable(seed, sum^hash(seed, element))
+			sum = maphash.Comparable(seed, sum^hash(seed, element, depth-1))
 		}
 	case *Set:
-		return hash(seed, v.Sorted())
+		return hash(seed, v.Sorted(), depth)
 	case *Table:
-		return hash(seed, []any{v.keys, v.values})
+		return hash(seed, slices.Concat(v.keys, v.values), depth)
 	default:
 		approximate, _ := spelling(v).Float64()
 		return maphash.Comparable(seed, approximate)

@@ -33,7 +33,8 @@ func TestValuesBehaveAsInOPA(t *testing.T) {
 	for range 5000 {
 		a, b := random(r, 2), random(r, 1)
 		x, y := ToAST(a), ToAST(b)
-		if set, ok := a.(*Set); ok && set.Len() != x.Value.(ast.Set).Len() {
+		set, _ := a.(*Set)
+		if want, ok := x.Value.(ast.Set); ok && set.Len() != want.Len() {
 			t.Fatalf("%v has %d members", x, set.Len())
 		}
 		if _, found := Lookup(a, b); found != (x.Get(y) != nil) {
