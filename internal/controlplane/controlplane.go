@@ -126,6 +126,7 @@ func (c *ControlPlane) writeCredentials(server string) error {
 		errs = append(errs, os.WriteFile(c.file(name), content, 0o600))
 	}
 	c.Config = &rest.Config{Host: server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}, QPS: -1}
+	c.Config.WarningHandler = rest.NoWarnings{}
 	c.Kubeconfig = c.file("kubeconfig")
 	return errors.Join(append(errs, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "local",

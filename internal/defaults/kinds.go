@@ -45,7 +45,7 @@ var builtins = sync.OnceValue(func() builtinTable {
 	add[corev1.ReplicationController](t, core, firstGeneration, status(doc.Object{"replicas": int64(0)}))
 	add[corev1.Service](t, core, status(doc.Object{"loadBalancer": doc.Object{}}), createService)
 	add[corev1.Namespace](t, core, status(doc.Object{"phase": "Active"}), createNamespace)
-	add[corev1.PersistentVolumeClaim](t, core, status(doc.Object{"phase": "Pending"}), finalizer("kubernetes.io/pvc-protection"), createClaim)
+	add[corev1.PersistentVolumeClaim](t, core, status(doc.Object{}), finalizer("kubernetes.io/pvc-protection"), createClaim)
 	add[corev1.PersistentVolume](t, core, status(doc.Object{"phase": "Pending"}), finalizer("kubernetes.io/pv-protection"))
 	add[corev1.ResourceQuota](t, core, status(doc.Object{}))
 	add[corev1.ConfigMap](t, core)
