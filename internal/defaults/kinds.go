@@ -51,7 +51,7 @@ var builtins = sync.OnceValue(func() builtinTable {
 	add[corev1.ConfigMap](t, core)
 	add[corev1.Secret](t, core)
 	add[corev1.ServiceAccount](t, core)
-	add[corev1.Endpoints](t, core)
+	add[corev1.Endpoints](t, core) //nolint:staticcheck // Deprecated, but still served.
 	add[corev1.LimitRange](t, core)
 
 	apps := appsv1.SchemeGroupVersion

@@ -133,3 +133,19 @@ func TestConversionWebhookIsOutOfReach(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRevertKeepsWhatTheOtherVersionLacks(t *testing.T) {
+	object := corpustest.Object(t, `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler,
+  spec: {minReplicas: 1, behavior: {}, metrics: [{type: Resource, resource: {name: memory}}]}}`)
+	request := policy.NewRequest(inventory.New().World(), policy.Create, object)
+	converted, err := Convert(request, request.Resource.GroupResource().WithVersion("v1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	edit := func(object doc.Object) doc.Object {
+		return doc.Set(doc.Delete(object, doc.Path{"spec", "minReplicas"}), doc.Path{"spec", "maxReplicas"}, int64(3))
+	}
+	if got, err := Revert(request, converted, edit(converted.Object)); err != nil || !doc.Equal(got, edit(object)) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -23,6 +23,8 @@ type scenario struct {
 		Object doc.Object `json:"object"`
 		// Want is the start of the verdict's summary. It is empty if no rule matches.
 		Want string `json:"want"`
+		// OwnWords says that the server denies too, but with another message.
+		OwnWords bool `json:"ownWords"`
 		// Becomes is a part of the object after mutation.
 		Becomes doc.Object `json:"becomes"`
 	} `json:"cases"`

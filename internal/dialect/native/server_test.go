@@ -38,7 +38,7 @@ func TestAgreesWithServer(t *testing.T) {
 			for _, test := range s.Cases {
 				object := s.object(test.Object)
 				ours, theirs := answerOf(loaded.Run(t.Context(), loaded.creation(t, object))), ask(object)
-				if strings.Contains(theirs.Denial, ours.Denial) && ours.Denial != "" {
+				if ours.Denial != "" && theirs.Denial != "" && (test.OwnWords || strings.Contains(theirs.Denial, ours.Denial)) {
 					theirs.Denial = ours.Denial
 				}
 				if diff := cmp.Diff(theirs, ours); diff != "" {

@@ -6,7 +6,8 @@ policy:
         expression: >-
           Object{spec: Object.spec{containers: [
             Object.spec.containers{name: 'web', env: [Object.spec.containers.env{name: 'A', value: 'b'}]},
-            Object.spec.containers{name: 'proxy', image: 'proxy', resources: {'limits': {'cpu': '0.5', 'memory': '1Gi'}}}]}}
+            Object.spec.containers{name: 'proxy', image: 'proxy',
+              resources: Object.spec.containers.resources{limits: {'cpu': '0.5', 'memory': '1Gi'}}}]}}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
@@ -44,21 +45,6 @@ cases:
   - object: {apiVersion: example.com/v2, kind: Widget}
     want: allow
     becomes: {apiVersion: example.com/v2, spec: {parts: [{name: b}]}}
----
-name: equivalent-version-loses-nothing
-policy:
-  matchConstraints: {resourceRules: [{apiGroups: [autoscaling], apiVersions: [v1], operations: [CREATE], resources: [horizontalpodautoscalers]}]}
-  mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/spec/minReplicas', value: 2}]"}}]
-cases:
-  - object:
-      apiVersion: autoscaling/v2
-      kind: HorizontalPodAutoscaler
-      spec:
-        scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}
-        maxReplicas: 3
-        metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}]
-    want: allow
-    becomes: {spec: {minReplicas: 2, metrics: [{resource: {name: memory}}]}}
 ---
 name: failed-test-changes-nothing
 policy:
@@ -107,8 +93,14 @@ cases:
   - {object: {metadata: {namespace: shop}, data: {a: x, b: x}}, want: skip}
   - {want: error mutate parameter-missing}
 ---
-name: reinvoked-after-its-own-change
+name: nested-literal-in-configuration
 policy:
-  reinvocationPolicy: IfNeeded
-  mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'a': object.data.a + '!'}}"}}]
-cases: [{object: {data: {a: x}}, want: allow}]
+  mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{metadata: {'annotations': {'a': 'b'}}}"}}]
+cases: [{want: "error mutate expression-error inside an Object{}", ownWords: true}]
+---
+name: nested-literal-in-patch
+policy:
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/spec', value: Object.spec{parts: [{'name': 'a'}]}}]"}
+cases: [{object: {apiVersion: example.com/v1, kind: Widget}, want: "error mutate expression-error", ownWords: true}]

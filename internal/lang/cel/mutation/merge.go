@@ -66,7 +66,7 @@ func findAtomics(schema *smdschema.Schema, valueType smdschema.TypeRef, value an
 			found = append(found, path)
 		}
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			if field, declared := atom.Map.FindField(key); declared {
+			if field, declared := atom.FindField(key); declared {
 				found = append(found, findAtomics(schema, field.Type, object[key], path+"."+key)...)
 			}
 		}

@@ -62,9 +62,11 @@ func TestApply(t *testing.T) {
 		},
 		"values of every sort": {
 			object:     odd + web,
-			expression: "Object{a: [], b: [[1], [2]], c: [{'k': {'n': 1.5}}], d: object.spec.containers.map(c, c), e: 1u, f: object.spec.containers[0].args + ['b']}",
-			want:       odd + web + "\na: []\nb: [[1], [2]]\nc: [{k: {'n': 1.5}}]\nd: [{name: web, args: [a]}]\ne: 1\nf: [a, b]",
+			expression: "Object{a: [], c: {'k': 1.5}, d: object.spec.containers.map(c, c), e: 1u, f: object.spec.containers[0].args + ['b']}",
+			want:       odd + web + "\na: []\nc: {k: 1.5}\nd: [{name: web, args: [a]}]\ne: 1\nf: [a, b]",
 		},
+		"nested literal":     {object: odd, expression: "Object{a: [{'k': 1}]}", fault: "cannot hold another"},
+		"nested patch value": {object: odd, expression: "[JSONPatch{op: 'add', path: '/a', value: [{'k': [1]}]}]", want: odd + "a: [{k: [1]}]"},
 		"patch values": {
 			object: odd, expression: "[JSONPatch{op: 'add', path: '/a~1b', value: Object.a{b: null, c: 9007199254740993}}, JSONPatch{op: 'add', path: '/d', value: null}]",
 			want: odd + "a/b: {b: null, c: 9007199254740993}\nd: null",

@@ -82,7 +82,13 @@ func parsePointer(pointer string) (doc.Path, bool) {
 	return path, ok
 }
 
-func applyEncoded(object doc.Object, operations []operation) (doc.Object, error) {
+func applyEncoded(object doc.Object, operations []operation) (_ doc.Object, err error) {
+	// The library panics on a path that leads through a null that the same patch has set.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("JSON Patch: %v", cause)
+		}
+	}()
 	var patch jsonpatch.Patch
 	text, err := json.Marshal(object)
 	if err = errors.Join(err, doc.Into(operations, &patch)); err != nil {

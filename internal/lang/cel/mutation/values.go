@@ -64,8 +64,10 @@ func checkTypeNames(value ref.Val) error {
 	return nil
 }
 
-// treeOf returns a new tree. An Object{…} gives its fields away only half converted,
-// so this meets both CEL values and the Go values behind them.
+// errNestedLiteral is for what an Object{…} leaves unconverted. kube-apiserver and Kyverno fail on it too.
+var errNestedLiteral = errors.New("inside an Object{}, a map or list literal cannot hold another: write the inner map as Object.path.to.field{}")
+
+// treeOf returns a new tree for a CEL value, or for the Go value that an Object{…} gives.
 func treeOf(value any) (any, error) {
 	switch value := value.(type) {
 	case nil, string, int64, bool:
@@ -80,12 +82,10 @@ func treeOf(value any) (any, error) {
 		return cel.Document(value)
 	case doc.Object:
 		return objectOf(value)
-	case map[ref.Val]ref.Val:
-		return collectionOf(types.NewRefValMap(types.DefaultTypeAdapter, value))
 	case []any:
 		return listOf(value)
-	case []ref.Val:
-		return listOf(value)
+	case map[ref.Val]ref.Val, []ref.Val:
+		return nil, errNestedLiteral
 	}
 	if value == types.NullValue.Value() {
 		return nil, nil
