@@ -10,6 +10,8 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/suite"
+	"sanmon.dev/sanmon/internal/suite/kyvernotest"
 )
 
 func TestLibraryAsRecordedFromServer(t *testing.T) {
@@ -60,4 +62,24 @@ func readExpected(t *testing.T, file string) map[string]string {
 		expected[strings.Join(columns[:2], "\t")] = strings.Join(columns[2:], "\t")
 	}
 	return expected
+}
+
+func TestKyvernoCLISuites(t *testing.T) {
+	root := corpustest.Path(t, "corpus", "kyverno-cli")
+	files, err := suite.Find(filepath.Join(root, "test-validating-admission-policy"),
+		filepath.Join(root, "test-mutating-admission-policy"), filepath.Join(root, "test", "validating-admission-policies"))
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d suites: %v", len(files), err)
+	}
+	for _, file := range files {
+		result, err := kyvernotest.Run(t.Context(), file.Path, kyvernotest.Options{})
+		if err != nil || result.Count(suite.Passed) == 0 {
+			t.Errorf("%s: no case passed: %v", file.Path, err)
+		}
+		for _, test := range result.Cases {
+			if test.Status == suite.Failed {
+				t.Errorf("%s: %s: %s", file.Path, test.Name, test.Message)
+			}
+		}
+	}
 }

@@ -47,6 +47,14 @@ type body interface {
 // compileCommon also returns the compiler, with the variables declared, for the policy's body.
 func compileCommon(check checker, spec commonSpec) (*definition, *validation.Compiler) {
 	check.common(spec)
+	if spec.matchConstraints != nil {
+		// A rule without operations loads only for Kyverno's CLI, whose tests expect it to match.
+		for i, rule := range spec.matchConstraints.ResourceRules {
+			if len(rule.Operations) == 0 {
+				spec.matchConstraints.ResourceRules[i].Operations = []admissionv1.OperationType{admissionv1.OperationAll}
+			}
+		}
+	}
 	d := &definition{
 		template:    policy.Rule{FailurePolicy: policy.Fail, Location: check.source.Location},
 		constraints: match.Compile(check.build, check.source, specPath("matchConstraints"), spec.matchConstraints),
