@@ -3,6 +3,7 @@ package defaults
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -99,9 +100,32 @@ func createPod(pod doc.Object) {
 		fill(spec, "priority", int64(0))
 		fill(spec, "preemptionPolicy", "PreemptLowerPriority")
 	}
+	adoptAppArmorAnnotations(spec, kube.Annotations(pod))
 	tolerate(spec, corev1.TaintNodeNotReady)
 	tolerate(spec, corev1.TaintNodeUnreachable)
 	pod["status"] = doc.Object{"phase": "Pending", "qosClass": string(qosClass(spec))}
+}
+
+// adoptAppArmorAnnotations writes the profiles that the older annotations name into the containers' fields.
+func adoptAppArmorAnnotations(spec doc.Object, annotations kube.StringMap) {
+	if len(annotations) == 0 || doc.Get[string](spec, "os", "name") == string(corev1.Windows) {
+		return
+	}
+	for container := range each(spec, "containers", "initContainers") {
+		var profile doc.Object
+		text := annotations.Get(corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix + doc.Get[string](container, "name"))
+		switch name, local := strings.CutPrefix(text, "localhost/"); {
+		case local:
+			profile = doc.Object{"type": "Localhost", "localhostProfile": name}
+		case text == "runtime/default":
+			profile = doc.Object{"type": "RuntimeDefault"}
+		case text == "unconfined":
+			profile = doc.Object{"type": "Unconfined"}
+		}
+		if profile != nil && !doc.Equal(profile, doc.Get[doc.Object](spec, "securityContext", "appArmorProfile")) {
+			fill(child(container, "securityContext"), "appArmorProfile", profile)
+		}
+	}
 }
 
 // tolerate lets a Pod stay for five minutes on a node with taint, unless it says otherwise.

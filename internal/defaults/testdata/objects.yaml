@@ -410,3 +410,15 @@ spec:
   byName: {a: {unknown: 1}, b: null}
   free: {anything: {goes: null}, strict: {kept: a, unknown: 1}}
   template: {apiVersion: v1, kind: Pod, metadata: {name: a, unknown: 1}, spec: {unknown: 1}}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: apparmor
+  annotations:
+    container.apparmor.security.beta.kubernetes.io/a: unconfined
+    container.apparmor.security.beta.kubernetes.io/b: localhost/strict
+    container.apparmor.security.beta.kubernetes.io/c: runtime/default
+spec:
+  securityContext: {appArmorProfile: {type: RuntimeDefault}}
+  containers: [{name: a, image: web}, {name: b, image: web}, {name: c, image: web}, {name: d, image: web}]
