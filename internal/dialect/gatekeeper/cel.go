@@ -58,7 +58,7 @@ func (d *dialect) compileCEL(build *policy.Build, source *policy.Source, path do
 	}
 	compiled.bind = func(constraint doc.Object) judge {
 		return func(ctx context.Context, request *policy.Request) policy.Outcome {
-			input := cel.NewInput(shown(request))
+			input := cel.NewInput(shownToCEL(request))
 			input.Params, input.NoAuthorizer = constraint, true
 			if request.Operation == policy.Delete {
 				input.Object = nil

@@ -17,7 +17,7 @@ const maxNameLength = 63
 type constraintSpec struct {
 	Match                    target.Match   `json:"match"`
 	Parameters               any            `json:"parameters"`
-	EnforcementAction        string         `json:"enforcementAction"`
+	EnforcementAction        *string        `json:"enforcementAction"`
 	ScopedEnforcementActions []scopedAction `json:"scopedEnforcementActions"`
 }
 
@@ -31,16 +31,13 @@ type constraint struct {
 	judge       judge
 }
 
-// compileConstraint returns nil if it reported an error.
-func (t *template) compileConstraint(into *policy.Build, source *policy.Source, exemptions *target.Exemptions) *policy.Rule {
-	// gator refuses unknown fields in a constraint too, so nothing is lenient here.
-	build := &policy.Build{}
-	defer func() { into.Diagnostics = append(into.Diagnostics, build.Diagnostics...) }()
+func (t *template) compileConstraint(build *policy.Build, source *policy.Source, exemptions *target.Exemptions) []*policy.Rule {
 	if name := kube.Name(source.Object); len(name) > maxNameLength || name != "" && validation.IsDNS1123Subdomain(name) != nil {
 		build.Errorf(source, doc.Path{"metadata", "name"}, "%q is not a DNS name of at most %d lower-case characters", name, maxNameLength)
 	}
 	var spec constraintSpec
-	if !build.Decode(source, doc.Path{"spec"}, &spec) {
+	// gator too refuses a constraint's unknown fields.
+	if !decode(build, source, doc.Path{"spec"}, &spec, false) {
 		return nil
 	}
 	c := &constraint{
@@ -52,18 +49,18 @@ func (t *template) compileConstraint(into *policy.Build, source *policy.Source, 
 	if build.Failed() {
 		return nil
 	}
-	if spec.EnforcementAction == "" && c.stored["spec"] != nil {
+	if spec.EnforcementAction == nil && c.stored["spec"] != nil {
 		c.stored = doc.Set(c.stored, doc.Path{"spec", "enforcementAction"}, denyAction)
 	}
 	c.judge = t.bind(c.stored)
 	identity := policy.NewPolicy(source, t.source)
 	identity.Scans = c.enforcement[target.Audit].applies()
 	// The scope names no operations, because the template's count only at the webhook.
-	return &policy.Rule{
+	return []*policy.Rule{{
 		Policy: identity, Executor: t.executor, Stage: policy.Validate, SeesImplied: true,
 		Action: c.enforcement[target.Webhook].action, FailurePolicy: t.failurePolicy,
 		Location: t.location, Scope: c.matcher.Scope(), Reads: t.reads, Evaluator: c,
-	}
+	}}
 }
 
 // Evaluate implements [policy.Evaluator].

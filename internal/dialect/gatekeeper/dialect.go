@@ -47,9 +47,11 @@ type Options struct {
 type dialect struct {
 	Options
 	externalData provider.Builtin
+	// templates are those of the latest call of Units.
+	templates map[doc.Digest]*sharedTemplate
 }
 
-// New returns the dialect.
+// New returns the dialect, for one loader.
 func New(options Options) policy.Dialect { return &dialect{Options: options} }
 
 // Claims implements [policy.Dialect]. Providers are left to the inventory, where rules look them up.
@@ -70,7 +72,7 @@ func servedVersions(kind schema.GroupKind) []string {
 	}
 }
 
-// Units implements [policy.Dialect]. A template compiles with its constraints. The
+// Units implements [policy.Dialect]. Each constraint is a unit of its own. The
 // mutators compile together, as do the expansion templates, because they can conflict.
 func (d *dialect) Units(sources []*policy.Source, build *policy.Build) []policy.Unit {
 	byGroup := map[string][]*policy.Source{}
@@ -89,10 +91,23 @@ func (d *dialect) Units(sources []*policy.Source, build *policy.Build) []policy.
 		}
 		units = append(units, policy.Unit{Sources: members, Compile: compile})
 	}
-	for _, family := range families(build, byGroup[TemplateGroup], byGroup[ConstraintGroup]) {
-		add(family, func(build *policy.Build) []*policy.Rule {
-			return d.compileFamily(build, family[0], family[1:], exemptions)
-		})
+	for _, family := range d.families(build, byGroup[TemplateGroup], byGroup[ConstraintGroup]) {
+		shared := family.template
+		if len(family.constraints) == 0 {
+			build.Warnf(family.source, nil, "ConstraintTemplate %s has no constraint, so it checks nothing", kube.Name(family.source.Object))
+			add([]*policy.Source{family.source}, func(build *policy.Build) []*policy.Rule {
+				shared.get(build)
+				return nil
+			})
+		}
+		for _, constraint := range family.constraints {
+			add([]*policy.Source{constraint, family.source}, func(build *policy.Build) []*policy.Rule {
+				if template := shared.get(build); template != nil {
+					return template.compileConstraint(build, constraint, exemptions)
+				}
+				return nil
+			})
+		}
 	}
 	if mutators := byGroup[mutationGroup]; mutators != nil {
 		add(mutators, func(build *policy.Build) []*policy.Rule {
@@ -143,42 +158,4 @@ func chooseConfig(build *policy.Build, configs []*policy.Source) (chosen *policy
 		}
 	}
 	return chosen
-}
-
-// families returns each template followed by its constraints.
-func families(build *policy.Build, templates, constraints []*policy.Source) [][]*policy.Source {
-	kinds := make([]string, len(templates))
-	for i, template := range templates {
-		kinds[i] = doc.Get[string](template.Object, templateKindPath()...)
-	}
-	byKind := map[string][]*policy.Source{}
-	for _, constraint := range constraints {
-		kind := kube.KindOf(constraint.Object).Kind
-		byKind[kind] = append(byKind[kind], constraint)
-		if !slices.Contains(kinds, kind) {
-			build.Errorf(constraint, doc.Path{"kind"}, "no ConstraintTemplate defines the kind %s%s", kind, policy.Suggest(kind, kinds))
-		}
-	}
-	grouped := make([][]*policy.Source, len(templates))
-	for i, template := range templates {
-		grouped[i] = append([]*policy.Source{template}, byKind[kinds[i]]...)
-		if len(grouped[i]) == 1 {
-			build.Warnf(template, nil, "ConstraintTemplate %s has no constraint, so it checks nothing", kube.Name(template.Object))
-		}
-	}
-	return grouped
-}
-
-func (d *dialect) compileFamily(build *policy.Build, source *policy.Source, constraints []*policy.Source, exemptions *target.Exemptions) []*policy.Rule {
-	template := d.compileTemplate(build, source)
-	if template == nil {
-		return nil
-	}
-	var rules []*policy.Rule
-	for _, constraint := range constraints {
-		if rule := template.compileConstraint(build, constraint, exemptions); rule != nil {
-			rules = append(rules, rule)
-		}
-	}
-	return rules
 }

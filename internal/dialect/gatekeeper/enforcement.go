@@ -1,7 +1,6 @@
 package gatekeeper
 
 import (
-	"cmp"
 	"slices"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
@@ -45,11 +44,14 @@ func (e *enforcement) applies() bool { return len(e.names) > 0 }
 
 func compileEnforcement(build *policy.Build, source *policy.Source, spec constraintSpec) (byPoint [target.Points]enforcement) {
 	path := doc.Path{"spec", "scopedEnforcementActions"}
-	if spec.EnforcementAction != scopedName {
+	name := denyAction
+	if spec.EnforcementAction != nil {
+		name = *spec.EnforcementAction
+	}
+	if name != scopedName {
 		if len(spec.ScopedEnforcementActions) > 0 {
 			build.Warnf(source, path, "this has no effect unless enforcementAction is scoped")
 		}
-		name := cmp.Or(spec.EnforcementAction, denyAction)
 		checkAction(build, source, doc.Path{"spec", "enforcementAction"}, name)
 		everywhere := newEnforcement(name)
 		return [target.Points]enforcement{everywhere, everywhere, everywhere}

@@ -1,8 +1,6 @@
 package gatekeeper
 
 import (
-	"cmp"
-
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -35,9 +33,9 @@ func GatorViolations(result *policy.Result) []GatorViolation {
 		return nil
 	}
 	enforcement := c.enforcement[target.Gator]
-	shared := GatorViolation{Constraint: c.stored, Action: cmp.Or(doc.Get[string](c.stored, "spec", "enforcementAction"), denyAction)}
-	if shared.Action == scopedName {
-		shared.ScopedActions = enforcement.names
+	shared := GatorViolation{Constraint: c.stored, Action: enforcement.names[0]}
+	if doc.Get[string](c.stored, "spec", "enforcementAction") == scopedName {
+		shared.Action, shared.ScopedActions = scopedName, enforcement.names
 	}
 	// The actions differ if an expansion template has overridden the constraint's.
 	if result.Action != enforcement.action {

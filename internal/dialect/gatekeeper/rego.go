@@ -32,7 +32,8 @@ func (d *dialect) compileRego(build *policy.Build, source *policy.Source, path d
 	}
 	reads := program.Reads()
 	compiled := &logic{executor: policy.GatekeeperRego, location: source.At(path.Child("rego")), reads: regoReads(program)}
-	if _, named := reads.Review.Field("namespaceObject"); named && reads.Review != nil {
+	// Code that passes the whole review around reads the Namespace only if it also names it.
+	if _, read := reads.Review.Field("namespaceObject"); read && strings.Contains(code.Rego+strings.Join(code.Libs, ""), "namespaceObject") {
 		compiled.namespaceReader = "input.review.namespaceObject"
 	}
 	review := briefReview

@@ -15,6 +15,7 @@ var errNoObject = errors.New("the request has no object; on DELETE its oldObject
 
 type (
 	shownKey       struct{}
+	shownToCELKey  struct{}
 	wholeReviewKey struct{}
 	briefReviewKey struct{}
 )
@@ -36,6 +37,19 @@ func shown(request *policy.Request) *policy.Request {
 			view.Object, view.OldObject = nil, view.Object
 		}
 		return view
+	})
+}
+
+// shownToCEL is [shown] less what the client asked for before conversion, which Gatekeeper's CEL does not pass on.
+func shownToCEL(request *policy.Request) *policy.Request {
+	view := shown(request)
+	if view.RequestKind == view.Kind && view.RequestResource == view.Resource && view.RequestSubResource == view.SubResource {
+		return view
+	}
+	return policy.Memo(view, shownToCELKey{}, func(view *policy.Request) *policy.Request {
+		converted := view.WithObject(view.Object)
+		converted.RequestKind, converted.RequestResource, converted.RequestSubResource = view.Kind, view.Resource, view.SubResource
+		return converted
 	})
 }
 

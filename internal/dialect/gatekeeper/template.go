@@ -151,9 +151,14 @@ func (d *dialect) compileLogic(build *policy.Build, source *policy.Source, spec 
 
 // decodeCode only warns of unknown fields, since a cluster accepts any in an engine's source.
 func decodeCode(build *policy.Build, source *policy.Source, path doc.Path, code any) bool {
-	lenient := policy.Build{Lenient: true}
-	ok := lenient.Decode(source, path, code)
-	build.Diagnostics = append(build.Diagnostics, lenient.Diagnostics...)
+	return decode(build, source, path, code, true)
+}
+
+// decode is [policy.Build.Decode] for the places whose leniency is fixed.
+func decode(build *policy.Build, source *policy.Source, path doc.Path, into any, lenient bool) bool {
+	own := policy.Build{Lenient: lenient}
+	ok := own.Decode(source, path, into)
+	build.Diagnostics = append(build.Diagnostics, own.Diagnostics...)
 	return ok
 }
 

@@ -8,7 +8,7 @@ import (
 
 // assertion counts the violations whose message matches a regular expression.
 type assertion struct {
-	// Violations is a number, or yes (the default) or no, which YAML may have made booleans.
+	// Violations is a number, "yes" (the default) or "no".
 	Violations any     `json:"violations"`
 	Message    *string `json:"message"`
 }
@@ -23,9 +23,9 @@ type expectation struct {
 
 func (a assertion) compile() (e expectation, err error) {
 	switch count, isCount := a.Violations.(int64); {
-	case a.Violations == nil, a.Violations == "yes", a.Violations == true:
+	case a.Violations == nil, a.Violations == "yes":
 		e = expectation{count: 1, orMore: true, wanted: "at least 1"}
-	case a.Violations == "no", a.Violations == false:
+	case a.Violations == "no":
 		e = expectation{wanted: "none"}
 	case isCount && count >= 0:
 		e = expectation{count: count, wanted: fmt.Sprint("exactly ", count)}

@@ -51,7 +51,7 @@ func (r *runner) readPolicy(spec testSpec, at policy.Location) ([]*policy.Source
 // readObjects returns the objects of a file that the suite names, of which there must be some.
 func (r *runner) readObjects(name string) ([]*policy.Source, error) {
 	file := filepath.Join(r.folder, name)
-	documents, err := manifest.ParseFile(file)
+	documents, err := parseFile(file)
 	if err != nil {
 		return nil, err
 	}

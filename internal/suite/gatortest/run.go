@@ -8,7 +8,6 @@ import (
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/suite"
 )
@@ -95,7 +94,7 @@ func (t Test) cases() []suite.Case {
 
 // Verify is [Run] with the detail that gator prints. The report is nil if file holds no Suite.
 func Verify(ctx context.Context, file string, options Options) (*Report, error) {
-	documents, err := manifest.ParseFile(file)
+	documents, err := parseFile(file)
 	if err != nil {
 		return nil, err
 	}

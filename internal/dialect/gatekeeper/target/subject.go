@@ -96,7 +96,9 @@ func (s *Subject) namespaceName() (name string, applies bool) {
 
 func (s *Subject) namespaced() bool {
 	if s.Namespace == "" && s.NamespaceObject != nil {
-		return s.request.World.Cluster.Types().ForKind(s.Kind.GroupKind()).Namespaced
+		// To gator test all is namespaced, so that scope Cluster would pass anything unchecked.
+		kind := s.request.World.Cluster.Types().ForKind(s.Kind.GroupKind())
+		return kind.Namespaced || kind.Versions == nil
 	}
 	return s.Namespace != ""
 }
