@@ -78,16 +78,20 @@ func (c *constraint) Evaluate(ctx context.Context, request *policy.Request) poli
 }
 
 func (c *constraint) decide(ctx context.Context, request *policy.Request, subject *target.Subject) policy.Outcome {
-	if request.Subject() == nil {
+	object := request.Subject()
+	if request.Operation == policy.Delete && !request.Implied {
+		object = request.OldObject
+	}
+	if object == nil {
 		return undecidable(errNoObject)
 	}
-	matched, err := c.matcher.Matches(subject, request.Subject())
-	if !matched && err == nil && request.Object != nil && request.OldObject != nil {
+	matched, err := c.matcher.Matches(subject, object)
+	if !matched && err == nil && request.OldObject != nil {
 		matched, err = c.matcher.Matches(subject, request.OldObject)
 	}
 	switch {
 	case err != nil && subject.Point == target.Gator:
-		return undecidable(gatorMatchError{kube.Name(request.Subject())})
+		return undecidable(gatorMatchError{kube.Name(object)})
 	case err != nil:
 		return undecidable(err)
 	case !matched:

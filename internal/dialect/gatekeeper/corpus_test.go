@@ -115,6 +115,7 @@ func TestLibraryMutators(t *testing.T) {
 	for _, file := range glob(t, corpustest.Path(t, "corpus", "gatekeeper-library", "mutation"), "*/*/samples/*.yaml") {
 		snapshot, world := loadFiles(t, gatekeeper.Options{RefuseConflicts: true}, file)
 		example := corpustest.Read(t, glob(t, filepath.Dir(file), "*/example.yaml")...)[0].Object
+		example = doc.Set(example, doc.Path{"metadata", "namespace"}, "default")
 		first := snapshot.Run(t.Context(), policy.NewRequest(world, policy.Create, example))
 		if first.Denied() || doc.Equal(first.Object, example) {
 			t.Errorf("%s did not mutate its example: %s", file, summary(first))

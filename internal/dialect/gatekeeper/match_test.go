@@ -3,6 +3,7 @@ package gatekeeper_test
 import (
 	"testing"
 
+	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -63,6 +64,11 @@ func TestMatch(t *testing.T) {
 	check(t, append(examples, []example{
 		{"only the old object", scene{policies: labelled, operation: policy.Update, object: generated, old: pod}, hit},
 		{"neither object", scene{policies: labelled, operation: policy.Update, object: generated, old: generated}, miss},
+		{
+			"on DELETE, no other",
+			scene{policies: labelled, operation: policy.Delete, old: generated, adjust: func(r *policy.Request) { r.Object = corpustest.Object(t, pod) }},
+			miss,
+		},
 		{"the deleted object", scene{policies: labelled, operation: policy.Delete}, hit},
 		{
 			"gator's words for a missing Namespace",
