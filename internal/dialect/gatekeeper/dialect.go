@@ -85,39 +85,23 @@ func (d *dialect) Units(sources []*policy.Source, build *policy.Build) []policy.
 	exemptions := target.CompileExemptions(build, config, append([]string{target.SystemNamespace}, d.ExemptNamespaces...))
 
 	var units []policy.Unit
-	add := func(members []*policy.Source, compile func(*policy.Build) []*policy.Rule) {
-		if config != nil {
-			members = append(slices.Clip(members), config)
-		}
-		units = append(units, policy.Unit{Sources: members, Compile: compile})
-	}
 	for _, family := range d.families(build, byGroup[TemplateGroup], byGroup[ConstraintGroup]) {
-		shared := family.template
-		if len(family.constraints) == 0 {
-			build.Warnf(family.source, nil, "ConstraintTemplate %s has no constraint, so it checks nothing", kube.Name(family.source.Object))
-			add([]*policy.Source{family.source}, func(build *policy.Build) []*policy.Rule {
-				shared.get(build)
-				return nil
-			})
-		}
-		for _, constraint := range family.constraints {
-			add([]*policy.Source{constraint, family.source}, func(build *policy.Build) []*policy.Rule {
-				if template := shared.get(build); template != nil {
-					return template.compileConstraint(build, constraint, exemptions)
-				}
-				return nil
-			})
-		}
+		units = append(units, family.units(exemptions)...)
 	}
 	if mutators := byGroup[mutationGroup]; mutators != nil {
-		add(mutators, func(build *policy.Build) []*policy.Rule {
+		units = append(units, policy.Unit{Sources: mutators, Compile: func(build *policy.Build) []*policy.Rule {
 			return mutator.Compile(build, mutators, exemptions, d.conflictReport(build))
-		})
+		}})
 	}
 	if expansions := byGroup[ExpansionGroup]; expansions != nil {
-		add(expansions, func(build *policy.Build) []*policy.Rule {
+		units = append(units, policy.Unit{Sources: expansions, Compile: func(build *policy.Build) []*policy.Rule {
 			return compileExpansions(build, expansions, exemptions, d.conflictReport(build))
-		})
+		}})
+	}
+	if config != nil {
+		for i := range units {
+			units[i].Sources = append(units[i].Sources, config)
+		}
 	}
 	return units
 }

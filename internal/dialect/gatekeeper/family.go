@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -40,6 +41,26 @@ func (d *dialect) families(build *policy.Build, templates, constraints []*policy
 	}
 	d.templates = kept
 	return families
+}
+
+func (f family) units(exemptions *target.Exemptions) []policy.Unit {
+	if len(f.constraints) == 0 {
+		return []policy.Unit{{Sources: []*policy.Source{f.source}, Compile: func(build *policy.Build) []*policy.Rule {
+			f.template.get(build)
+			build.Warnf(f.source, nil, "ConstraintTemplate %s has no constraint, so it checks nothing", kube.Name(f.source.Object))
+			return nil
+		}}}
+	}
+	units := make([]policy.Unit, len(f.constraints))
+	for i, constraint := range f.constraints {
+		units[i] = policy.Unit{Sources: []*policy.Source{constraint, f.source}, Compile: func(build *policy.Build) []*policy.Rule {
+			if template := f.template.get(build); template != nil {
+				return template.compileConstraint(build, constraint, exemptions)
+			}
+			return nil
+		}}
+	}
+	return units
 }
 
 // sharedTemplate is compiled by whichever of its constraints needs it first.

@@ -140,6 +140,7 @@ func TestDiagnostics(t *testing.T) {
 		{"a broken template with no constraint", regoTemplate("violation["), "error test.yaml:"},
 		{"the line within Rego", block + c, "error test.yaml:12: spec.targets[0].rego: "},
 		{"v1 syntax in v0", regoTemplate(`violation contains {"msg": "hit"} if true`) + c, "error test.yaml:"},
+		{"http.send", regoShowing(`http.send({})`) + c, "error test.yaml:"},
 		{"a template's name", strings.Replace(sound, "name: check", "name: other", 1) + c, "error test.yaml:4: metadata.name: "},
 		{"no code", template("", "libs: []") + c, "error test.yaml:7: spec.targets[0]: the target needs rego"},
 		{"a wrong target", strings.Replace(sound, "admission.k8s", "k8s", 1) + c, "error test.yaml:7: spec.targets[0].target: "},

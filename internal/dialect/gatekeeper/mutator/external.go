@@ -90,7 +90,6 @@ func (f *fetcher) fetch(ctx context.Context, request *policy.Request, keys []str
 		return nil
 	}
 	items, callErr := f.ask(ctx, request.World, keys)
-	expires := request.World.Now().Add(requestLifetime)
 	for _, key := range keys {
 		value, err := "", callErr
 		if err == nil {
@@ -106,12 +105,20 @@ func (f *fetcher) fetch(ctx context.Context, request *policy.Request, keys []str
 			return err
 		}
 		values[key] = value
-		if f.DataSource != fromUsername {
-			key = value
-		}
-		f.settled.Put(question{request.UID, key}, value, expires)
+		f.settle(request, key, value)
 	}
 	return nil
+}
+
+// settle remembers an answer, and that it is its own answer, as the provider has promised.
+func (f *fetcher) settle(request *policy.Request, key, value string) {
+	// These may be slices of the request's body, which the cache must not keep alive.
+	uid, key, value := strings.Clone(request.UID), strings.Clone(key), strings.Clone(value)
+	expires := request.World.Now().Add(requestLifetime)
+	f.settled.Put(question{uid, key}, value, expires)
+	if f.DataSource != fromUsername {
+		f.settled.Put(question{uid, value}, value, expires)
+	}
 }
 
 func (f *fetcher) ask(ctx context.Context, world *policy.World, keys []string) ([]provider.Item, error) {
