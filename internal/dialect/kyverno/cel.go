@@ -18,6 +18,15 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
+// newEnvironments returns kube-apiserver's CEL environments as Kyverno extends them. They cost nothing until used.
+func newEnvironments() map[cel.Declarations]*cel.Environment {
+	environments := map[cel.Declarations]*cel.Environment{}
+	for _, declarations := range []cel.Declarations{{}, {Params: true}, {Authorizer: true}, {Params: true, Authorizer: true}} {
+		environments[declarations] = cel.Kubernetes(declarations).Extend(cel.Extension{Options: cel.LenientOrValue})
+	}
+	return environments
+}
+
 // celCheck is validate.cel.
 type celCheck struct {
 	passed    string
@@ -28,8 +37,8 @@ type celCheck struct {
 func (c *ruleCompiler) celCheck(rulePath doc.Path) check {
 	written, path := c.written.Validate.CEL, rulePath.Child("validate", "cel")
 	compiled := &celCheck{passed: "Validation rule '" + c.written.Name + "' passed.", params: c.params(path, written)}
-	hasParams := compiled.params != nil
-	compiler := validation.NewCompiler(c.Build, c.Source, cel.Kubernetes(cel.Declarations{Params: hasParams, Authorizer: true}))
+	hasParams, environments := compiled.params != nil, c.parent.dialect.environments
+	compiler := validation.NewCompiler(c.Build, c.Source, environments[cel.Declarations{Params: hasParams, Authorizer: true}])
 	compiler.Tolerant = true
 	compiler.Variables(path.Child("variables"), written.Variables)
 	expressions := slices.Clone(written.Expressions)
@@ -40,7 +49,7 @@ func (c *ruleCompiler) celCheck(rulePath doc.Path) check {
 	compiled.validator = compiler.Validator(validation.Spec{
 		MatchConditions: c.written.CELPreconditions, MatchConditionsPath: rulePath.Child("celPreconditions"),
 		Validations: expressions, ValidationsPath: path.Child("expressions"),
-		MessageEnvironment: cel.Kubernetes(cel.Declarations{Params: hasParams}),
+		MessageEnvironment: environments[cel.Declarations{Params: hasParams}],
 	})
 	c.Reads.Fields = c.Reads.Fields.Union(compiler.Fields())
 	if compiler.Mentions("namespaceObject") {

@@ -50,7 +50,7 @@ func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exce
 	if webhook := p.spec.WebhookConfiguration; webhook != nil {
 		p.failurePolicy = cmp.Or(policy.FailurePolicy(webhook.FailurePolicy), p.failurePolicy)
 		if len(webhook.MatchConditions) > 0 {
-			c := validation.NewCompiler(build, source, cel.Kubernetes(cel.Declarations{}))
+			c := validation.NewCompiler(build, source, d.environments[cel.Declarations{}])
 			p.matchConditions = c.Conditions(doc.Path{"spec", "webhookConfiguration", "matchConditions"}, webhook.MatchConditions)
 			p.fields = c.Fields()
 		}

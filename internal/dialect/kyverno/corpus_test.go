@@ -184,6 +184,10 @@ func policiesIn(t *testing.T, file string) []*policy.Source {
 
 // expectedToBeRefused reports whether the Chainsaw test beside file expects an error of it.
 func expectedToBeRefused(file string) bool {
+	if filepath.Base(file) == "schedule-based-quotas.yaml" {
+		// This one of the library has no test, and does not fit Kyverno's schema.
+		return true
+	}
 	documents, _ := manifest.ParseFile(filepath.Join(filepath.Dir(file), "chainsaw-test.yaml"))
 	for _, document := range documents {
 		for _, step := range doc.Get[[]any](document.Value, "spec", "steps") {

@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lang/cel"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -37,11 +38,14 @@ func WithInputs(ctx context.Context, inputs *Inputs) context.Context {
 }
 
 type dialect struct {
-	queries *template.Cache
+	queries      *template.Cache
+	environments map[cel.Declarations]*cel.Environment
 }
 
 // New returns the dialect.
-func New() policy.Dialect { return &dialect{queries: template.NewCache()} }
+func New() policy.Dialect {
+	return &dialect{queries: template.NewCache(), environments: newEnvironments()}
+}
 
 func versionsOf(kind string) []string {
 	switch kind {

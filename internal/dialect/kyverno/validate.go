@@ -39,7 +39,8 @@ func (c *ruleCompiler) validation(rulePath doc.Path) action {
 	checkAction(c.Build, c.Source, path.Child("failureAction"), written.FailureAction)
 	c.compiled.Action = c.actionFor(cmp.Or(written.FailureAction, shared.ValidationFailureAction))
 	v := &validator{
-		forgivesOld: c.compiled.Action == policy.ActionDeny && isOn(written.AllowExistingViolations) && written.CEL == nil,
+		// Kyverno fails to evaluate preconditions on the old object, so a rule that has any forgives nothing.
+		forgivesOld: c.compiled.Action == policy.ActionDeny && isOn(written.AllowExistingViolations) && written.CEL == nil && c.written.Preconditions == nil,
 		warns:       shared.EmitWarning,
 	}
 	if len(written.FailureActionOverrides) > 0 {
@@ -124,9 +125,6 @@ func (v *validator) admit(r *rule, s *scope.Scope) (policy.Outcome, bool) {
 
 // failedBefore reports whether creating the old object would have broken the rule.
 func (v *validator) failedBefore(r *rule, s *scope.Scope) bool {
-	if matches, _ := r.matches(s.Context(), s.Rewind()); !matches {
-		return false
-	}
-	holds, _, _ := r.preconditions.Evaluate(s)
-	return holds && v.check.run(s, nil).Decision == policy.Violation
+	matches, _ := r.matches(s.Context(), s.Rewind())
+	return matches && v.check.run(s, nil).Decision == policy.Violation
 }

@@ -121,7 +121,10 @@ func mergeList(base, patch []any, s *schema) (any, error) {
 			continue
 		}
 		named[id] = true
-		if value, err := merge(existing[id], element, s); err != nil {
+		if existing[id] != nil && doc.Get[string](element, directiveKey) == "replace" {
+			// kustomize moves such an element, but keeps its contents.
+			merged = append(merged, existing[id])
+		} else if value, err := merge(existing[id], element, s); err != nil {
 			return nil, err
 		} else if value != nil {
 			merged = append(merged, value)
