@@ -53,7 +53,8 @@ func (r *Reader) Complete(sources []*policy.Source) []doc.Object {
 	for i, source := range sources {
 		objects[i] = source.Object
 		fillNullMaps(objects[i])
-		if kube.Namespace(objects[i]) == "" && r.Types.ForKind(kube.KindOf(objects[i]).GroupKind()).Namespaced {
+		// A guessed type has no versions. Kyverno takes every such kind to be namespaced.
+		if kind := r.Types.ForKind(kube.KindOf(objects[i]).GroupKind()); kube.Namespace(objects[i]) == "" && (kind.Namespaced || kind.Versions == nil) {
 			objects[i] = doc.Set(objects[i], doc.Path{"metadata", "namespace"}, "default")
 		}
 	}

@@ -94,10 +94,13 @@ func answersOf(result policy.Result) []Answer {
 	if len(result.Targets) == 0 {
 		return []Answer{answer}
 	}
-	answers := make([]Answer, len(result.Targets))
+	answers, messages := make([]Answer, len(result.Targets)), strings.Split(answer.Message, "; ")
 	for i, target := range result.Targets {
 		answers[i] = answer
 		answers[i].Target = target.After
+		if len(messages) == len(answers) {
+			answers[i].Message = messages[i]
+		}
 	}
 	return answers
 }

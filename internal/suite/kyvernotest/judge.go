@@ -36,34 +36,43 @@ func (r Row) because(reason, format string, args ...any) Row {
 func (s *session) judge(ctx context.Context, e expectation) []Row {
 	subjects, rows := s.subjectsOf(e)
 	for _, of := range subjects {
-		var own []Row
-		responses := slices.DeleteFunc(slices.Clone(s.responses(ctx, of, e.Operation)), func(r kyvernorun.Response) bool {
-			return r.Policy.Name != e.policyName()
-		})
-		for _, response := range responses {
-			response = s.widen(ctx, e, of, response)
-			for _, answer := range response.Answers {
-				// What a rule did to a target is judged where the target is named.
-				if e.covers(response, answer) && (of.role == target || answer.Target == nil || e.PatchedResources == "") {
-					own = append(own, s.compare(e, of, response, answer)...)
-				}
-			}
-		}
-		switch {
-		case len(own) > 0:
-			rows = append(rows, own...)
-		case of.role == target:
-			if len(e.Resources) > 0 && e.Result != kyvernorun.Skip {
-				rows = append(rows, e.row(suite.Vacuous, e.Rule, of.label()).because("", "the policy did not mutate this target"))
-			}
-		case !slices.ContainsFunc(responses, func(r kyvernorun.Response) bool { return len(r.Answers) > 0 && r.Answers[0].Target != nil }):
-			rows = append(rows, s.unanswered(e, of, responses))
-		}
+		rows = append(rows, s.judgeSubject(ctx, e, of)...)
 	}
 	if len(rows) == 0 {
 		rows = append(rows, e.row(suite.Vacuous, e.Rule, strings.Join(e.Resources, ", ")).because("", "the rule decided nothing that is named here"))
 	}
 	return rows
+}
+
+func (s *session) judgeSubject(ctx context.Context, e expectation, of *subject) []Row {
+	var rows []Row
+	answered, listed := false, false
+	for _, response := range s.responses(ctx, of, e.Operation) {
+		if response.Policy.Name != e.policyName() {
+			continue
+		}
+		response = s.widen(ctx, e, of, response)
+		listed = listed || response.Listed()
+		for _, answer := range response.Answers {
+			if !e.covers(response, answer) {
+				continue
+			}
+			answered = true
+			// The file of patched targets need not hold their trigger.
+			isTrigger := answer.Target != nil && of.role != target
+			rows = append(rows, slices.DeleteFunc(s.compare(e, of, response, answer), func(r Row) bool { return isTrigger && r.Status == suite.Vacuous })...)
+		}
+	}
+	switch {
+	case answered:
+		return rows
+	case of.role != target:
+		return []Row{s.unanswered(e, of, listed)}
+	case len(e.Resources) > 0 && e.Result != kyvernorun.Skip:
+		return []Row{e.row(suite.Vacuous, e.Rule, of.label()).because("", "the policy did not mutate this target")}
+	default:
+		return nil
+	}
 }
 
 // subjectsOf returns what an expectation names, and a vacuous case for each name that
@@ -111,7 +120,7 @@ func (e expectation) covers(response kyvernorun.Response, answer kyvernorun.Answ
 }
 
 // unanswered is the case of a resource about which the rule said nothing.
-func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.Response) Row {
+func (s *session) unanswered(e expectation, of *subject, listed bool) Row {
 	policies := s.named(e.policyName())
 	failed, vacuous := e.row(suite.Failed, e.Rule, of.label()), e.row(suite.Vacuous, e.Rule, of.label())
 	failed.Object, vacuous.Object = of.object, of.object
@@ -123,7 +132,7 @@ func (s *session) unanswered(e expectation, of *subject, responses []kyvernorun.
 		return failed.because("Not found", "the test has no policy %q%s", e.Policy, policy.Suggest(e.policyName(), names))
 	}
 	// Kyverno passes any expectation about a policy that it lists without an answer.
-	if !slices.ContainsFunc(responses, kyvernorun.Response.Listed) {
+	if !listed {
 		return failed.because("Not found", "expected %s, but the policy does not match this resource", e.Result)
 	}
 	var rules []string

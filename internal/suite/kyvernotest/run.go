@@ -157,6 +157,9 @@ func (t *Test) parts() []string {
 	if len(t.spec.JSONPayloads) > 0 {
 		parts = append(parts, "JSON payloads")
 	}
+	if len(t.spec.ClusterResources) > 0 {
+		parts = append(parts, "Kubernetes resources")
+	}
 	return append(parts, "exceptions")
 }
 
