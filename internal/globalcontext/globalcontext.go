@@ -4,12 +4,14 @@ package globalcontext
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -46,11 +48,13 @@ func New(world *policy.World) *Store { return &Store{world: world, entries: map[
 
 // Get implements [policy.Globals]. A failure is not remembered.
 func (s *Store) Get(ctx context.Context, name, projection string) (any, error) {
-	object, err := s.world.Cluster.Get(ctx, Kind(), "", name)
+	// Without its definition the kind passes for namespaced, so its namespace is unknown.
+	objects, err := s.world.Cluster.List(ctx, Kind(), "")
 	if err != nil {
 		return nil, err
 	}
-	c := s.slot(name, object != nil)
+	i := slices.IndexFunc(objects, func(object doc.Object) bool { return kube.Name(object) == name })
+	c := s.slot(name, i >= 0)
 	if c == nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoEntry, name)
 	}
@@ -60,7 +64,7 @@ func (s *Store) Get(ctx context.Context, name, projection string) (any, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if err := s.refresh(ctx, c, object["spec"]); err != nil {
+	if err := s.refresh(ctx, c, objects[i]["spec"]); err != nil {
 		return nil, fmt.Errorf("GlobalContextEntry %s: %w", name, err)
 	}
 	value, ok := c.data[projection]

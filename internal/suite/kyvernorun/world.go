@@ -73,7 +73,7 @@ func (s *Setup) worlds() worlds {
 	}
 	return worlds{
 		classic:  build(cluster{family: policy.Kyverno, doubtsConfigMaps: s.Cluster == nil}, everything),
-		targets:  build(cluster{family: policy.Kyverno}, everything),
+		targets:  build(cluster{family: policy.Kyverno}, slices.Concat(s.CloneSources, everything)),
 		generate: build(cluster{family: policy.Kyverno}, forGenerate),
 		cel:      build(cluster{family: policy.KyvernoCEL}, forCEL),
 		native:   build(cluster{family: policy.VAP}, forNative),
