@@ -61,14 +61,10 @@ func Summarize(rules []*policy.Rule, checked []Checked) Summary {
 }
 
 func family(executor policy.Executor) string {
-	switch executor {
-	case policy.Kyverno, policy.KyvernoCEL:
-		return "Kyverno"
-	case policy.VAP, policy.MAP:
+	if executor.Family() == policy.NativeFamily {
 		return strings.ToUpper(string(executor))
-	default:
-		return "Gatekeeper"
 	}
+	return string(executor.Family())
 }
 
 // Policies counts the policies.

@@ -17,6 +17,9 @@ import (
 // Store is a [policy.Cluster] whose objects never change. A kind is found
 // whichever version is asked for, as a cluster serves them all.
 type Store struct {
+	// OnLookUp, if set before the store is used, hears of each Get and, with no name, each List.
+	OnLookUp func(kind schema.GroupVersionKind, namespace, name string)
+
 	types   *kube.Types
 	objects map[objectKey]doc.Object
 	lists   map[listKey][]doc.Object
@@ -92,15 +95,19 @@ func (s *Store) Namespace(name string) doc.Object {
 
 // Get implements [policy.Cluster].
 func (s *Store) Get(_ context.Context, kind schema.GroupVersionKind, namespace, name string) (doc.Object, error) {
-	return s.objects[objectKey{s.lookUp(kind.GroupKind(), namespace), name}], nil
+	return s.objects[objectKey{s.lookUp(kind, namespace, name), name}], nil
 }
 
 // List implements [policy.Cluster].
 func (s *Store) List(_ context.Context, kind schema.GroupVersionKind, namespace string) ([]doc.Object, error) {
-	return s.lists[s.lookUp(kind.GroupKind(), namespace)], nil
+	return s.lists[s.lookUp(kind, namespace, "")], nil
 }
 
-func (s *Store) lookUp(kind schema.GroupKind, namespace string) listKey {
+func (s *Store) lookUp(asked schema.GroupVersionKind, namespace, name string) listKey {
+	if s.OnLookUp != nil {
+		s.OnLookUp(asked, namespace, name)
+	}
+	kind := asked.GroupKind()
 	if !s.Has(kind) {
 		s.unsupplied.Store(kind, true)
 	}

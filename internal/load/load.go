@@ -31,8 +31,9 @@ type Loader struct {
 }
 
 type compiledUnit struct {
-	rules []*policy.Rule
-	build policy.Build
+	sources []*policy.Source
+	rules   []*policy.Rule
+	build   policy.Build
 }
 
 // Set is what a [Loader] made of some documents.
@@ -44,6 +45,23 @@ type Set struct {
 	Warnings  []policy.Diagnostic
 	// Compiled counts the units that were not reused.
 	Compiled int
+
+	units []*compiledUnit
+}
+
+// Sources returns the documents from which the rules that keep accepts were compiled.
+func (s *Set) Sources(keep func(*policy.Rule) bool) []*policy.Source {
+	var sources []*policy.Source
+	for _, unit := range s.units {
+		if slices.ContainsFunc(unit.rules, keep) {
+			for _, source := range unit.sources {
+				if !slices.Contains(sources, source) {
+					sources = append(sources, source)
+				}
+			}
+		}
+	}
+	return sources
 }
 
 // New returns a loader for dialects. Their mutations run in this order.
@@ -80,7 +98,7 @@ func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
 		for _, unit := range l.compile(dialect.Units(claimed[i], build), kept, set) {
 			build.Diagnostics = append(build.Diagnostics, unit.build.Diagnostics...)
 			if !unit.build.Failed() {
-				set.Rules = append(set.Rules, unit.rules...)
+				set.Rules, set.units = append(set.Rules, unit.rules...), append(set.units, unit)
 			}
 		}
 		slices.SortStableFunc(set.Rules[first:], compareRules)
@@ -110,7 +128,7 @@ func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit,
 	for i, unit := range units {
 		digest := digests.of(unit)
 		if compiled[i] = l.compiled[digest]; compiled[i] == nil {
-			compiled[i] = &compiledUnit{build: policy.Build{Lenient: l.Lenient}}
+			compiled[i] = &compiledUnit{sources: unit.Sources, build: policy.Build{Lenient: l.Lenient}}
 			set.Compiled++
 			group.Go(func() error {
 				l.compileSafely(unit, compiled[i])
@@ -154,12 +172,13 @@ func (digests sourceDigests) of(unit policy.Unit) doc.Digest {
 }
 
 // compareRules puts cluster-wide policies first, so that a namespaced mutation wins
-// a conflict. Rules that settle as a group keep the order that their dialect gave them.
+// a conflict. Gatekeeper goes by kind and name alone.
 func compareRules(a, b *policy.Rule) int {
-	if a.Stage != b.Stage || a.Repeat == policy.UntilStable && b.Repeat == policy.UntilStable {
-		return cmp.Compare(a.Stage, b.Stage)
+	if a.Executor.Family() == policy.GatekeeperFamily {
+		return cmp.Or(cmp.Compare(a.Stage, b.Stage), strings.Compare(a.Policy.Kind, b.Policy.Kind), strings.Compare(a.Policy.Name, b.Policy.Name))
 	}
 	return cmp.Or(
+		cmp.Compare(a.Stage, b.Stage),
 		cmp.Compare(min(len(a.Policy.Namespace), 1), min(len(b.Policy.Namespace), 1)),
 		a.Policy.Created.Compare(b.Policy.Created),
 		strings.Compare(a.Policy.Name, b.Policy.Name),

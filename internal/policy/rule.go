@@ -26,6 +26,28 @@ const (
 	MAP                Executor = "map"
 )
 
+// Family is a product whose policies Sanmon runs.
+type Family string
+
+// The families.
+const (
+	KyvernoFamily    Family = "Kyverno"
+	GatekeeperFamily Family = "Gatekeeper"
+	NativeFamily     Family = "native"
+)
+
+// Family returns the product that e belongs to.
+func (e Executor) Family() Family {
+	switch e {
+	case Kyverno, KyvernoCEL:
+		return KyvernoFamily
+	case VAP, MAP:
+		return NativeFamily
+	default:
+		return GatekeeperFamily
+	}
+}
+
 // Stage says when a rule runs. Stages run in this order.
 type Stage uint8
 

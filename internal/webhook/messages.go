@@ -82,10 +82,10 @@ func classicDenial(request *policy.Request, messages map[string]map[string]strin
 }
 
 func denialReason(result *policy.Result) metav1.StatusReason {
-	switch result.Rule.Executor {
-	case policy.VAP, policy.MAP:
+	switch result.Rule.Executor.Family() {
+	case policy.NativeFamily:
 		return cmp.Or(metav1.StatusReason(result.Status), metav1.StatusReasonInvalid)
-	case policy.Kyverno, policy.KyvernoCEL:
+	case policy.KyvernoFamily:
 		return metav1.StatusReasonUnknown
 	default:
 		return metav1.StatusReasonForbidden
