@@ -182,11 +182,12 @@ func TestRememberedVariablesFollowTheirInputs(t *testing.T) {
 	inputs := []cel.Input{
 		{Request: create, Object: one, Params: one}, {Request: create, Object: two, Params: one}, {Request: create, Object: two, Params: two},
 		{Request: update, Object: two, Params: two}, {Request: update, Object: two, OldObject: one, Params: two},
+		{Request: update, Object: two, Params: two}, {Request: update, Object: two, OldObject: doc.Object(nil), Params: two},
 	}
 	// The last variable has the same text in each policy.
 	for first, want := range map[string]string{
-		"object.n": "1 2 2 2 2", "params.n": "1 1 2 2 2", "object.n + params.n": "2 3 4 4 4", "oldObject.?n.orValue(0)": "0 0 0 0 1",
-		"request.operation == 'CREATE' ? 1 : 2": "1 1 1 2 2", "7": "7 7 7 7 7", "8": "8 8 8 8 8",
+		"object.n": "1222222", "params.n": "1122222", "object.n + params.n": "2344444", "7": "7777777", "8": "8888888",
+		"request.operation == 'CREATE' ? 1 : 2": "1112222", "oldObject == null ? 0 : size(oldObject) + 1": "0000201",
 	} {
 		program := compile(t, cel.NewCompiler(kubernetes(), nil), "first = "+first, "last = variables.first", "string(variables.last)")
 		var got []string
@@ -197,7 +198,7 @@ func TestRememberedVariablesFollowTheirInputs(t *testing.T) {
 			text, _ := value.Text()
 			got = append(got, text)
 		}
-		if strings.Join(got, " ") != want {
+		if strings.Join(got, "") != want {
 			t.Errorf("%s: got %v, want %s", first, got, want)
 		}
 	}

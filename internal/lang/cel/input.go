@@ -2,7 +2,6 @@ package cel
 
 import (
 	"maps"
-	"unsafe"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -54,7 +53,7 @@ func (in *Input) namespaceObject(last *trimmedNamespace) any {
 	if namespace == nil || in.WholeNamespace {
 		return doc.OrNull(namespace)
 	}
-	if source, _ := address(namespace); source != last.source {
+	if source, _ := identify(namespace); source != last.source {
 		*last = trimmedNamespace{source, trimNamespace(namespace)}
 	}
 	return last.object
@@ -62,7 +61,7 @@ func (in *Input) namespaceObject(last *trimmedNamespace) any {
 
 // trimmedNamespace remembers a result of trimNamespace.
 type trimmedNamespace struct {
-	source unsafe.Pointer
+	source identity
 	object doc.Object
 }
 

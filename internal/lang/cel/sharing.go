@@ -135,13 +135,13 @@ type memory struct {
 }
 
 type subject struct {
-	object, oldObject unsafe.Pointer
+	object, oldObject identity
 	operation         policy.Operation
 }
 
 type remembered struct {
 	definition unique.Handle[definition]
-	params     unsafe.Pointer
+	params     identity
 	value      any
 	// cost is an upper bound that includes the variables which it used.
 	cost uint64
@@ -156,13 +156,13 @@ func (m *memory) place(s *sharing, in *Input) (*remembered, remembered) {
 		return &m.ofParams[s.hash%uint64(len(m.ofParams))], key
 	case onParams:
 		var ok bool
-		if key.params, ok = address(in.Params); ok {
+		if key.params, ok = identify(in.Params); ok {
 			const spread = 0x9e3779b97f4a7c15
-			return &m.ofParams[(s.hash+uint64(uintptr(key.params))*spread>>32)%uint64(len(m.ofParams))], key
+			return &m.ofParams[(s.hash+uint64(uintptr(key.params.address))*spread>>32)%uint64(len(m.ofParams))], key
 		}
 	case onObjects:
-		object, ok := address(in.Object)
-		oldObject, alike := address(in.OldObject)
+		object, ok := identify(in.Object)
+		oldObject, alike := identify(in.OldObject)
 		if ok && alike && in.Request != nil {
 			if current := (subject{object, oldObject, in.Request.Operation}); current != m.subject {
 				m.subject, m.ofObjects = current, [len(m.ofObjects)]remembered{}
@@ -173,10 +173,16 @@ func (m *memory) place(s *sharing, in *Input) (*remembered, remembered) {
 	return nil, key
 }
 
-// address identifies null, or an object that is not nil.
-func address(value any) (unsafe.Pointer, bool) {
-	if object, _ := value.(doc.Object); object != nil {
-		return reflect.ValueOf(value).UnsafePointer(), true
+// identity tells objects and null apart without looking into them. A nil map is not null.
+type identity struct {
+	address unsafe.Pointer
+	isNull  bool
+}
+
+// identify fails for a value that is neither an object nor null.
+func identify(value any) (identity, bool) {
+	if _, ok := value.(doc.Object); ok {
+		return identity{address: reflect.ValueOf(value).UnsafePointer()}, true
 	}
-	return nil, value == nil
+	return identity{isNull: true}, value == nil
 }
