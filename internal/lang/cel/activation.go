@@ -41,7 +41,8 @@ type slot struct {
 	// err is the reason for a value that is a failure, once someone has asked.
 	err error
 	// cost is what to remember with the value.
-	cost     uint64
+	cost uint64
+	// inSequel says that the group begun by Continue filled the slot.
 	inSequel bool
 }
 

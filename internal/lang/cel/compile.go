@@ -145,7 +145,7 @@ func mentionedIn(checked *ast.AST) (names []string) {
 
 func checkOutput(output *types.Type, wanted []*types.Type) error {
 	switch {
-	case len(wanted) == 0, slices.ContainsFunc(wanted, func(t *types.Type) bool { return output.IsExactType(t) || t == types.AnyType }):
+	case len(wanted) == 0, slices.ContainsFunc(wanted, func(t *types.Type) bool { return output.IsExactType(t) }):
 		return nil
 	case len(wanted) == 1:
 		return fmt.Errorf("must evaluate to %v but got %v", wanted[0], output)
@@ -172,9 +172,6 @@ type Program struct {
 
 // Source returns the text of the expression.
 func (p *Program) Source() string { return p.source }
-
-// Type returns the type that the checker found for the expression.
-func (p *Program) Type() *celgo.Type { return p.output }
 
 func (p *Program) check() (*ast.AST, error) {
 	tree, issues := p.env.env.Parse(p.source)

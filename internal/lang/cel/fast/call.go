@@ -80,7 +80,7 @@ func (c *compiler) function(e ast.Expr, arity int) *function {
 		c.refuse()
 		return f
 	}
-	f.variadic = !(arity == 1 && f.binding.Unary != nil || arity == 2 && f.binding.Binary != nil)
+	f.variadic = (arity != 1 || f.binding.Unary == nil) && (arity != 2 || f.binding.Binary == nil)
 	if f.variadic && f.binding.Function == nil {
 		c.refuse()
 	}

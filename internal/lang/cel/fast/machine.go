@@ -56,7 +56,7 @@ type Program struct {
 	limit   uint64
 }
 
-// Run evaluates p. It may be called from within a run. If it gives up, done is false.
+// Run evaluates p, with no value if costOnly. It may be called from within a run. If it gives up, done is false.
 func (m *Machine) Run(p *Program, costOnly bool) (value any, cost uint64, done bool) {
 	outerCost, outerLimit, outerFrame, top := m.cost, m.limit, m.frame, len(m.locals)
 	m.cost, m.limit, m.frame = 0, p.limit, top

@@ -32,7 +32,7 @@ func (c *compiler) regexShortcut(name string, args []ast.Expr) shortcut {
 		text, pattern, ok := twoTexts(args)
 		limit, isNumber := args[2].(int64)
 		if !ok || !isNumber {
-			if fixed != nil && !(isFailure(args[0]) && isNumber) {
+			if fixed != nil && (!isNumber || !isFailure(args[0])) {
 				// With a constant pattern, cel-go checks types less strictly than its binding does.
 				return m.giveUp(), true
 			}
