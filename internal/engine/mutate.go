@@ -20,7 +20,7 @@ func (r *run) mutate(ctx context.Context) {
 	r.settle(ctx, first)
 }
 
-// reinvoke runs each OnceMore rule again that ran before the object last changed.
+// reinvoke gives the OnceMore and AfterAnyChange rules their second run on an object that has changed.
 func (r *run) reinvoke(ctx context.Context, first int) {
 	lastChange := first
 	for i := first; i < len(r.verdict.Results); i++ {
@@ -30,7 +30,9 @@ func (r *run) reinvoke(ctx context.Context, first int) {
 	}
 	changed := false
 	for i := first; i < len(r.verdict.Results); i++ {
-		if rule := r.verdict.Results[i].Rule; rule.Repeat == policy.OnceMore && (i < lastChange || changed) {
+		result := &r.verdict.Results[i]
+		heldBack := result.Decision == policy.Skip && result.Message != ""
+		if rule := result.Rule; rule.Repeat == policy.OnceMore && (i < lastChange || changed) || rule.Repeat == policy.AfterAnyChange && !heldBack {
 			changed = r.rerun(ctx, first, rule) || changed
 		}
 	}

@@ -91,8 +91,11 @@ type Repeat uint8
 const (
 	// Once never runs again.
 	Once Repeat = iota
-	// OnceMore is reinvocationPolicy IfNeeded.
+	// OnceMore is Kyverno's reinvocationPolicy IfNeeded.
 	OnceMore
+	// AfterAnyChange is kube-apiserver's IfNeeded: the rule runs once more if any rule,
+	// itself included, changed the object, unless it was held back (a [Skip] with a message).
+	AfterAnyChange
 	// UntilStable rules run as a group until none changes the object. It is an
 	// error if n of them have not settled after n+1 passes.
 	UntilStable

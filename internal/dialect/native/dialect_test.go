@@ -89,6 +89,22 @@ func TestMutationKeepsFieldsOfANewerServer(t *testing.T) {
 	}
 }
 
+func TestOnlyAPolicyThatRanIsReinvoked(t *testing.T) {
+	set := func(data string) string {
+		return `mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: ` + data + `}"}}]`
+	}
+	later := strings.NewReplacer("name: p", "name: q", "Name: p", "Name: q").Replace(
+		mutating(anyConfigMap, `reinvocationPolicy: Never`, set("{'b': 'new'}")) + mutatingBinding())
+	for condition, want := range map[string]string{"true": "new", "has(object.data.b)": "x"} {
+		loaded := loadOffline(t, corpustest.Parse(t, later+mutatingBinding()+mutating(anyConfigMap, `reinvocationPolicy: IfNeeded`,
+			`matchConditions: [{name: a, expression: "`+condition+`"}]`, set("{'a': object.data.?b.orValue('x')}"))))
+		verdict := loaded.Run(t.Context(), loaded.creation(t, corpustest.Object(t, configMap)))
+		if got := doc.Get[string](verdict.Object, "data", "a"); got != want {
+			t.Errorf("under the condition %s got %q, want %q", condition, got, want)
+		}
+	}
+}
+
 func TestAsKyvernoCLI(t *testing.T) {
 	const params = "---\n{apiVersion: v1, kind: Secret, metadata: {name: one, namespace: far}}\n---\n{apiVersion: v1, kind: Secret, metadata: {name: two}}\n"
 	withParams := func(expression string) string {

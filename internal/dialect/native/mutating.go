@@ -29,7 +29,7 @@ func compileMutating(build *policy.Build, source *policy.Source) *definition {
 	check.mutations(spec)
 	d.template.Executor, d.template.Stage, d.template.Action = policy.MAP, policy.Mutate, policy.ActionMutate
 	if spec.ReinvocationPolicy == admissionv1.IfNeededReinvocationPolicy {
-		d.template.Repeat = policy.OnceMore
+		d.template.Repeat = policy.AfterAnyChange
 	}
 	patches := cel.Kubernetes(cel.Declarations{Params: spec.ParamKind != nil, Authorizer: true, Patches: true})
 	d.body = mutations(mutation.Compile(compiler.In(patches), specPath("mutations"), spec.Mutations))

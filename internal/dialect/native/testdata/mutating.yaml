@@ -104,3 +104,9 @@ policy:
     - patchType: JSONPatch
       jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/spec', value: Object.spec{parts: [{'name': 'a'}]}}]"}
 cases: [{object: {apiVersion: example.com/v1, kind: Widget}, want: "error mutate expression-error", ownWords: true}]
+---
+name: reinvoked-after-its-own-change
+policy:
+  reinvocationPolicy: IfNeeded
+  mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'a': object.data.a + '!'}}"}}]
+cases: [{object: {data: {a: x}}, want: allow, becomes: {data: {a: "x!!"}}}]
