@@ -75,7 +75,7 @@ type control struct {
 
 // failedControls runs a podSecurity rule again, for the details that its outcome does not keep.
 func failedControls(response kyvernorun.Response, answer kyvernorun.Answer) []control {
-	written := doc.Get[doc.Object](writtenRule(answer), "validate", "podSecurity")
+	written := doc.Get[doc.Object](answer.Written(), "validate", "podSecurity")
 	var rule struct {
 		Level   string                  `json:"level"`
 		Version string                  `json:"version"`

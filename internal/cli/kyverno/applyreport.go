@@ -116,7 +116,7 @@ func reportSource(response kyvernorun.Response) string {
 
 func reportProperties(response kyvernorun.Response, answer kyvernorun.Answer) map[string]string {
 	properties := map[string]string{"process": process(response)}
-	for key, value := range doc.Get[doc.Object](writtenRule(answer), "reportProperties") {
+	for key, value := range doc.Get[doc.Object](answer.Written(), "reportProperties") {
 		properties[key] = fmt.Sprint(value)
 	}
 	switch binding := answer.Rule.Name; {
@@ -133,7 +133,7 @@ func reportProperties(response kyvernorun.Response, answer kyvernorun.Answer) ma
 			ids[i] = c.ID
 		}
 		encoded, _ := json.Marshal(controls) // Strings always encode.
-		standard := doc.Get[doc.Object](writtenRule(answer), "validate", "podSecurity")
+		standard := doc.Get[doc.Object](answer.Written(), "validate", "podSecurity")
 		properties["standard"], properties["version"] = doc.Get[string](standard, "level"), doc.Get[string](standard, "version")
 		properties["controls"], properties["controlsJSON"] = strings.Join(ids, ","), string(encoded)
 	}
@@ -159,14 +159,4 @@ func process(response kyvernorun.Response) string {
 	default:
 		return ""
 	}
-}
-
-// writtenRule returns the rule of a classic policy from which an answer's rule was made.
-func writtenRule(answer kyvernorun.Answer) any {
-	for _, rule := range doc.Get[[]any](answer.Rule.Policy.Source.Object, "spec", "rules") {
-		if answer.IsOf(doc.Get[string](rule, "name")) {
-			return rule
-		}
-	}
-	return nil
 }

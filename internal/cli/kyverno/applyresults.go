@@ -20,10 +20,14 @@ func (a *apply) audited(answer kyvernorun.Answer) bool {
 
 // shown is an answer's status in tables and reports.
 func (a *apply) shown(answer kyvernorun.Answer) kyvernorun.Status {
-	if answer.Status == kyvernorun.Fail && a.audited(answer) {
+	switch {
+	case answer.Status == kyvernorun.Fail && a.audited(answer):
 		return kyvernorun.Warn
+	case answer.FailedToClone():
+		return kyvernorun.Skip
+	default:
+		return answer.Status
 	}
-	return answer.Status
 }
 
 // count decides the exit code. Here only classic validation can end in a warning.
@@ -35,7 +39,11 @@ func (a *apply) count(responses []kyvernorun.Response) map[kyvernorun.Status]int
 			if status == kyvernorun.Warn && (response.Executor != policy.Kyverno || response.Stage != policy.Validate) {
 				status = kyvernorun.Fail
 			}
-			if status != kyvernorun.Skip || response.Executor != policy.VAP {
+			// The summary line is Kyverno's, oddities included.
+			switch {
+			case response.Executor == policy.KyvernoCEL && response.Stage == policy.Mutate:
+				counts[status] += 2
+			case status != kyvernorun.Skip || response.Executor != policy.VAP:
 				counts[status]++
 			}
 		}
@@ -75,6 +83,8 @@ func (a *apply) writeText(cmd *cobra.Command, out io.Writer, response kyvernorun
 			}
 		case answer.Status == kyvernorun.Skip && response.Mutates():
 			fmt.Fprintln(out, "\nskipped mutate", about())
+		case answer.FailedToClone():
+			warn(cmd, policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " is skipped: " + answer.Message})
 		case isError && response.Mutates():
 			fmt.Fprintln(out, "\nerror while applying mutate", about(), "\nerror: ", answer.Message)
 		case isError && response.Stage == policy.Generate:

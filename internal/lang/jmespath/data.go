@@ -1,15 +1,12 @@
 package jmespath
 
 import (
-	"crypto/rsa"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
-	"errors"
 
 	"sigs.k8s.io/yaml"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lang/certificate"
 )
 
 func dataFunctions() []function {
@@ -120,34 +117,9 @@ func objectFromLists(_ *Env, a arguments) (any, error) {
 }
 
 func x509Decode(_ *Env, a arguments) (any, error) {
-	block, _ := pem.Decode([]byte(a.text(0)))
-	if block == nil {
-		return nil, errors.New("failed to decode PEM block")
+	parsed, err := certificate.Parse(a.text(0))
+	if err != nil {
+		return nil, err
 	}
-	switch block.Type {
-	case "CERTIFICATE":
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, err
-		}
-		return describeSigned(certificate, &certificate.PublicKey)
-	case "CERTIFICATE REQUEST":
-		request, err := x509.ParseCertificateRequest(block.Bytes)
-		if err != nil {
-			return nil, err
-		}
-		return describeSigned(request, &request.PublicKey)
-	default:
-		return nil, errors.New("PEM block neither contains a CERTIFICATE or CERTIFICATE REQUEST")
-	}
-}
-
-// describeSigned returns Go's own fields, with the modulus as a decimal string.
-func describeSigned(signed any, publicKey *any) (any, error) {
-	key, ok := (*publicKey).(*rsa.PublicKey)
-	if !ok {
-		return nil, errors.New("certificate should use rsa algorithm")
-	}
-	*publicKey = doc.Object{"N": key.N.String(), "E": key.E}
-	return orError(doc.From(signed))
+	return orError(doc.From(parsed))
 }

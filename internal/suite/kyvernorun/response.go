@@ -77,6 +77,22 @@ type Answer struct {
 // IsOf reports whether the answer is of the rule that a policy writes under name.
 func (a Answer) IsOf(name string) bool { return IsVariant(a.Name, name) }
 
+// Written returns the rule of a classic policy from which the answer's rule was made, or nil.
+func (a Answer) Written() any {
+	for _, rule := range doc.Get[[]any](a.Rule.Policy.Source.Object, "spec", "rules") {
+		if a.IsOf(doc.Get[string](rule, "name")) {
+			return rule
+		}
+	}
+	return nil
+}
+
+// FailedToClone reports whether the answer is an error of a classic rule that clones.
+// Its source is usually in a cluster, and Kyverno reports a pass.
+func (a Answer) FailedToClone() bool {
+	return a.Status == Error && doc.Get[string](a.Written(), "generate", "clone", "name") != ""
+}
+
 // IsVariant reports whether a compiled rule is the written one or one that autogen made of it.
 func IsVariant(compiled, written string) bool {
 	const longestName = 63

@@ -134,7 +134,21 @@ func (r *Runner) Resource(ctx context.Context, object doc.Object, operation poli
 		}
 		responses = append(responses, response)
 	}
+	showLastMutation(responses)
 	return responses
+}
+
+// showLastMutation gives each MutatingPolicy the object that all of them made together.
+func showLastMutation(responses []Response) {
+	var last doc.Object
+	for i, response := range slices.Backward(responses) {
+		if response.Executor == policy.KyvernoCEL && response.Stage == policy.Mutate {
+			if last == nil {
+				last = response.Patched
+			}
+			responses[i].Patched = last
+		}
+	}
 }
 
 // Payload runs the policies that can decide a document which is no Kubernetes object.
@@ -169,7 +183,8 @@ func (r *Runner) request(s *step, object doc.Object, operation policy.Operation)
 		operation = policy.Create
 	}
 	request := policy.NewRequest(world, operation, object)
-	request.Origin = policy.KyvernoCLI
+	// Unlike kube-apiserver, Kyverno's command line does not put a Namespace in itself.
+	request.Origin, request.Namespace = policy.KyvernoCLI, kube.Namespace(object)
 	if operation == policy.Update {
 		request.OldObject = object
 	}

@@ -36,7 +36,13 @@ func (r Row) because(reason, format string, args ...any) Row {
 func (s *session) judge(ctx context.Context, e expectation) []Row {
 	subjects, rows := s.subjectsOf(e)
 	for _, of := range subjects {
-		rows = append(rows, s.judgeSubject(ctx, e, of)...)
+		own := s.judgeSubject(ctx, e, of)
+		meant := func(other *subject) bool { return other.Name == of.Name && e.fitsKind(other) }
+		// A name is often shared with an object of another kind, which was not meant.
+		if !e.fitsKind(of) && slices.ContainsFunc(subjects, meant) && len(own) == 1 && own[0].Result == nil {
+			own[0].Status, own[0].Reason, own[0].Unmeant = suite.Skipped, "Excluded", true
+		}
+		rows = append(rows, own...)
 	}
 	if len(rows) == 0 {
 		rows = append(rows, e.row(suite.Vacuous, e.Rule, strings.Join(e.Resources, ", ")).because("", "the rule decided nothing that is named here"))
@@ -163,6 +169,9 @@ func (s *session) compare(e expectation, of *subject, response kyvernorun.Respon
 			row.Message = strings.TrimSuffix(fmt.Sprintf("expected %s, got %s: %s", e.Result, answer.Status, answer.Message), ": ")
 		}
 		return row
+	}
+	if answer.FailedToClone() && e.Result == kyvernorun.Pass && e.CloneSourceResource == "" && e.GeneratedResource == "" && e.GeneratedResources == nil {
+		return []Row{e.row(suite.Vacuous, answer.Name, of.label()).because("Ok", "no cloneSourceResource is given: %s", answer.Message)}
 	}
 	if len(answer.Generated) > 0 {
 		files := e.GeneratedResources

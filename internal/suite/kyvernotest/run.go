@@ -45,6 +45,8 @@ type Row struct {
 	Reason string
 	// Detail is the rule's own message, or a difference between objects.
 	Detail string
+	// Unmeant marks a resource of another kind than the expected one, which the rule does not match.
+	Unmeant bool
 }
 
 // Run runs every test in a file. The error is for input that cannot be read or compiled.
@@ -63,7 +65,9 @@ func Run(ctx context.Context, file string, options Options) (suite.Result, error
 			return result, err
 		}
 		for _, row := range report.Rows {
-			result.Cases = append(result.Cases, row.Case)
+			if !row.Unmeant {
+				result.Cases = append(result.Cases, row.Case)
+			}
 		}
 		result.Warnings = append(result.Warnings, report.Warnings...)
 	}

@@ -58,6 +58,8 @@ func TestRun(t *testing.T) {
 		"unknown policy":            {with("team.yaml", "", "policy: teams, resources: [bad], result: fail"), "fail", `no policy "teams"`},
 		"never matched":             {team("resources: [web], result: fail"), "vacuous", "does not match"},
 		"must not match":            {team("resources: [web, bad], result: skip"), "pass fail", ""},
+		"namesake of another kind":  {"{policies: [team.yaml], resources: [pods.yaml, namesakes.yaml], results: [{policy: team, kind: Deployment, rule: autogen-label, resources: [web], result: pass}]}", "pass", ""},
+		"nothing to clone":          {with("effects.yaml", "", "policy: effects, rule: copy, resources: [web], result: pass"), "vacuous", "no cloneSourceResource"},
 		"no result":                 {team("resources: [bad]"), "error", "kyverno-test.yaml:4: results[0]: result is missing"},
 		"misspelt result":           {team("result: fial"), "error", `did you mean "fail"?`},
 		"misspelt field":            {team("result: fail, operaton: DELETE"), "error", `did you mean "operation"?`},
