@@ -12,9 +12,9 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// edit returns object changed, and whether it differs.
+// edit returns a changed copy of object, which shares the rest.
 type edit interface {
-	apply(s *scope.Scope, object doc.Object) (edited doc.Object, changed bool, err error)
+	apply(s *scope.Scope, object doc.Object) (doc.Object, error)
 }
 
 // mutator is the mutate block of a rule without targets.
@@ -59,11 +59,11 @@ func (m *mutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	if s.CLI() {
 		object = s.Object
 	}
-	edited, changed, err := m.edit.apply(s, object)
+	edited, err := m.edit.apply(s, object)
 	switch {
 	case err != nil:
 		return policy.Failed(err)
-	case !changed:
+	case doc.Equal(object, edited):
 		return skipped("no patches applied")
 	default:
 		return policy.Outcome{Decision: policy.Allow, Message: describeMutation(edited), Patched: edited, Warn: m.warns}
@@ -122,13 +122,13 @@ type patchEdit struct {
 	restOfRule *template.Template
 }
 
-func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, bool, error) {
+func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, error) {
 	tree, err := p.template.Render(s)
 	if err == nil && p.restOfRule != nil {
 		_, err = p.restOfRule.Render(s)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("variable substitution failed: %w", err)
+		return nil, fmt.Errorf("variable substitution failed: %w", err)
 	}
 	compiled, edited := p.patch, object
 	if compiled == nil {
@@ -138,9 +138,9 @@ func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, bool, 
 		edited, err = compiled.Apply(object)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("failed to patch resource: %w", err)
+		return nil, fmt.Errorf("failed to patch resource: %w", err)
 	}
-	return edited, !doc.Equal(object, edited), nil
+	return edited, nil
 }
 
 type editLoop struct {
@@ -167,28 +167,26 @@ func (c *ruleCompiler) editLoops(path doc.Path, written []spec.MutationLoop) edi
 }
 
 // apply shows each loop, as request.object, what the loops before it made.
-func (loops loopsEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, bool, error) {
+func (loops loopsEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, error) {
 	defer func(before doc.Object) { s.Object = before }(s.Object)
-	anyChanged := false
 	for i := range loops {
 		list, err := s.List(loops[i].list)
 		if err != nil {
-			return nil, false, fmt.Errorf("failed to evaluate list: %w", err)
+			return nil, fmt.Errorf("failed to evaluate list: %w", err)
 		}
-		edited, err := loops[i].apply(s, list, object)
-		if err != nil {
-			return nil, false, fmt.Errorf("failed to mutate elements: %w", err)
+		if object, err = loops[i].apply(s, list, object); err != nil {
+			return nil, fmt.Errorf("failed to mutate elements: %w", err)
 		}
-		if !doc.Equal(object, edited) {
-			object, s.Object, anyChanged = edited, edited, true
+		if s.Target == nil {
+			s.Object = object
 		}
 	}
-	return object, anyChanged, nil
+	return object, nil
 }
 
 func (l *editLoop) apply(s *scope.Scope, list []any, object doc.Object) (doc.Object, error) {
 	err := l.each(s, list, l.descending, func() (err error) {
-		object, _, err = l.body.apply(s, object)
+		object, err = l.body.apply(s, object)
 		return err
 	})
 	return object, err

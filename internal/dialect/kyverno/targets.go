@@ -58,8 +58,8 @@ func (m *targetMutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 			if err := s.Context().Err(); err != nil {
 				return policy.Failed(err)
 			}
-			edited, differs, err := m.mutate(s, &m.targets[i], object)
-			if firstErr = cmp.Or(firstErr, err); differs {
+			edited, err := m.mutate(s, &m.targets[i], object)
+			if firstErr = cmp.Or(firstErr, err); err == nil && !doc.Equal(object, edited) {
 				changed, messages = append(changed, policy.Target{Before: object, After: edited}), append(messages, describeMutation(edited))
 			}
 		}
@@ -74,13 +74,13 @@ func (m *targetMutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	return outcome
 }
 
-func (m *targetMutator) mutate(s *scope.Scope, t *target, object doc.Object) (doc.Object, bool, error) {
+func (m *targetMutator) mutate(s *scope.Scope, t *target, object doc.Object) (doc.Object, error) {
 	defer s.Reset(s.Mark())
 	s.Target = object
 	if holds, _, err := t.holds(s); err != nil {
-		return nil, false, fmt.Errorf("failed to evaluate preconditions: %w", err)
+		return nil, fmt.Errorf("failed to evaluate preconditions: %w", err)
 	} else if !holds {
-		return nil, false, nil
+		return object, nil
 	}
 	return m.edit.apply(s, object)
 }

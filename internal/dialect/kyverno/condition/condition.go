@@ -4,6 +4,7 @@ package condition
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -60,10 +61,7 @@ func compileList(c *template.Compiler, path doc.Path, written []spec.Condition) 
 	list := make([]condition, len(written))
 	for i, entry := range written {
 		at := path.Index(i)
-		if entry.Operator == "" {
-			c.Errorf(at, "operator is required")
-		}
-		c.Build.OneOf(c.Source, at.Child("operator"), entry.Operator, operators()...)
+		check(c, at, entry)
 		list[i] = condition{
 			key: c.Tree(at.Child("key"), entry.Key), value: c.Tree(at.Child("value"), entry.Value),
 			operator: operatorNamed(strings.ToLower(entry.Operator)), message: entry.Message,
@@ -75,6 +73,33 @@ func compileList(c *template.Compiler, path doc.Path, written []spec.Condition) 
 		}
 	}
 	return list
+}
+
+// check finds the conditions that could never hold, and so would never deny.
+func check(c *template.Compiler, path doc.Path, written spec.Condition) {
+	if written.Operator == "" {
+		c.Errorf(path, "operator is required")
+	}
+	c.Build.OneOf(c.Source, path.Child("operator"), written.Operator, operators()...)
+	// Kyverno looks no further into the conditions of loops, targets, exceptions and cleanups.
+	if len(path) < 2 || path[1] != "rules" || slices.Contains(path, "foreach") || slices.Contains(path, "targets") {
+		return
+	}
+	if written.Key == nil || written.Value == nil {
+		c.Errorf(path, "both key and value are required")
+	}
+	if key, _ := written.Key.(string); strings.ReplaceAll(key, " ", "") != "{{request.operation}}" {
+		return
+	}
+	values, isList := written.Value.([]any)
+	if !isList {
+		values = []any{written.Value}
+	}
+	for _, value := range values {
+		if operation := text(value); !template.HasVariable(operation) {
+			c.Build.OneOf(c.Source, path.Child("value"), operation, "CREATE", "UPDATE", "DELETE", "CONNECT")
+		}
+	}
 }
 
 // Evaluate decides the block. The message joins those of the conditions that settled it.

@@ -96,8 +96,10 @@ func compileSelector(c *scope.Compiler, path doc.Path, written *metav1.LabelSele
 		return nil
 	}
 	selector, err := CompileSelector(written)
-	if err != nil {
-		// Kyverno stores some of these.
+	if err != nil && path[len(path)-1] == "selector" && len(selector.wildcards) == 0 {
+		c.Errorf(path, "%v", err)
+	} else if err != nil {
+		// Kyverno checks neither namespace selectors nor those with wildcards.
 		c.Build.Warnf(c.Source, path, "this selector matches nothing: %v", err)
 		selector.exact = labels.Nothing()
 	}
