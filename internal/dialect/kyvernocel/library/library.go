@@ -10,13 +10,11 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	kubernetes "k8s.io/apiserver/pkg/cel/library"
 
-	"sanmon.dev/sanmon/internal/lang/cel/fast"
+	lang "sanmon.dev/sanmon/internal/lang/cel"
 )
 
 // Profile says which kind of policy an environment is for.
@@ -36,9 +34,9 @@ func Options(profile Profile) []cel.EnvOption {
 			ext.Strings(ext.StringsVersion(2)), ext.Regex(ext.RegexVersion(1)), ext.TwoVarComprehensions(),
 			kubernetes.CIDR(), kubernetes.Format(), kubernetes.IP(), kubernetes.Lists(), kubernetes.Regex(),
 			kubernetes.URLs(), kubernetes.Quantity(), kubernetes.SemverLib(kubernetes.SemverVersion(1)),
-			variables,
+			lang.LenientOrValue(), variables,
 		},
-		lenientOrValue(), encodingFunctions(), valueFunctions(), timeFunctions(), imageFunctions(),
+		encodingFunctions(), valueFunctions(), timeFunctions(), imageFunctions(),
 		resourceFunctions(profile.Namespaced), httpFunctions(), globalFunctions(),
 	)
 	if profile.Generating {
@@ -50,27 +48,6 @@ func Options(profile Profile) []cel.EnvOption {
 // Effects lists the functions that reach outside the process, or generate.
 func Effects() []string {
 	return strings.Fields("Get get List list Post post GetMetadata getMetadata Apply apply")
-}
-
-// lenientOrValue lets orValue take a plain value too, which it returns. Unlike the
-// standard one it evaluates its fallback eagerly, and its result is of type dyn.
-func lenientOrValue() []cel.EnvOption {
-	return []cel.EnvOption{
-		cel.Macros(cel.ReceiverMacro("orValue", 1, func(factory cel.MacroExprFactory, target ast.Expr, args []ast.Expr) (ast.Expr, *cel.Error) {
-			return factory.NewCall(fast.LenientOrValue, target, args[0]), nil
-		})),
-		function(overload{[]*cel.Type{cel.DynType, cel.DynType}, cel.DynType, func(args ...ref.Val) ref.Val {
-			optional, isOptional := args[0].(*types.Optional)
-			switch {
-			case !isOptional:
-				return args[0]
-			case optional.HasValue():
-				return optional.GetValue()
-			default:
-				return args[1]
-			}
-		}}, fast.LenientOrValue),
-	}
 }
 
 // overload is one signature and its code. cel-go checks the types of the arguments before the call.
