@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/doc"
@@ -74,16 +72,10 @@ type scenario struct {
 
 func parse(tb testing.TB, text string) doc.Object {
 	tb.Helper()
-	var value any
-	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
-		tb.Fatal(err)
+	if text == "" {
+		return nil
 	}
-	tree, err := doc.From(value)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	parsed, _ := tree.(doc.Object)
-	return parsed
+	return corpustest.Object(tb, text)
 }
 
 func overlay(under, over doc.Object) doc.Object {
