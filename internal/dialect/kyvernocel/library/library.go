@@ -34,9 +34,9 @@ func Options(profile Profile) []cel.EnvOption {
 			ext.Strings(ext.StringsVersion(2)), ext.Regex(ext.RegexVersion(1)), ext.TwoVarComprehensions(),
 			kubernetes.CIDR(), kubernetes.Format(), kubernetes.IP(), kubernetes.Lists(), kubernetes.Regex(),
 			kubernetes.URLs(), kubernetes.Quantity(), kubernetes.SemverLib(kubernetes.SemverVersion(1)),
-			lang.LenientOrValue(), variables,
+			variables,
 		},
-		encodingFunctions(), valueFunctions(), timeFunctions(), imageFunctions(),
+		lang.LenientOrValue(), encodingFunctions(), valueFunctions(), timeFunctions(), imageFunctions(),
 		resourceFunctions(profile.Namespaced), httpFunctions(), globalFunctions(),
 	)
 	if profile.Generating {
