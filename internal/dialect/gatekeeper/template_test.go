@@ -155,6 +155,7 @@ func TestDiagnostics(t *testing.T) {
 		{"but checks those it has", beta(typed) + constraint("parameters: {ports: 1}"), "error test.yaml:12: spec.parameters.ports: "},
 		{"a misspelt match", sound + constraint("match: {namespace: [a]}"), `error test.yaml:12: spec.match.namespace: unknown field; did you mean "namespaces"?`},
 		{"a match beside the spec", sound + c + "match: {}", "error test.yaml:13: match: unknown field"},
+		{"a blank entry", sound + constraint("match: {kinds: [{kinds: [null]}]}"), "error test.yaml:12: spec.match.kinds[0].kinds[0]: "},
 		{"an inner wildcard", sound + constraint(`match: {name: "a*b"}`), "error test.yaml:12: spec.match.name: "},
 		{"a selector", sound + constraint("match: {labelSelector: {matchExpressions: [{key: a, operator: In}]}}"), "error test.yaml:12: spec.match.labelSelector: "},
 		{"an action", sound + constraint("enforcementAction: Deny"), `warning test.yaml:12: spec.enforcementAction: "Deny" is not one of deny, warn and dryrun, so violations are admitted`},

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +49,7 @@ type Matcher struct {
 // Compile checks the match, which stands at spec.match of source.
 func (m Match) Compile(build *policy.Build, source *policy.Source) *Matcher {
 	path := doc.Path{"spec", "match"}
+	refuseNullElements(build, source, path)
 	build.OneOf(source, path.Child("source"), m.Source, "All", originalSource, generatedSource)
 	if scopes := []string{clusterScope, namespacedScope, "*"}; m.Scope != "" && !slices.Contains(scopes, m.Scope) {
 		build.Warnf(source, path.Child("scope"), "%q is not a scope, so objects of either scope match%s", m.Scope, policy.Suggest(m.Scope, scopes))
@@ -63,6 +65,23 @@ func (m Match) Compile(build *policy.Build, source *policy.Source) *Matcher {
 		matcher.name = new(compileWildcard(build, source, path.Child("name"), m.Name))
 	}
 	return matcher
+}
+
+// refuseNullElements does as a cluster would. Read as "", an entry left blank would quietly match nothing.
+func refuseNullElements(build *policy.Build, source *policy.Source, path doc.Path) {
+	switch node := doc.Get[any](source.Object, path...).(type) {
+	case doc.Object:
+		for _, key := range slices.Sorted(maps.Keys(node)) {
+			refuseNullElements(build, source, path.Child(key))
+		}
+	case []any:
+		for i, element := range node {
+			if element == nil {
+				build.Errorf(source, path.Index(i), `this entry is null; write "" for an empty name`)
+			}
+			refuseNullElements(build, source, path.Index(i))
+		}
+	}
 }
 
 func compileSelector(build *policy.Build, source *policy.Source, path doc.Path, selector *metav1.LabelSelector) labels.Selector {
