@@ -72,6 +72,14 @@ func TestArithmeticLeavesIntegersOnlyWhenTheyOverflow(t *testing.T) {
 	}
 }
 
+func TestWhatIsNoVersionCannotBeCompared(t *testing.T) {
+	for _, text := range []string{"latest", "v1.2.3", "1.2", ""} {
+		if got, err := compile(t, "semver_compare(@, '<9.0.0')").Eval(nil, text); err == nil {
+			t.Errorf("%q gave %v", text, got)
+		}
+	}
+}
+
 func TestX509Decode(t *testing.T) {
 	key, err := rsa.GenerateKey(rand.Reader, 1024)
 	if err != nil {

@@ -163,8 +163,11 @@ func semverCompare(_ *Env, a arguments) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Kyverno takes what is no version for 0.0.0.
-	version, _ := semver.Parse(a.text(0))
+	// Kyverno takes what is no version for 0.0.0, which lets any tag pass an upper bound.
+	version, err := semver.Parse(a.text(0))
+	if err != nil {
+		return nil, functionError("semver_compare", "%q is not a semantic version: %w", a.text(0), err)
+	}
 	return inRange(version), nil
 }
 
