@@ -61,6 +61,9 @@ func (c *ruleCompiler) generation(path doc.Path) action {
 func (c *ruleCompiler) blueprint(path doc.Path, written *spec.Blueprint) *blueprint {
 	compiled := &blueprint{reference: c.reference(path, written.Reference)}
 	c.confine(path, written.Namespace)
+	if c.Namespace != "" && written.Namespace == "" {
+		c.Errorf(path, "a Policy must name its own namespace here")
+	}
 	if count(written.Data != nil, written.Clone.Name != "", len(written.CloneList.Kinds) > 0) > 1 {
 		c.Errorf(path, "only one of data, clone and cloneList can be used")
 	}

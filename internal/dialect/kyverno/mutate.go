@@ -27,6 +27,9 @@ func (c *ruleCompiler) mutation(rulePath doc.Path) action {
 	written, path := c.written.Mutate, rulePath.Child("mutate")
 	// What is not decoded could not be part of the patched object.
 	c.Usage.ReadsAll()
+	if onUpdate := written.MutateExistingOnPolicyUpdate; len(written.Targets) == 0 && (c.parent.spec.MutateExistingOnPolicyUpdate || onUpdate != nil && *onUpdate) {
+		c.Errorf(path, "mutateExistingOnPolicyUpdate needs targets")
+	}
 	c.Target = written.Targets != nil
 	change := c.edit(path, doc.Path{"mutate"}, &written.Edit)
 	if single, isPatch := change.(*patchEdit); isPatch {

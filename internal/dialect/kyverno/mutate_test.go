@@ -3,6 +3,7 @@ package kyverno_test
 import (
 	"testing"
 
+	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -122,4 +123,17 @@ func TestCleanup(t *testing.T) {
 		{name: "excluded", header: header, object: `metadata: {name: keep}`, want: noMatch},
 		{name: "unknown", header: header, want: failure},
 	})
+}
+
+func BenchmarkMutations(b *testing.B) {
+	_, pods := benchmarkSet(b)
+	for name, mutate := range map[string]string{
+		"anchors":    `{patchStrategicMerge: {metadata: {labels: {+(team): none}}, spec: {containers: [{(name): "*", imagePullPolicy: Always}]}}}`,
+		"foreach":    `{foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", resources: {limits: {+(cpu): 1}}}]}}}]}`,
+		"JSON patch": `{patchesJson6902: "- {op: add, path: /spec/tolerations/-, value: {key: a}}"}`,
+	} {
+		rule := parse(b, `{name: r, match: {resources: {kinds: [Pod]}}, mutate: `+mutate+`}`)
+		snapshot := engine.New(compile(b, []*policy.Source{{Object: clusterPolicy("p", rule)}}))
+		b.Run(name, func(b *testing.B) { benchmark(b, snapshot, pods) })
+	}
 }

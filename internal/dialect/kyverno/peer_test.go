@@ -208,3 +208,42 @@ func firstObject(preferred, fallback object) object {
 	}
 	return fallback
 }
+
+func TestSubresourcesBesidePeer(t *testing.T) {
+	targets := []struct{ parentVersion, parent, resource, name, version, kind string }{
+		{"v1", "Pod", "pods", "exec", "v1", "PodExecOptions"},
+		{"v1", "Pod", "pods", "eviction", "policy/v1", "Eviction"},
+		{"apps/v1", "Deployment", "deployments", "scale", "autoscaling/v1", "Scale"},
+	}
+	var policies, objects []object
+	for i, kind := range strings.Fields(`Pod Pod/* Pod/exec Pod.exec v1/Pod/exec */exec */* * PodExecOptions Scale */scale
+		Deployment/scale apps/v1/Deployment/scale apps/*/Deployment/* v1/*/eviction Pod/e* Deployment`) {
+		rule := object{"name": "rule", "match": object{"resources": object{"kinds": []any{kind}}}, "validate": object{"deny": object{}}}
+		policies = append(policies, doc.Set(clusterPolicy(fmt.Sprint("p", i), rule), doc.Path{"metadata", "annotations", "pod-policies.kyverno.io/autogen-controllers"}, "none"))
+	}
+	var declared []any
+	for _, target := range targets {
+		objects = append(objects, object{"apiVersion": target.version, "kind": target.kind, "metadata": object{"name": target.name, "namespace": "shop"}})
+		own, parent := kube.KindOf(objects[len(objects)-1]), kube.KindOf(object{"apiVersion": target.parentVersion})
+		declared = append(declared, object{
+			"subresource":    object{"name": target.resource + "/" + target.name, "group": own.Group, "version": own.Version, "kind": own.Kind},
+			"parentResource": object{"name": target.resource, "group": parent.Group, "version": parent.Version, "kind": target.parent},
+		})
+	}
+	values := filepath.Join(t.TempDir(), "values.yaml")
+	if err := os.WriteFile(values, []byte(encode(object{"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "Values", "subresources": declared})), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	theirs := askPeer(t, policies, objects, "-f", values)
+	for _, written := range policies {
+		for i, target := range targets {
+			request := cliRequest(objects[i])
+			request.Resource = kube.KindOf(object{"apiVersion": target.parentVersion}).GroupVersion().WithResource(target.resource)
+			request.SubResource = target.name
+			ours := runOne(t, compile(t, []*policy.Source{{Object: written}}), request)
+			if want := peerDecision(theirs[[2]string{kube.Name(written), target.name}]); ours.Decision != want {
+				t.Errorf("%s on %s: got %s, want %s", encode(doc.Get[any](written, "spec", "rules", "0", "match")), target.name, ours.Decision, want)
+			}
+		}
+	}
+}

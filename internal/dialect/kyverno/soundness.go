@@ -91,6 +91,10 @@ func (c *ruleCompiler) checkVariables() {
 		if strings.HasPrefix(root.Name, "element") && !slices.Contains(root.At, "foreach") && !slices.Contains(c.Names, root.Name) && !slices.Contains(root.At, "message") {
 			c.Errorf(root.At, "variable %s can be used only in a foreach", root.Name)
 		}
+		if root.Name == "target" && !slices.Contains(root.At, "mutate") && !slices.Contains(c.Names, root.Name) {
+			c.Errorf(root.At, "variable target can be used only below mutate")
+			continue
+		}
 		query := strings.ReplaceAll(root.Query, `"`, "")
 		if !strings.Contains(query, "image") && !slices.ContainsFunc(known, func(name string) bool { return strings.Contains(query, name) }) {
 			c.Errorf(root.At, "variable %s is not defined%s", root.Name, policy.Suggest(root.Name, known))

@@ -3,6 +3,7 @@ package filter
 import (
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -76,7 +77,8 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 		compiled.annotations = append(compiled.annotations, pair{glob.Compile(key), glob.Compile(value)})
 		c.Usage.ReadsObject(doc.Path{"metadata", "annotations"})
 	}
-	for _, subject := range written.Subjects {
+	for i, subject := range written.Subjects {
+		c.Build.OneOf(c.Source, path.Child("subjects").Index(i).Child("kind"), subject.Kind, rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind)
 		compiled.addSubject(subject)
 	}
 	c.Usage.Roles = c.Usage.Roles || len(written.Roles)+len(written.ClusterRoles) > 0
