@@ -42,7 +42,13 @@ func (c *checkCompiler) split(path doc.Path, written any) (any, holes) {
 	if c.depth == 0 {
 		c.checkAnchors(path, written)
 	}
-	return c.Split(path, written, func(i int) any { return pattern.Hole(i) })
+	var found holes
+	skeleton, templates := c.Split(path, written, func(i int) any {
+		found.places = append(found.places, &pattern.Hole{Index: i})
+		return found.places[i]
+	})
+	found.templates = templates
+	return skeleton, found
 }
 
 func (c *checkCompiler) pattern(skeleton any) *pattern.Pattern {
@@ -66,14 +72,17 @@ func (c *checkCompiler) anyPattern(path doc.Path, written any) check {
 }
 
 // holes are the parts of a pattern that hold variables. All are substituted before any is matched.
-type holes []*template.Template
+type holes struct {
+	places    []*pattern.Hole
+	templates []*template.Template
+}
 
-func (h holes) fill(s *scope.Scope) (pattern.Fillings, error) {
-	if len(h) == 0 {
+func (h *holes) fill(s *scope.Scope) (pattern.Fillings, error) {
+	if len(h.places) == 0 {
 		return nil, nil
 	}
-	values, err := template.RenderAll(s, h)
-	return pattern.Fill(values), err
+	values, err := template.RenderAll(s, h.templates)
+	return pattern.Fill(h.places, values), err
 }
 
 // subject returns what a pattern is matched against. On a DELETE, only an element is.

@@ -43,6 +43,7 @@ func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exce
 	if !decodeSpec(build, source, p.spec) {
 		return nil
 	}
+	p.spec.DropEmptyActions()
 	p.policy.Namespace = namespaceOf(source)
 	p.policy.FirstRuleOnly = p.spec.ApplyRules == "One"
 	p.policy.Scans = isOn(p.spec.Background)

@@ -117,20 +117,20 @@ func TestBenchmarkVerdicts(t *testing.T) {
 
 func BenchmarkSet(b *testing.B) {
 	snapshot, pods := benchmarkSet(b)
-	b.Run("reviews", func(b *testing.B) { benchmark(b, snapshot, pods) })
+	b.Run("reviews", func(b *testing.B) { benchmark(b, snapshot, policy.Validate, pods) })
 	for _, size := range []int{10, 100, 1000} {
 		containers := doc.Get[[]any](pods[0], "spec", "containers")[:1]
 		pod := doc.Set(pods[0], doc.Path{"spec", "containers"}, slices.Repeat(containers, size))
-		b.Run(fmt.Sprint(size, " containers"), func(b *testing.B) { benchmark(b, snapshot, []doc.Object{pod}) })
+		b.Run(fmt.Sprint(size, " containers"), func(b *testing.B) { benchmark(b, snapshot, policy.Validate, []doc.Object{pod}) })
 	}
 }
 
-func benchmark(b *testing.B, snapshot *engine.Snapshot, objects []doc.Object) {
+func benchmark(b *testing.B, snapshot *engine.Snapshot, stage policy.Stage, objects []doc.Object) {
 	world := inventory.New().World()
 	var verdict engine.Verdict
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		snapshot.RunInto(b.Context(), &verdict, policy.NewRequest(world, policy.Create, objects[i%len(objects)]))
+		snapshot.RunInto(b.Context(), &verdict, policy.NewRequest(world, policy.Create, objects[i%len(objects)]), stage)
 	}
 }
 

@@ -39,6 +39,8 @@ func TestMatching(t *testing.T) {
 		{`match: {resources: {kinds: ["*"]}}`, "", exec, false},
 		{`match: {resources: {kinds: [Pod/exec]}}`, "", exec, true},
 		{`match: {resources: {kinds: [v1/Pod.exec]}}`, "", exec, true},
+		{`match: {resources: {kinds: [Widget/scale]}}`, "", subresource("widgets", "scale", "Scale"), true},
+		{`match: {resources: {kinds: [Gadget/scale]}}`, "", subresource("widgets", "scale", "Scale"), false},
 		{`match: {resources: {kinds: ["*/*"]}}`, "", exec, true},
 		{`match: {resources: {kinds: [Pod]}}`, "", subresource("pods", "ephemeralcontainers", "Pod"), true},
 		{`match: {resources: {kinds: [Pod], operations: [CREATE]}}`, "", deleting, false},

@@ -134,6 +134,6 @@ func BenchmarkMutations(b *testing.B) {
 	} {
 		rule := parse(b, `{name: r, match: {resources: {kinds: [Pod]}}, mutate: `+mutate+`}`)
 		snapshot := engine.New(compile(b, []*policy.Source{{Object: clusterPolicy("p", rule)}}))
-		b.Run(name, func(b *testing.B) { benchmark(b, snapshot, pods) })
+		b.Run(name, func(b *testing.B) { benchmark(b, snapshot, policy.Mutate, pods) })
 	}
 }

@@ -125,6 +125,7 @@ func TestAnyPatternAndLabels(t *testing.T) {
 		{name: "all skip", rule: `validate: {anyPattern: [{spec: {(a): 1}}, {spec: {(b): 2}}]}`, object: `spec: {}`, want: skip},
 		{name: "one skips, one fails", rule: `validate: {message: Bad, anyPattern: [{spec: {(a): 1}}, {spec: {b: 2}}]}`, object: `spec: {}`, want: violation, message: "validation error: Bad. rule r[1] failed at path /spec/b/"},
 		{name: "a wildcard key finds the bad label", rule: `validate: {pattern: {metadata: {annotations: {"=(x.io/*)": ok}}}}`, object: `metadata: {annotations: {x.io/a: ok, x.io/b: bad, x.io/c: ok}}`, want: violation, message: "/x.io/b/"},
+		{name: "a wildcard key with a variable", rule: `validate: {pattern: {metadata: {labels: {"X({{ request.name }}/*)": "null"}}}}`, object: `metadata: {labels: {web/a: b}}`, want: violation},
 		{name: "a wildcard key finds none", rule: `validate: {pattern: {metadata: {labels: {"x.io/*": "?*"}}}}`, object: `metadata: {labels: {a: b}}`, want: violation},
 		{name: "the request's namespace is written in", rule: `validate: {pattern: {metadata: {namespace: lab}}}`, prepare: func(r *policy.Request) { r.Namespace = "lab" }, want: allow},
 		{name: "no pattern on DELETE", rule: `validate: {pattern: {spec: {a: 1}}}`, prepare: deleting, want: noMatch},
@@ -180,6 +181,7 @@ func TestActions(t *testing.T) {
 	broken := denyIf(`"{{ request.x }}"`, "Equals", "1")
 	play(t, []scenario{
 		{name: "audit by default", rule: says("x"), want: violation, inspect: acts(policy.ActionObserve, false)},
+		{name: "empty blocks of an exported policy", rule: "mutate: {}\ngenerate: {clone: {}, cloneList: {}}\nexclude: {resources: {}}\n" + says("x"), want: violation},
 		{name: "emitWarning", rule: says("x"), settings: "emitWarning: true", want: violation, inspect: acts(policy.ActionWarn, false)},
 		{name: "the rule's action wins", rule: `validate: {failureAction: Audit, deny: {}}`, settings: enforce, want: violation, inspect: acts(policy.ActionObserve, false)},
 		{name: "admission off", rule: says("x"), settings: enforce + "\nadmission: false", want: violation, inspect: acts(policy.ActionObserve, false)},

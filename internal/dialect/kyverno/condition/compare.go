@@ -27,40 +27,40 @@ func operators() []string {
 	}
 }
 
-// operatorNamed takes a name in lower case, and returns nil for an unknown one.
+// operatorNamed returns nil for an unknown name.
 func operatorNamed(name string) operator {
 	switch name {
-	case "equal", "equals":
+	case "Equal", "Equals":
 		return equals
-	case "notequal", "notequals":
+	case "NotEqual", "NotEquals":
 		return func(key, value any) bool { return key != nil && !equals(key, value) }
-	case "in":
+	case "In":
 		return legacyMembership(false)
-	case "notin":
+	case "NotIn":
 		return legacyMembership(true)
-	case "anyin":
+	case "AnyIn":
 		return membership{}.holds
-	case "allin":
+	case "AllIn":
 		return membership{all: true}.holds
-	case "anynotin":
+	case "AnyNotIn":
 		return membership{negated: true}.holds
-	case "allnotin":
+	case "AllNotIn":
 		return membership{all: true, negated: true}.holds
-	case "greaterthan":
+	case "GreaterThan":
 		return ordered(sizeOrder, 1, 1)
-	case "greaterthanorequals":
+	case "GreaterThanOrEquals":
 		return ordered(sizeOrder, 0, 1)
-	case "lessthan":
+	case "LessThan":
 		return ordered(sizeOrder, -1, -1)
-	case "lessthanorequals":
+	case "LessThanOrEquals":
 		return ordered(sizeOrder, -1, 0)
-	case "durationgreaterthan":
+	case "DurationGreaterThan":
 		return ordered(durationOrder, 1, 1)
-	case "durationgreaterthanorequals":
+	case "DurationGreaterThanOrEquals":
 		return ordered(durationOrder, 0, 1)
-	case "durationlessthan":
+	case "DurationLessThan":
 		return ordered(durationOrder, -1, -1)
-	case "durationlessthanorequals":
+	case "DurationLessThanOrEquals":
 		return ordered(durationOrder, -1, 0)
 	default:
 		return nil

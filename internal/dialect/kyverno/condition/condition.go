@@ -64,7 +64,7 @@ func compileList(c *template.Compiler, path doc.Path, written []spec.Condition) 
 		check(c, at, entry)
 		list[i] = condition{
 			key: c.Tree(at.Child("key"), entry.Key), value: c.Tree(at.Child("value"), entry.Value),
-			operator: operatorNamed(strings.ToLower(entry.Operator)), message: entry.Message,
+			operator: operatorNamed(entry.Operator), message: entry.Message,
 		}
 		// The message is rendered later, as part of the rule's; this notes what it reads.
 		c.Message(at.Child("message"), entry.Message)

@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -63,8 +64,7 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 		c.Errorf(at, "variables cannot be used here")
 	}
 	for _, entry := range resources.Kinds {
-		k := spec.ParseKind(entry)
-		compiled.kinds = append(compiled.kinds, kind{glob.Compile(k.Group), glob.Compile(k.Version), glob.Compile(k.Kind), glob.Compile(k.Subresource)})
+		compiled.kinds = append(compiled.kinds, compileKind(spec.ParseKind(entry)))
 	}
 	for i, operation := range resources.Operations {
 		c.Build.OneOf(c.Source, at.Child("operations").Index(i), operation, "CREATE", "UPDATE", "DELETE", "CONNECT")
@@ -82,6 +82,14 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 		compiled.addSubject(subject)
 	}
 	c.Usage.Roles = c.Usage.Roles || len(written.Roles)+len(written.ClusterRoles) > 0
+	return compiled
+}
+
+func compileKind(k spec.KindSelector) kind {
+	compiled := kind{group: glob.Compile(k.Group), version: glob.Compile(k.Version), kind: glob.Compile(k.Kind), subresource: glob.Compile(k.Subresource)}
+	if k.Subresource != "" {
+		compiled.parentResource = kube.NewTypes().ForKind(schema.GroupKind{Kind: k.Kind}).Resource
+	}
 	return compiled
 }
 

@@ -48,7 +48,11 @@ type filter struct {
 	namesResources, namesSubjects, namesUsers bool
 }
 
-type kind struct{ group, version, kind, subresource glob.Pattern }
+type kind struct {
+	group, version, kind, subresource glob.Pattern
+	// parentResource is a guess, by which to know a subresource's parent that has no definition.
+	parentResource string
+}
 
 // Matches decides a request. It fails only if the user's roles cannot be looked up.
 func (b *Block) Matches(ctx context.Context, review *scope.Review) (bool, error) {
@@ -78,7 +82,9 @@ func (f *filter) matchesKind(review *scope.Review) bool {
 	// A container that is added to a running Pod must meet the rules about Pods.
 	addsContainer := review.Subresource == "ephemeralcontainers" && review.Kind == schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 	for i := range f.kinds {
-		if k := &f.kinds[i]; k.kind.Match(review.Kind.Kind) && k.group.Match(review.Kind.Group) && k.version.Match(review.Kind.Version) &&
+		k := &f.kinds[i]
+		isKind := k.kind.Match(review.Kind.Kind) || review.ParentUnknown && k.parentResource == review.Request.Resource.Resource
+		if isKind && k.group.Match(review.Kind.Group) && k.version.Match(review.Kind.Version) &&
 			(addsContainer || k.subresource.Match(review.Subresource)) {
 			return true
 		}

@@ -19,17 +19,20 @@ type Pattern struct {
 }
 
 // Hole stands, in the tree given to [Compile], for a part that each request
-// supplies. It is an index into the [Fillings] given to a match.
-type Hole int
+// supplies. Index is its position among the holes given to [Fill].
+type Hole struct {
+	Index int
+	at    place
+}
 
 // Fillings are the compiled values of a pattern's holes.
 type Fillings []*node
 
-// Fill compiles the values of the holes.
-func Fill(values []any) Fillings {
+// Fill compiles the values of holes whose patterns have been compiled.
+func Fill(holes []*Hole, values []any) Fillings {
 	fillings := make(Fillings, len(values))
 	for i, value := range values {
-		fillings[i] = compiler{}.node(value, nil, anywhere)
+		fillings[i] = compiler{}.node(value, nil, holes[i].at)
 	}
 	return fillings
 }
@@ -51,7 +54,7 @@ type node struct {
 	anchored bool
 	// labels marks metadata.labels and metadata.annotations, of which only text is checked.
 	labels bool
-	hole   Hole
+	hole   int
 	scalar Scalar
 	// guards are the fields with anchors that can hold back the other fields.
 	guards, fields []field
@@ -87,7 +90,7 @@ func (p place) below(key string) place {
 	}
 }
 
-// Compile prepares a tree, which may hold a [Hole] in place of any value.
+// Compile prepares a tree, which may hold a *[Hole] in place of any value.
 // The probe may be nil.
 func Compile(tree any, probe policy.Probe) *Pattern {
 	return &Pattern{root: compiler{probe}.node(tree, nil, anywhere)}
@@ -107,8 +110,9 @@ func (c compiler) node(tree any, path doc.Path, at place) *node {
 			list.anchored = list.anchored || compiled.anchored
 		}
 		return list
-	case Hole:
-		return &node{shape: holeShape, hole: tree, decided: c.branch(path, "{{ }}")}
+	case *Hole:
+		tree.at = at
+		return &node{shape: holeShape, hole: tree.Index, decided: c.branch(path, "{{ }}")}
 	default:
 		return &node{scalar: CompileScalar(tree), star: tree == "*", decided: c.branch(path, tree)}
 	}

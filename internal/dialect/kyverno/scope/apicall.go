@@ -101,8 +101,10 @@ func (a *apiCall) checkConfinement(address string) error {
 	}
 	parts := strings.Split(cleaned, "/")
 	at := slices.Index(parts, "namespaces")
+	// The segment counts only right after /api/VERSION or /apis/GROUP/VERSION.
+	inPlace := at == 3 && parts[1] == "api" || at == 4 && parts[1] == "apis"
 	switch {
-	case at < 0 || at+1 == len(parts) || !(at == 3 && parts[1] == "api" || at == 4 && parts[1] == "apis"):
+	case !inPlace || at+1 == len(parts):
 		return fmt.Errorf("path %s does not contain a namespace segment, which is required for namespaced policies", address)
 	case parts[at+1] != a.confinedTo:
 		return fmt.Errorf("path %s refers to namespace %s, which is different from the policy namespace %s", cleaned, parts[at+1], a.confinedTo)

@@ -14,7 +14,7 @@ import (
 //
 // The name of a value is a path with dots, in which a key may be quoted. A value
 // stands in for the context entry of its name, unless that entry is a variable.
-// Values below request.object change what patterns and patches see too, unless they
+// Values below request.object change what patterns see too, unless they
 // are a rule's. Choosing the request's operation is left to the caller.
 type Inputs struct {
 	// GlobalValues and Policies are those of a values file.

@@ -26,6 +26,8 @@ type Review struct {
 	// Kind is that of the resource: for a subresource, its parent's.
 	Kind        schema.GroupVersionKind
 	Subresource string
+	// ParentUnknown says that no definition tells the kind of a subresource's parent.
+	ParentUnknown bool
 	// Object and OldObject have the request's kind and namespace written into them.
 	Object, OldObject doc.Object
 	User              *authenticationv1.UserInfo
@@ -45,9 +47,8 @@ func newReview(request *policy.Request, inputs *Inputs) Review {
 		Object: stamp(request.Object, request), OldObject: stamp(request.OldObject, request), User: &request.User, inputs: inputs,
 	}
 	if request.SubResource != "" {
-		if parent, known := request.World.Cluster.Types().ForResource(request.Resource.GroupResource()); known {
-			review.Kind = request.Resource.GroupVersion().WithKind(parent.Kind)
-		}
+		parent, known := request.World.Cluster.Types().ForResource(request.Resource.GroupResource())
+		review.Kind, review.ParentUnknown = request.Resource.GroupVersion().WithKind(cmp.Or(parent.Kind, request.Kind.Kind)), !known
 	}
 	if inputs != nil && (inputs.Roles != nil || inputs.ClusterRoles != nil) {
 		review.roles = &Roles{inputs.Roles, inputs.ClusterRoles}

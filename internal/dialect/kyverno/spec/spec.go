@@ -3,6 +3,8 @@
 package spec
 
 import (
+	"reflect"
+
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,6 +60,22 @@ type Rule struct {
 	ImageExtractors        map[string]any               `json:"imageExtractors"`
 	ReportProperties       map[string]string            `json:"reportProperties"`
 	SkipBackgroundRequests *bool                        `json:"skipBackgroundRequests"`
+}
+
+// DropEmptyActions forgets the empty validate, mutate and generate blocks that older
+// versions of Kyverno wrote into each rule that they stored.
+func (p *Policy) DropEmptyActions() {
+	for i := range p.Rules {
+		rule := &p.Rules[i]
+		rule.Validate, rule.Mutate, rule.Generate = unlessZero(rule.Validate), unlessZero(rule.Mutate), unlessZero(rule.Generate)
+	}
+}
+
+func unlessZero[T any](block *T) *T {
+	if block == nil || reflect.ValueOf(*block).IsZero() {
+		return nil
+	}
+	return block
 }
 
 // Match is a match or exclude block.
