@@ -3,8 +3,6 @@ package check
 import (
 	"cmp"
 	"errors"
-	"slices"
-	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
@@ -51,7 +49,7 @@ func (r *Requests) For(source *policy.Source, build *policy.Build) *policy.Reque
 	}
 	object := r.prepare(source, operation, build)
 	request := policy.NewRequest(r.World, operation, object)
-	request.User, request.Options = r.User, optionsOf(operation)
+	request.User, request.Options = r.User, admission.Options(operation)
 	if r.Shape != nil {
 		r.Shape(request)
 	}
@@ -110,29 +108,4 @@ func (r *Requests) oldOf(object doc.Object) *policy.Source {
 		}
 	}
 	return nil
-}
-
-func optionsOf(operation policy.Operation) doc.Object {
-	kinds := map[policy.Operation]string{policy.Create: "CreateOptions", policy.Update: "UpdateOptions", policy.Delete: "DeleteOptions"}
-	if kinds[operation] == "" {
-		return nil
-	}
-	return doc.Object{"apiVersion": "meta.k8s.io/v1", "kind": kinds[operation]}
-}
-
-// Impersonate returns the user that kube-apiserver makes of --as and --as-group.
-func Impersonate(name string, groups []string) authenticationv1.UserInfo {
-	groups = slices.Clone(groups)
-	if account, ok := strings.CutPrefix(name, "system:serviceaccount:"); ok && len(groups) == 0 {
-		namespace, _, _ := strings.Cut(account, ":")
-		groups = []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace}
-	}
-	implied := "system:authenticated"
-	if name == "system:anonymous" {
-		implied = "system:unauthenticated"
-	}
-	if name != "" && !slices.Contains(groups, implied) && !slices.Contains(groups, "system:unauthenticated") {
-		groups = append(groups, implied)
-	}
-	return authenticationv1.UserInfo{Username: name, Groups: groups}
 }

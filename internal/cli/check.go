@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/bundle"
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/cli/exit"
@@ -100,7 +101,7 @@ func (c *checkCommand) run(paths []string) error {
 		Requests: check.Requests{
 			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), supplied.Values.Operation("", "")),
 			Old:       old.Sources,
-			Namespace: c.namespace, User: check.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
+			Namespace: c.namespace, User: admission.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
 		},
 	}
 	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context(), ""), inputs)

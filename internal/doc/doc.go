@@ -6,6 +6,7 @@
 package doc
 
 import (
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,12 +89,16 @@ func OrNull(object Object) any {
 }
 
 // Equal reports whether two values are the same JSON. 1 equals 1.0.
+// Shared objects are not looked into, so comparing an edit with its original costs only its path.
 func Equal(a, b any) bool {
 	switch a := a.(type) {
 	case Object:
 		b, ok := b.(Object)
 		if !ok || len(a) != len(b) {
 			return false
+		}
+		if reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer() {
+			return true
 		}
 		for key, left := range a {
 			if right, ok := b[key]; !ok || !Equal(left, right) {

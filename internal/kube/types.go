@@ -114,3 +114,13 @@ func guess(kind schema.GroupKind) Type {
 		strings.HasSuffix(kind.Group, ".gatekeeper.sh") && kind.Kind != "Config"
 	return Type{Group: kind.Group, Kind: kind.Kind, Resource: resource, Namespaced: !clusterScoped}
 }
+
+// GuessKind returns a kind whose guessed resource is the one given.
+func GuessKind(resource string) string {
+	for _, ending := range [][2]string{{"ies", "y"}, {"sses", "ss"}, {"xes", "x"}, {"ches", "ch"}, {"shes", "sh"}, {"s", ""}} {
+		if stem, ok := strings.CutSuffix(resource, ending[0]); ok && stem != "" {
+			return strings.ToUpper(stem[:1]) + stem[1:] + ending[1]
+		}
+	}
+	return resource
+}

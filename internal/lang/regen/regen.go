@@ -18,6 +18,15 @@ const (
 
 // Text returns a random text that pattern matches, anchors and word boundaries aside.
 func Text(pattern string) (string, error) {
+	return (&randomWriter{below: rand.IntN, repeats: unboundedRepeats}).textFor(pattern)
+}
+
+// Short is [Text] with few repetitions, from a source that the caller has seeded.
+func Short(random *rand.Rand, pattern string) (string, error) {
+	return (&randomWriter{below: random.IntN, repeats: 2}).textFor(pattern)
+}
+
+func (w *randomWriter) textFor(pattern string) (string, error) {
 	if pattern == "" {
 		return "", errors.New("no pattern provided")
 	}
@@ -25,7 +34,6 @@ func Text(pattern string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var w randomWriter
 	w.write(tree)
 	if w.steps > maxRandomSteps {
 		return "", fmt.Errorf("the pattern %s makes too long a text", pattern)
@@ -36,6 +44,9 @@ func Text(pattern string) (string, error) {
 type randomWriter struct {
 	text  strings.Builder
 	steps int
+	// below draws a number from 0 up to n.
+	below   func(n int) int
+	repeats int
 }
 
 func (w *randomWriter) write(node *syntax.Regexp) {
@@ -54,7 +65,7 @@ func (w *randomWriter) write(node *syntax.Regexp) {
 			w.write(part)
 		}
 	case syntax.OpAlternate:
-		w.write(node.Sub[rand.N(len(node.Sub))])
+		w.write(node.Sub[w.below(len(node.Sub))])
 	case syntax.OpQuest:
 		w.repeat(node.Sub[0], 0, 1)
 	case syntax.OpStar:
@@ -68,9 +79,9 @@ func (w *randomWriter) write(node *syntax.Regexp) {
 
 func (w *randomWriter) repeat(node *syntax.Regexp, least, most int) {
 	if most < 0 {
-		most = least + unboundedRepeats
+		most = least + w.repeats
 	}
-	for range least + rand.N(most-least+1) {
+	for range least + w.below(most-least+1) {
 		w.write(node)
 	}
 }
@@ -81,7 +92,7 @@ func (w *randomWriter) writeOneOf(ranges []rune) {
 	for i := 0; i < len(ranges); i += 2 {
 		size += ranges[i+1] - ranges[i] + 1
 	}
-	pick := rand.N(max(size, 1))
+	pick := rune(w.below(int(max(size, 1))))
 	for i := 0; i < len(ranges); i += 2 {
 		if pick <= ranges[i+1]-ranges[i] {
 			w.text.WriteRune(ranges[i] + pick)
