@@ -1,6 +1,7 @@
 package kyverno
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -40,7 +41,7 @@ func (c *checkCompiler) check(path doc.Path, written *spec.Check) check {
 
 func (c *checkCompiler) split(path doc.Path, written any) (any, holes) {
 	if c.depth == 0 {
-		c.checkAnchors(path, written)
+		c.checkPattern(path, written)
 	}
 	var found holes
 	skeleton, templates := c.Split(path, written, func(i int) any {
@@ -77,20 +78,26 @@ type holes struct {
 	templates []*template.Template
 }
 
-func (h *holes) fill(s *scope.Scope) (pattern.Fillings, error) {
-	if len(h.places) == 0 {
-		return nil, nil
+// input returns what the patterns are matched against, or the outcome if there is nothing:
+// on a DELETE, only an element is matched.
+func (h *holes) input(s *scope.Scope, element doc.Object) (input pattern.Input, outcome policy.Outcome) {
+	if len(h.places) > 0 {
+		values, err := template.RenderAll(s, h.templates)
+		if err != nil {
+			return input, failed("variable substitution failed", err)
+		}
+		input.Fillings = pattern.Fill(h.places, values)
 	}
-	values, err := template.RenderAll(s, h.templates)
-	return pattern.Fill(h.places, values), err
-}
-
-// subject returns what a pattern is matched against. On a DELETE, only an element is.
-func subject(s *scope.Scope, element doc.Object) doc.Object {
-	if element != nil || s.Deleting() {
-		return element
+	input.DropsNulls = s.BuiltIn && !s.CLI()
+	switch {
+	case element != nil:
+		input.Value = element
+	case s.Object != nil && !s.Deleting():
+		input.Value = s.Object
+	default:
+		outcome.Decision = policy.NoMatch
 	}
-	return s.Object
+	return input, outcome
 }
 
 type patternCheck struct {
@@ -100,35 +107,32 @@ type patternCheck struct {
 }
 
 func (p *patternCheck) run(s *scope.Scope, element doc.Object) policy.Outcome {
-	fillings, err := p.holes.fill(s)
-	if err != nil {
-		return failed("variable substitution failed", err)
+	input, outcome := p.holes.input(s, element)
+	if input.Value == nil {
+		return outcome
 	}
-	value := subject(s, element)
-	if value == nil {
-		return policy.Outcome{Decision: policy.NoMatch}
-	}
-	verdict := p.pattern.Match(value, fillings)
+	verdict := p.pattern.Match(input)
 	if verdict == pattern.Pass {
 		return allowed(p.passed)
 	}
-	why := p.pattern.Explain(value, fillings)
+	why := p.pattern.Explain(input)
 	if verdict == pattern.Skip {
 		return skipped(why.Reason)
 	}
 	opening, worded := p.opening(s)
 	switch {
-	case why.At == "" && worded:
-		return policy.Outcome{Decision: policy.Error, Reason: policy.ExpressionError, Message: opening + "rule " + p.rule + " execution error: " + why.Reason}
+	case !worded:
+		outcome = violated(opening + why.Reason)
 	case why.At == "":
-		return policy.Outcome{Decision: policy.Error, Reason: policy.ExpressionError, Message: opening + why.Reason}
+		outcome = violated(opening + "rule " + p.rule + " execution error: " + why.Reason)
+	default:
+		outcome = violated(opening + "rule " + p.rule + " failed at path " + why.At)
 	}
-	outcome := violated(opening + "rule " + p.rule + " failed at path " + why.At)
-	if !worded {
-		outcome.Message = opening + why.Reason
+	if why.At == "" {
+		return policy.Failed(errors.New(outcome.Message))
 	}
 	if s.Request.Exhaustive {
-		outcome.Findings = findings(s, element, p.pattern.Failures(value, fillings), opening+"rule "+p.rule, outcome.Message)
+		outcome.Findings = findings(s, element, p.pattern.Failures(input), opening+"rule "+p.rule, outcome.Message)
 	}
 	return outcome
 }
@@ -160,34 +164,29 @@ type anyPatternCheck struct {
 }
 
 func (a *anyPatternCheck) run(s *scope.Scope, element doc.Object) policy.Outcome {
-	fillings, err := a.holes.fill(s)
-	if err != nil {
-		return failed("variable substitution failed", err)
-	}
-	value := subject(s, element)
-	if value == nil {
-		return policy.Outcome{Decision: policy.NoMatch}
+	input, outcome := a.holes.input(s, element)
+	if input.Value == nil {
+		return outcome
 	}
 	for i, alternative := range a.alternatives {
-		if alternative.Match(value, fillings) == pattern.Pass {
+		if alternative.Match(input) == pattern.Pass {
 			return allowed(a.passed[i])
 		}
 	}
 	if len(a.alternatives) == 0 {
 		return allowed(a.wording.written)
 	}
-	return a.explain(s, element, fillings)
+	return a.explain(s, element, input)
 }
 
-func (a *anyPatternCheck) explain(s *scope.Scope, element doc.Object, fillings pattern.Fillings) policy.Outcome {
-	value := subject(s, element)
+func (a *anyPatternCheck) explain(s *scope.Scope, element doc.Object, input pattern.Input) policy.Outcome {
 	var failures, skips []string
 	// The findings are those of the alternative that the object is nearest to.
 	var nearest []pattern.Failure
 	var nearestName string
 	for i, alternative := range a.alternatives {
 		name := fmt.Sprintf("rule %s[%d]", a.wording.rule, i)
-		why := alternative.Explain(value, fillings)
+		why := alternative.Explain(input)
 		switch {
 		case why.Skipped:
 			skips = append(skips, name+" skipped: "+why.Reason)
@@ -198,7 +197,7 @@ func (a *anyPatternCheck) explain(s *scope.Scope, element doc.Object, fillings p
 			failures = append(failures, name+" failed at path "+why.At)
 		}
 		if s.Request.Exhaustive {
-			if found := alternative.Failures(value, fillings); nearest == nil || len(found) < len(nearest) {
+			if found := alternative.Failures(input); nearest == nil || len(found) < len(nearest) {
 				nearest, nearestName = found, name
 			}
 		}

@@ -251,7 +251,7 @@ func (g generator) anchored(tree any, depth int) any {
 			case key == "name" || isText && choice < 2:
 				delete(tree, key)
 				tree[g.text("(", "(", "(", "<(")+key+")"] = g.pick(value, "*", "*o*")
-			case choice == 5:
+			case choice == 5 && !isText:
 				tree[key] = nil
 			default:
 				delete(tree, key)

@@ -102,12 +102,12 @@ func (c *ruleCompiler) checkVariables() {
 	}
 }
 
-// checkAnchors finds the anchors of a pattern that could never do what they say.
-func (c *ruleCompiler) checkAnchors(path doc.Path, tree any) {
+// checkPattern finds the parts of a pattern that could never do what they say.
+func (c *ruleCompiler) checkPattern(path doc.Path, tree any) {
 	switch tree := tree.(type) {
 	case []any:
 		for i, element := range tree {
-			c.checkAnchors(path.Index(i), element)
+			c.checkPattern(path.Index(i), element)
 		}
 	case doc.Object:
 		for _, key := range slices.Sorted(maps.Keys(tree)) {
@@ -115,10 +115,18 @@ func (c *ruleCompiler) checkAnchors(path doc.Path, tree any) {
 			switch kind, _ := anchor.Parse(key); {
 			case kind == anchor.AddIfAbsent:
 				c.Errorf(path.Child(key), "the +() anchor can be used only in a mutation")
+			case isLabels(path) && doc.TypeName(tree[key]) != "string":
+				c.Build.Warnf(c.Source, path.Child(key), "is never checked, because it is not a string; quote it")
 			case kind == anchor.Existence && len(list) == 0:
 				c.Errorf(path.Child(key), "the ^() anchor needs a list with at least one element")
 			}
-			c.checkAnchors(path.Child(key), tree[key])
+			c.checkPattern(path.Child(key), tree[key])
 		}
 	}
+}
+
+func isLabels(path doc.Path) bool {
+	_, parent := anchor.Parse(path[len(path)-2])
+	_, key := anchor.Parse(path[len(path)-1])
+	return parent == "metadata" && (key == "labels" || key == "annotations")
 }

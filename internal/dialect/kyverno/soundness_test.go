@@ -71,3 +71,19 @@ spec:
 		t.Errorf("got %v", result.Diagnostics)
 	}
 }
+
+func TestWarnings(t *testing.T) {
+	for _, s := range []scenario{
+		{rule: `validate: {pattern: {metadata: {=(labels): {a: true}}}}`, message: "is never checked"},
+		{rule: `validate: {pattern: {a: $(HOME)}}`, message: "refers to no text"},
+		{header: `metadata: {name: q}`, rule: says("x"), others: exception(""), message: "none of these policies is loaded"},
+	} {
+		t.Run(s.message, func(t *testing.T) {
+			var result policy.Build
+			build(s.sources(t), &result)
+			if len(result.Diagnostics) != 1 || result.Failed() || !strings.Contains(result.Diagnostics[0].Message, s.message) {
+				t.Errorf("got %v", result.Diagnostics)
+			}
+		})
+	}
+}

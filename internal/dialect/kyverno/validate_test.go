@@ -126,6 +126,8 @@ func TestAnyPatternAndLabels(t *testing.T) {
 		{name: "one skips, one fails", rule: `validate: {message: Bad, anyPattern: [{spec: {(a): 1}}, {spec: {b: 2}}]}`, object: `spec: {}`, want: violation, message: "validation error: Bad. rule r[1] failed at path /spec/b/"},
 		{name: "a wildcard key finds the bad label", rule: `validate: {pattern: {metadata: {annotations: {"=(x.io/*)": ok}}}}`, object: `metadata: {annotations: {x.io/a: ok, x.io/b: bad, x.io/c: ok}}`, want: violation, message: "/x.io/b/"},
 		{name: "a wildcard key with a variable", rule: `validate: {pattern: {metadata: {labels: {"X({{ request.name }}/*)": "null"}}}}`, object: `metadata: {labels: {web/a: b}}`, want: violation},
+		{name: "null labels", rule: `validate: {pattern: {metadata: {=(labels): {X(a): "null"}}}}`, object: `metadata: {labels: null}`, prepare: fromCLI, want: allow},
+		{name: "a null that a custom resource keeps", rule: "match: {resources: {kinds: [Widget]}}\nvalidate: {pattern: {=(spec): {a: 1}}}", object: `{apiVersion: x.io/v1, kind: Widget, spec: null}`, want: violation},
 		{name: "a wildcard key finds none", rule: `validate: {pattern: {metadata: {labels: {"x.io/*": "?*"}}}}`, object: `metadata: {labels: {a: b}}`, want: violation},
 		{name: "the request's namespace is written in", rule: `validate: {pattern: {metadata: {namespace: lab}}}`, prepare: func(r *policy.Request) { r.Namespace = "lab" }, want: allow},
 		{name: "no pattern on DELETE", rule: `validate: {pattern: {spec: {a: 1}}}`, prepare: deleting, want: noMatch},

@@ -182,7 +182,7 @@ func (o *overlay) conditionsHold(kind anchor.Kind, object doc.Object) bool {
 		if inner, _ := value.(doc.Object); f.value.addAbsent(inner) {
 			f.condition = nil
 		}
-		if f.condition != nil && f.condition.Match(asText(value), nil) != pattern.Pass {
+		if f.condition != nil && f.condition.Match(pattern.Input{Value: asText(value)}) != pattern.Pass {
 			return false
 		}
 	}

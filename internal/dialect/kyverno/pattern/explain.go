@@ -21,9 +21,9 @@ type Explanation struct {
 }
 
 // Explain repeats a match that did not pass, and this time takes notes.
-func (p *Pattern) Explain(value any, fillings Fillings) Explanation {
+func (p *Pattern) Explain(input Input) Explanation {
 	notes := &trace{path: make(doc.Path, 0, 8)}
-	outcome := (&matcher{fillings: fillings, trace: notes}).node(p.root, value)
+	outcome := (&matcher{Input: input, trace: notes}).node(p.root, input.Value)
 	if outcome.skips() || !notes.forbidden && notes.anchorUnseen() {
 		return Explanation{Skipped: outcome.skips(), Reason: notes.reason}
 	}
@@ -38,9 +38,9 @@ type Failure struct {
 }
 
 // Failures lists every failing field of a value that fails, the reported one first.
-func (p *Pattern) Failures(value any, fillings Fillings) []Failure {
+func (p *Pattern) Failures(input Input) []Failure {
 	notes := &trace{exhaustive: true}
-	(&matcher{fillings: fillings, trace: notes}).node(p.root, value)
+	(&matcher{Input: input, trace: notes}).node(p.root, input.Value)
 	return notes.failures
 }
 

@@ -35,10 +35,19 @@ const (
 
 func (r result) skips() bool { return r == heldBack || r == skipped }
 
-// Match decides value without allocating. [Pattern.Explain] tells why it did not pass.
-func (p *Pattern) Match(value any, fillings Fillings) Verdict {
-	m := matcher{fillings: fillings}
-	switch result := m.node(p.root, value); {
+// Input is a value to match, and what goes with it.
+type Input struct {
+	Value    any
+	Fillings Fillings
+	// DropsNulls says that kube-apiserver would drop a null that stands for an object
+	// or list, so =(key) finds nothing there. For labels and annotations it always does.
+	DropsNulls bool
+}
+
+// Match decides without allocating. [Pattern.Explain] tells why the value did not pass.
+func (p *Pattern) Match(input Input) Verdict {
+	m := matcher{Input: input}
+	switch result := m.node(p.root, input.Value); {
 	case result == passed:
 		return Pass
 	case result.skips():
@@ -50,13 +59,13 @@ func (p *Pattern) Match(value any, fillings Fillings) Verdict {
 
 // matcher walks a pattern and a value together. Its trace is nil on the fast path.
 type matcher struct {
-	fillings Fillings
-	trace    *trace
+	Input
+	trace *trace
 }
 
 func (m *matcher) filled(n *node) *node {
 	if n.shape == holeShape {
-		return m.fillings[n.hole]
+		return m.Fillings[n.hole]
 	}
 	return n
 }
@@ -230,8 +239,7 @@ func (m *matcher) anchored(f *field, value any, present bool) result {
 		return m.holdBack(f.anchor)
 	case !present:
 		return passed
-	case f.anchor == anchor.Equality && value == nil && m.filled(f.value).shape != scalarShape:
-		// Only a file has a null where an object or list belongs: kube-apiserver drops the key.
+	case f.anchor == anchor.Equality && value == nil && m.dropsNull(m.filled(f.value)):
 		return passed
 	case f.anchor == anchor.Equality:
 		return m.node(f.value, value)
@@ -247,6 +255,8 @@ func (m *matcher) anchored(f *field, value any, present bool) result {
 		return m.holdBack(f.anchor)
 	}
 }
+
+func (m *matcher) dropsNull(n *node) bool { return n.labels || m.DropsNulls && n.shape != scalarShape }
 
 func (m *matcher) presence(f *field, value any) result {
 	if f.value.decided != nil {

@@ -28,6 +28,8 @@ type Review struct {
 	Subresource string
 	// ParentUnknown says that no definition tells the kind of a subresource's parent.
 	ParentUnknown bool
+	// BuiltIn says that the object is of one of kube-apiserver's own types.
+	BuiltIn bool
 	// Object and OldObject have the request's kind and namespace written into them.
 	Object, OldObject doc.Object
 	User              *authenticationv1.UserInfo
@@ -46,6 +48,8 @@ func newReview(request *policy.Request, inputs *Inputs) Review {
 		Request: request, Operation: request.Operation, Kind: request.Kind, Subresource: request.SubResource,
 		Object: stamp(request.Object, request), OldObject: stamp(request.OldObject, request), User: &request.User, inputs: inputs,
 	}
+	own := request.World.Cluster.Types().ForKind(request.Kind.GroupKind())
+	review.BuiltIn = own.Definition == nil && len(own.Versions) > 0
 	if request.SubResource != "" {
 		parent, known := request.World.Cluster.Types().ForResource(request.Resource.GroupResource())
 		review.Kind, review.ParentUnknown = request.Resource.GroupVersion().WithKind(cmp.Or(parent.Kind, request.Kind.Kind)), !known
