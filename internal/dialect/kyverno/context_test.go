@@ -63,6 +63,7 @@ func TestContextEntries(t *testing.T) {
 			}
 		}},
 		{name: "the CLI passes over it", rule: reveal(`{name: v, imageRegistry: {reference: a}}`, "{{ v || 'none' }}"), prepare: fromCLI, want: violation, message: "<none>"},
+		{name: "and over an address that it cannot work out", rule: reveal(`{name: v, apiCall: {urlPath: "/{{ request.name }}"}}`, "{{ v || 'none' }}"), prepare: fromCLI, want: violation, message: "<none>"},
 		{name: "values change the object", rule: `validate: {pattern: {spec: {a: 1}}}`, inputs: &kyverno.Inputs{GlobalValues: map[string]any{"request.object.spec.a": int64(1)}}, want: allow},
 		{name: "supplied roles", rule: "exclude: {clusterRoles: [admin]}\n" + says("x"), inputs: &kyverno.Inputs{ClusterRoles: []string{"admin"}}, want: noMatch},
 		{name: "a global reference", rule: reveal(`{name: v, globalReference: {name: maps, jmesPath: "[].data.colour"}}`, "{{ v }}"), want: violation, message: `["green"]`,

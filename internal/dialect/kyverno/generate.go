@@ -100,6 +100,7 @@ func (g *generator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	if s.Request.DryRun {
 		return skipped("nothing is generated on a dry run")
 	}
+	s.ShowTrigger()
 	objects, err := g.objects(r, s)
 	if err != nil {
 		return failed("failed to generate", err)

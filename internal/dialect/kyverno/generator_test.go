@@ -283,6 +283,9 @@ func (g generator) mutateRule(podName string) object {
 	switch g.IntN(6) {
 	case 0:
 		mutate = object{"patchesJson6902": g.jsonPatch()}
+	case 2:
+		mutate = object{"patchStrategicMerge": object{"spec": object{g.text("hostNetwork", "priority", "hostname"): g.scalar(),
+			"containers": []any{object{"(name)": "*", g.text("image", "+(tty)", "args"): g.pick(g.scalar(), []any{g.scalar()})}}}}}
 	case 1:
 		element := g.anchored(g.container("{{ element.name }}"), 1)
 		mutate = object{"foreach": []any{object{"list": "request.object.spec.containers", "patchStrategicMerge": object{"spec": object{"containers": []any{element}}}}}}

@@ -62,6 +62,9 @@ func (m *mutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	if s.CLI() {
 		object = s.Object
 	}
+	if object == nil {
+		return policy.Outcome{Decision: policy.NoMatch}
+	}
 	edited, err := m.edit.apply(s, object)
 	switch {
 	case err != nil:

@@ -21,6 +21,7 @@ func TestStrategicMerge(t *testing.T) {
 	for _, row := range []struct{ patch, spec, want string }{
 		{`{a: 1, b: null, c: {}}`, `{b: 2}`, `{a: 1}`},
 		{`{a: 1}`, `{a: 1}`, ``},
+		{`{a: 1, b: "1"}`, `{a: "2", b: 2}`, `{a: "1", b: "1"}`},
 		{`{+(a): 1, +(b): 1}`, `{a: 2}`, `{a: 2, b: 1}`},
 		{`{(a): "x*", b: 1}`, `{a: z}`, ``},
 		{`{(a): true, b: 1}`, `{a: true}`, `{a: true, b: 1}`},
@@ -49,7 +50,7 @@ func TestMutations(t *testing.T) {
 		{name: "a JSON patch that does not apply", rule: `mutate: {patchesJson6902: "- {op: replace, path: /x, value: 1}"}`, want: failure, message: "failed to patch resource"},
 		{name: "the wrong structure", rule: `mutate: {patchStrategicMerge: {spec: {a: {b: 1}}}}`, object: `spec: {a: 1}`, want: failure},
 		{name: "a loop keeps the order", rule: `mutate: {foreach: [{` + containers + `, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "{{ elementIndex }}"}]}}}]}`, object: threeContainers,
-			want: allow, inspect: patches("spec containers", `[{name: a, image: 0}, {name: b, image: 1}, {name: c, image: 2}]`)},
+			want: allow, inspect: patches("spec containers", `[{name: a, image: "0"}, {name: b, image: "1"}, {name: c, image: "2"}]`)},
 		{name: "a descending loop", object: threeContainers, want: allow, inspect: patches("spec containers", `[{name: b, image: "b:1"}]`),
 			rule: `mutate: {foreach: [{` + containers + `, order: Descending, preconditions: {all: [{key: "{{ element.image }}", operator: Equals, value: "*:latest"}]}, patchesJson6902: "- {op: remove, path: '/spec/containers/{{ elementIndex }}'}"}]}`},
 		{name: "a loop sees the one before", object: threeContainers, want: allow, inspect: patches("spec b", `c`),
@@ -110,6 +111,8 @@ func TestGeneration(t *testing.T) {
 		{name: "a dry run", rule: `generate: {` + overwrite + `}`, prepare: func(r *policy.Request) { r.DryRun = true }, want: skip},
 		{name: "a DELETE that was not asked for", rule: `generate: {` + overwrite + `}`, prepare: deleting, want: noMatch},
 		{name: "a DELETE that was", rule: "match: {resources: {kinds: [Pod], operations: [DELETE]}}\ngenerate: {" + overwrite + `}`, prepare: deleting, want: allow},
+		{name: "a loop over what was deleted", object: threeContainers, prepare: deleting, want: allow, inspect: generates([]string{"shop/a"}, "kind", `ConfigMap`),
+			rule: "match: {resources: {kinds: [Pod], operations: [DELETE]}}\n" + `generate: {foreach: [{list: "request.object.spec.containers[0]", ` + configMap + `name: "{{ element.name }}", data: {}}]}`},
 		{name: "a Policy stays in its namespace", header: `{kind: Policy, metadata: {namespace: shop}}`, rule: `generate: {apiVersion: v1, kind: ConfigMap, name: a, namespace: "{{ request.name }}", data: {}}`, want: failure, message: "cannot reach"},
 	})
 }

@@ -44,7 +44,7 @@ func (r *rule) Evaluate(ctx context.Context, request *policy.Request) policy.Out
 }
 
 func (r *rule) applies(s *scope.Scope) (bool, error) {
-	if s.Subject() == nil || r.skipsDelete && s.Deleting() || slices.Contains(r.exceptKinds, s.Kind.Kind) ||
+	if s.Subject() == nil || r.skipsDelete && s.Deleting() && !s.CLI() || slices.Contains(r.exceptKinds, s.Kind.Kind) ||
 		r.onlyKinds != nil && !slices.Contains(r.onlyKinds, s.Kind.Kind) {
 		return false, nil
 	}

@@ -47,6 +47,7 @@ func (m *targetMutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	if outcome, admitted := r.admit(s); !admitted {
 		return outcome
 	}
+	s.ShowTrigger()
 	var changed []policy.Target
 	var messages []string
 	var firstErr error

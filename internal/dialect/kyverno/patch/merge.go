@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -31,9 +32,12 @@ func merge(base, patch any, s *schema) (any, error) {
 		}
 		list, _ := base.([]any)
 		return mergeList(list, patch, s)
-	default:
-		return patch, nil
 	}
+	// kustomize keeps the quotes of the value that it replaces.
+	if _, quoted := base.(string); quoted {
+		return asText(patch), nil
+	}
+	return patch, nil
 }
 
 func structure(value any) string {
@@ -152,9 +156,11 @@ func (s *schema) identify(element any) string {
 
 // asText spells out a scalar, and returns anything else as it is.
 func asText(value any) any {
-	switch value.(type) {
+	switch value := value.(type) {
 	case doc.Object, []any, string:
 		return value
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
 	case nil:
 		return "null"
 	default:

@@ -71,7 +71,7 @@ func (a *apiCall) load(s *Scope, entry string) (any, error) {
 		body, err = a.body.Render(s)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("failed to fetch data for APICall: failed to substitute variables in context entry %s: %w", entry, err)
+		return nil, fmt.Errorf("failed to fetch data for APICall: %w", s.unaddressed("context entry "+entry, err))
 	}
 	if err := a.checkConfinement(address); err != nil {
 		return nil, err

@@ -76,6 +76,15 @@ func (s *Scope) load(i int) {
 	}
 }
 
+// unaddressed is the error of an entry whose address holds a variable that fails. Kyverno's
+// CLI, which as a rule has no source for the entry, would not have substituted it.
+func (s *Scope) unaddressed(field string, err error) error {
+	if s.CLI() {
+		err = fmt.Errorf("%w: %w", policy.ErrUnavailable, err)
+	}
+	return fmt.Errorf("failed to substitute variables in %s: %w", field, err)
+}
+
 // apply evaluates a jmesPath field, which may be nil, on data.
 func (s *Scope) apply(expression *template.Expression, data any) (any, error) {
 	if expression == nil {
@@ -221,11 +230,11 @@ func (m *configMap) load(s *Scope, entry string) (any, error) {
 func (m *configMap) get(s *Scope) (doc.Object, error) {
 	name, err := m.name.RenderText(s)
 	if err != nil {
-		return nil, fmt.Errorf("failed to substitute variables in configMap.name: %w", err)
+		return nil, s.unaddressed("configMap.name", err)
 	}
 	namespace, err := m.namespace.RenderText(s)
 	if err != nil {
-		return nil, fmt.Errorf("failed to substitute variables in configMap.namespace: %w", err)
+		return nil, s.unaddressed("configMap.namespace", err)
 	}
 	if namespace = cmp.Or(namespace, m.confinedTo, "default"); m.confinedTo != "" && namespace != m.confinedTo {
 		return nil, fmt.Errorf("configMap namespace %q is different from policy namespace %q", namespace, m.confinedTo)

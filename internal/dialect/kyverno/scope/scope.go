@@ -109,6 +109,13 @@ func (s *Scope) Rewind() *Review {
 	return &unknown
 }
 
+// ShowTrigger makes a deleted object request.object, as Kyverno's background controller does.
+func (s *Scope) ShowTrigger() {
+	if !s.CLI() {
+		s.Object = s.Subject()
+	}
+}
+
 // Mark is a point to which a scope can return.
 type Mark struct{ elements, bindings int }
 
