@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"slices"
@@ -76,3 +77,6 @@ func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
 		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value}),
 	}, nil
 }
+
+// or returns the flag's word or, if it was not given, that of a more general flag.
+func (c *choice) or(general *choice) string { return cmp.Or(c.value, general.value) }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"regexp"
 
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -37,6 +38,19 @@ func (r *Result) Blocks() bool {
 		// Only an action that is known to admit does so.
 		return r.Acted() && r.Action != ActionObserve && r.Action != ActionWarn
 	}
+}
+
+// reasonPrefix is how a policy gives its violation a stable code: "owner-missing: ...".
+var reasonPrefix = regexp.MustCompile(`^([a-z][a-z0-9]*(?:-[a-z0-9]+)+): `)
+
+// Code returns the outcome's reason or, for a violation, the code with which its message starts.
+func (o *Outcome) Code() Reason {
+	if o.Reason == "" && o.Decision == Violation {
+		if code := reasonPrefix.FindStringSubmatch(o.Message); code != nil {
+			return Reason(code[1])
+		}
+	}
+	return o.Reason
 }
 
 // Failures returns the findings, or the message as the only one.

@@ -64,9 +64,9 @@ func (r *Report) Write(w io.Writer, format Format, style Style) error {
 	case JSON:
 		whole := *r
 		whole.Records = append([]Record{}, r.Records...)
-		err = writeIndented(out, whole)
+		err = WriteJSON(out, whole)
 	case SARIF:
-		err = writeIndented(out, r.sarif())
+		err = WriteJSON(out, r.sarif())
 	case JUnit:
 		err = r.writeJUnit(out)
 	case GitHub:
@@ -92,7 +92,8 @@ func WriteJSONL[T any](w io.Writer, values []T) error {
 	return nil
 }
 
-func writeIndented(w io.Writer, value any) error {
+// WriteJSON writes one indented value.
+func WriteJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")

@@ -1,0 +1,123 @@
+package diff
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/inventory"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// member is one side of a pair, compiled so that it tells which branches it takes.
+type member struct {
+	ids     []string
+	engine  string
+	sources []*policy.Source
+	// templates are those among sources that have no constraint.
+	templates []*policy.Source
+	inventory []doc.Object
+
+	// rules are those of the first parameter set; snapshots has one entry for each set.
+	rules     []*policy.Rule
+	snapshots []*engine.Snapshot
+	branches  branches
+	worlds    map[doc.Digest]*policy.World
+	verdict   engine.Verdict
+	// The member has matched a request; it has found a violation or changed an object.
+	matched, acted bool
+	lastError      string
+}
+
+func (s *set) member(ids []string) *member {
+	m := &member{ids: ids, engine: s.engine, inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
+	m.sources = s.Sources(m.owns)
+	for _, id := range ids {
+		if template := s.loneTemplates[id]; template != nil {
+			m.sources, m.templates = append(m.sources, template), append(m.templates, template)
+		}
+	}
+	if slices.ContainsFunc(s.Rules, func(rule *policy.Rule) bool { return m.owns(rule) && rule.SeesImplied && rule.Stage == policy.Validate }) {
+		m.sources = append(m.sources, s.Sources(func(rule *policy.Rule) bool { return rule.Stage == policy.Expand })...)
+	}
+	return m
+}
+
+func (m *member) owns(rule *policy.Rule) bool { return slices.Contains(m.ids, rule.Policy.ID) }
+
+// compile returns the member's rules under a parameter set.
+func (m *member) compile(parameters parameterSet) ([]*policy.Rule, error) {
+	loader := newLoader(m.engine)
+	loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
+	loaded, err := loader.Load(parameters.apply(m))
+	return slices.DeleteFunc(loaded.Rules, func(rule *policy.Rule) bool { return !m.owns(rule) && rule.Stage != policy.Expand }), err
+}
+
+// action is the hardest that the member's rules take, or that of the first if none validates.
+func (m *member) action() policy.Action {
+	var action policy.Action
+	for _, rule := range m.rules {
+		if action == "" || forceOfAction(rule.Action) > forceOfAction(action) {
+			action = rule.Action
+		}
+	}
+	return action
+}
+
+func (m *member) has(property func(*policy.Rule) bool) bool {
+	return slices.ContainsFunc(m.rules, property)
+}
+
+// setting is what both members' worlds share.
+type setting struct {
+	types     *kube.Types
+	namespace string
+	shared    []doc.Object
+	now       time.Time
+	onLookUp  func(kind schema.GroupVersionKind, namespace, name string)
+}
+
+// world holds what a trial made up, unless an object of the same name was supplied.
+func (m *member) world(s *setting, madeUp []doc.Object, parametersMissing bool) *policy.World {
+	key := doc.Hash([]any{doc.List(madeUp), parametersMissing})
+	if world, ok := m.worlds[key]; ok {
+		return world
+	}
+	supplied := slices.Concat(s.shared, m.inventory)
+	if parametersMissing {
+		supplied = slices.DeleteFunc(supplied, m.isParameter)
+	}
+	store := inventory.NewIn(s.namespace, s.types, slices.Concat(madeUp, supplied))
+	store.OnLookUp = s.onLookUp
+	world := store.World()
+	world.Globals, world.Now = globalcontext.New(world), func() time.Time { return s.now }
+	// Most trials share a few worlds; the rest are used once.
+	if m.worlds == nil || len(m.worlds)*(len(supplied)+10) > 20000 {
+		m.worlds = map[doc.Digest]*policy.World{}
+	}
+	m.worlds[key] = world
+	return world
+}
+
+// decide takes the request by value, so that the sides share nothing that they memoise.
+func (m *member) decide(ctx context.Context, request policy.Request, world *policy.World, parameters int) Answer {
+	m.branches.begin()
+	request.World = world
+	m.snapshots[parameters].RunInto(ctx, &m.verdict, &request)
+	answer := summarize(&m.verdict, request.Object)
+	if !answer.matched {
+		answer.Action = m.action()
+	}
+	m.matched, m.acted = m.matched || answer.matched, m.acted || answer.acts()
+	if answer.Decision == policy.Error {
+		m.lastError = answer.Message
+	}
+	return answer
+}

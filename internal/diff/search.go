@@ -1,0 +1,139 @@
+package diff
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"sanmon.dev/sanmon/internal/diff/hints"
+	"sanmon.dev/sanmon/internal/diff/trial"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+const (
+	// maxParentSize keeps trials that have grown large without reaching anything new from breeding.
+	maxParentSize = 40
+	// requestTimeout stops a rule that a made-up request sends into a long loop.
+	requestTimeout = 10 * time.Second
+)
+
+// search is the comparison of one pair. It keeps each trial that takes a new combination
+// of branches and makes the next trials by changing those.
+type search struct {
+	old, new           *member
+	options            Options
+	oldHints, newHints *hints.Hints
+	space              *trial.Space
+	builder            trial.Builder
+	setting            setting
+	parameters         []parameterSet
+	random             *rand.Rand
+
+	requests int
+	seen     map[uint64]bool
+	// pioneers were the first to take some branch; parents, to take some combination.
+	pioneers, parents []trial.Trial
+	causes            []*cause
+	// futile counts, for each gap, the trials that shrank to a cause already known.
+	futile map[gap]int
+	// actedOnValid is false while the policies have acted only on objects that kube-apiserver refuses.
+	actedOnValid bool
+}
+
+// observation is what both sides made of a trial.
+type observation struct {
+	trial    trial.Trial
+	built    trial.Built
+	old, new Answer
+	gap      gap
+}
+
+func (s *search) run(ctx context.Context) {
+	for _, fixture := range s.options.Fixtures {
+		s.explore(ctx, fixture.trial(s.space.Subjects), fixture.Location)
+	}
+	for parameters := range s.parameters {
+		for _, subject := range s.space.Tried {
+			first := subject.First()
+			first.Parameters = parameters
+			if s.options.Budget > 0 {
+				s.pioneers = append(s.pioneers, first)
+				s.explore(ctx, first, policy.Location{})
+			}
+		}
+	}
+	for i := 0; i < s.options.Budget && ctx.Err() == nil; i++ {
+		s.explore(ctx, s.space.Mutate(s.random, s.parent(), s.parent()), policy.Location{})
+	}
+}
+
+// parent prefers the first subject: what is true of a Pod can be carried to its controllers later.
+func (s *search) parent() trial.Trial {
+	var chosen trial.Trial
+	for range 3 {
+		from := s.pioneers
+		if len(s.parents) > 0 && s.random.IntN(3) > 0 {
+			from = s.parents
+		}
+		if chosen = from[s.random.IntN(len(from))]; chosen.Subject == s.space.Tried[0] {
+			break
+		}
+	}
+	return chosen
+}
+
+func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Location) {
+	seen, ok := s.observe(ctx, t)
+	if !ok {
+		return
+	}
+	signature := s.old.branches.signature + 31*s.new.branches.signature + hashOf(fmt.Sprint(t.Parameters, t.Operation, len(s.space.Wanted) > 0 && len(seen.built.Inventory) > 1,
+		seen.built.Refusal == nil, seen.old.Decision, seen.new.Decision, seen.old.matched, seen.new.matched, seen.old.gist(), seen.new.gist()))
+	if s.old.branches.grew || s.new.branches.grew {
+		s.pioneers = append(s.pioneers, t)
+	}
+	if !s.seen[signature] && t.Size() <= maxParentSize {
+		s.seen[signature], s.parents = true, append(s.parents, t)
+	}
+	if seen.gap.about != 0 {
+		s.investigate(ctx, seen, fixture)
+	}
+}
+
+// observe runs both sides on a trial. It fails for one that is not even a well-typed object.
+func (s *search) observe(ctx context.Context, t trial.Trial) (observation, bool) {
+	return s.observeWith(ctx, s.builder, t)
+}
+
+func (s *search) observeWith(ctx context.Context, builder trial.Builder, t trial.Trial) (observation, bool) {
+	built, err := builder.Build(t)
+	if err != nil {
+		return observation{}, false
+	}
+	s.requests++
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	seen, missing := observation{trial: t, built: built}, s.parameters[t.Parameters].missing
+	seen.old = s.old.decide(ctx, built.Request, s.old.world(&s.setting, built.Inventory, missing), t.Parameters)
+	seen.new = s.new.decide(ctx, built.Request, s.new.world(&s.setting, built.Inventory, missing), t.Parameters)
+	seen.gap = between(seen.old, seen.new, &s.options)
+	s.actedOnValid = s.actedOnValid || built.Refusal == nil && (seen.old.acts() || seen.new.acts())
+	return seen, true
+}
+
+// inconclusive says which side never showed what it is for.
+func (s *search) inconclusive() string {
+	for i, m := range []*member{s.old, s.new} {
+		side := []string{"old", "new"}[i]
+		switch {
+		case !m.matched:
+			return "no request matched the " + side + " policy"
+		case !m.acted && m.lastError != "":
+			return "no request made the " + side + " policy act; it failed with: " + m.lastError
+		case !m.acted:
+			return "no request made the " + side + " policy object or change anything"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,214 @@
+// Package trial makes the requests with which diff looks for a counter-example.
+//
+// A trial holds only what the search chose. The fields that kube-apiserver requires
+// are added when it is built, so whatever survives shrinking is what matters.
+package trial
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"sanmon.dev/sanmon/internal/admissible"
+	"sanmon.dev/sanmon/internal/admission"
+	"sanmon.dev/sanmon/internal/defaults"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// The keys of [Trial.Tree].
+const (
+	Object    = "object"
+	OldObject = "oldObject"
+	Namespace = "namespace"
+	User      = "user"
+	Inventory = "inventory"
+)
+
+// Trial is a request and the world in which it is made. It is a value: changing one makes another.
+type Trial struct {
+	Subject   *Subject
+	Operation policy.Operation
+	// Tree holds the object without its kind; on UPDATE the old object, if it differs; the
+	// metadata of the Namespace; the user; and a list of the objects that exist already.
+	Tree doc.Object
+	// Parameters indexes the parameter sets that the policies were compiled with.
+	Parameters int
+}
+
+func (t Trial) with(path doc.Path, value any) Trial {
+	t.Tree = doc.Set(t.Tree, path, value)
+	return t
+}
+
+func (t Trial) without(path ...string) Trial {
+	t.Tree = doc.Delete(t.Tree, path)
+	return t
+}
+
+// Built is a trial made whole.
+type Built struct {
+	// Request has no world yet.
+	Request policy.Request
+	// Object and OldObject are as a client would send them.
+	Object, OldObject doc.Object
+	// Inventory is what must exist, the request's Namespace first if it has one.
+	Inventory []doc.Object
+	// Refusal is why kube-apiserver would not let the request reach admission, or nil.
+	Refusal error
+}
+
+// Builder makes trials whole.
+type Builder struct {
+	Types *kube.Types
+	// Namespace is that of objects which name none.
+	Namespace string
+	// Raw leaves out kube-apiserver's defaults.
+	Raw bool
+}
+
+// Build returns an error for an object that kube-apiserver could not even decode.
+func (b Builder) Build(t Trial) (Built, error) {
+	subject := t.Subject
+	built := Built{Object: b.complete(subject, doc.Get[doc.Object](t.Tree, Object))}
+	request := &built.Request
+	*request = policy.Request{
+		Operation: t.Operation, Kind: subject.Kind, Resource: subject.Resource, SubResource: subject.SubResource,
+		Name: kube.Name(built.Object), Namespace: kube.Namespace(built.Object), User: userOf(t),
+	}
+	// Ephemeral containers come only through their own subresource.
+	ephemeral := doc.Path{"spec", "ephemeralContainers"}
+	switch old, changed := t.Tree[OldObject].(doc.Object); {
+	case t.Operation == policy.Create && subject.Kind.Kind == "Pod" && len(doc.Get[[]any](built.Object, ephemeral...)) > 0:
+		request.Operation, request.SubResource, built.OldObject = policy.Update, "ephemeralcontainers", doc.Delete(built.Object, ephemeral)
+	case t.Operation == policy.Update && changed:
+		for _, key := range []string{"name", "namespace"} {
+			old = doc.Set(old, doc.Path{"metadata", key}, doc.Get[string](built.Object, "metadata", key))
+		}
+		built.OldObject = b.complete(subject, old)
+	case t.Operation == policy.Update:
+		built.OldObject = built.Object
+	}
+	if built.OldObject != nil {
+		built.Refusal = admissible.CheckUpdate(built.OldObject, built.Object, request.SubResource, b.Types)
+	} else {
+		built.Refusal = admissible.Check(built.Object, b.Types)
+	}
+
+	var objectErr, oldErr error
+	request.Object, objectErr = b.served(built.Object, request.SubResource)
+	request.OldObject, oldErr = b.served(built.OldObject, request.SubResource)
+	switch t.Operation {
+	case policy.Delete:
+		request.Object, request.OldObject = nil, request.Object
+	case policy.Connect:
+		request.Object = doc.Delete(request.Object, doc.Path{"metadata"})
+	}
+	request.RequestKind, request.RequestResource, request.RequestSubResource = request.Kind, request.Resource, request.SubResource
+	request.Options = admission.Options(request.Operation)
+	built.Inventory = b.inventory(t, request.Namespace)
+	if kube.IsNamespace(subject.Kind) {
+		request.Namespace = request.Name
+	}
+	return built, errors.Join(objectErr, oldErr)
+}
+
+func (b Builder) complete(subject *Subject, sparse doc.Object) doc.Object {
+	object := make(doc.Object, len(sparse)+3)
+	maps.Copy(object, sparse)
+	object["apiVersion"], object["kind"] = subject.Kind.GroupVersion().String(), subject.Kind.Kind
+	if path := (doc.Path{"metadata", "namespace"}); !subject.Namespaced {
+		object = doc.Delete(object, path)
+	} else if kube.Namespace(object) == "" {
+		object = doc.Set(object, path, b.Namespace)
+	}
+	return admissible.Complete(object, b.Types)
+}
+
+func (b Builder) served(object doc.Object, subResource string) (doc.Object, error) {
+	if object == nil || b.Raw {
+		return object, nil
+	}
+	decode := defaults.Apply
+	if subResource == "status" {
+		decode = defaults.Normalize
+	}
+	object, _, err := decode(object, b.Types)
+	return object, err
+}
+
+func (b Builder) inventory(t Trial, namespace string) []doc.Object {
+	var objects []doc.Object
+	if namespace != "" {
+		metadata := doc.Set(doc.Get[doc.Object](t.Tree, Namespace), doc.Path{"labels", "kubernetes.io/metadata.name"}, namespace)
+		metadata["name"] = namespace
+		objects = append(objects, doc.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+	}
+	for _, existing := range doc.Get[[]any](t.Tree, Inventory) {
+		object := doc.Get[doc.Object](existing)
+		if b.Types.ForKind(kube.KindOf(object).GroupKind()).Namespaced && kube.Namespace(object) == "" {
+			object = doc.Set(object, doc.Path{"metadata", "namespace"}, cmp.Or(namespace, b.Namespace))
+		}
+		objects = append(objects, admissible.Complete(object, b.Types))
+	}
+	return objects
+}
+
+// DefaultUser makes the requests in which the search chose no other.
+const DefaultUser = "someone"
+
+func userOf(t Trial) authenticationv1.UserInfo {
+	var groups []string
+	for _, group := range doc.Get[[]any](t.Tree, User, "groups") {
+		groups = append(groups, doc.Get[string](group))
+	}
+	return admission.Impersonate(cmp.Or(doc.Get[string](t.Tree, User, "username"), DefaultUser), groups)
+}
+
+// walk visits value and all below it, parents first and in a fixed order.
+func walk(at doc.Path, value any, visit func(doc.Path, any)) {
+	visit(at, value)
+	switch value := value.(type) {
+	case doc.Object:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			walk(at.Child(key), value[key], visit)
+		}
+	case []any:
+		for i, element := range value {
+			walk(at.Index(i), element, visit)
+		}
+	}
+}
+
+// paths lists what the search may take away: all but the identity of the existing objects.
+func (t Trial) paths() []doc.Path {
+	var paths []doc.Path
+	walk(nil, t.Tree, func(path doc.Path, _ any) {
+		if len(path) > 0 && (len(path) != 3 || path[0] != Inventory || path[2] != "apiVersion" && path[2] != "kind") {
+			paths = append(paths, path)
+		}
+	})
+	return paths
+}
+
+// Size counts the trial's values.
+func (t Trial) Size() int { return sizeOf(t.Tree) }
+
+func sizeOf(value any) int {
+	size := 1
+	switch value := value.(type) {
+	case doc.Object:
+		for _, child := range value {
+			size += sizeOf(child)
+		}
+	case []any:
+		for _, child := range value {
+			size += sizeOf(child)
+		}
+	}
+	return size
+}
