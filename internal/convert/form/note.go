@@ -1,0 +1,47 @@
+package form
+
+import "sanmon.dev/sanmon/internal/policy"
+
+// NoteKind says what follows from a [Note].
+type NoteKind string
+
+const (
+	// Refusal is part of the rule that the target cannot keep. Nothing is written
+	// unless the user accepts it by name.
+	Refusal NoteKind = "refusal"
+	// Loss is something beside the rule that the target lacks, such as scans. It is listed.
+	Loss NoteKind = "loss"
+	// Quirk is an accident of the source's engine that is deliberately not carried over.
+	// It is listed, with its witness, only if the closing comparison runs into it.
+	Quirk NoteKind = "quirk"
+)
+
+// Note is a way in which the output is not the source.
+type Note struct {
+	Kind NoteKind
+	// Name is short and stable, in lower case with dashes: "inventory", "allow-existing-violations".
+	Name string
+	// Text names the construct and says what becomes of it, as a clause without a full stop.
+	Text string
+	At   policy.Location
+	// KeptBy is the target that could keep it, if any.
+	KeptBy Target
+	// Explains tells whether the note accounts for a difference. Keep it narrow: a difference
+	// that no note explains refuses the conversion, and that is the user's safety net.
+	// Nil explains nothing, or every difference if the note is an accepted refusal.
+	Explains func(Witness) bool
+}
+
+// Witness is a request that the source and the output decide differently.
+type Witness struct {
+	Request  *policy.Request
+	Old, New Side
+}
+
+// Side is what one of the two made of a [Witness].
+type Side struct {
+	// Decision is that of the policy as a whole, and [policy.Skip] if it did not match.
+	Decision policy.Decision
+	// Results are those of the rules that matched.
+	Results []policy.Result
+}
