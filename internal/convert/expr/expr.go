@@ -55,7 +55,7 @@ const (
 	OpGet                // see [Get]
 	OpListAll            // see [ListAll]
 	OpNeeding            // Args[0], which has Need
-	OpVerbatim           // Name is CEL text
+	OpVerbatim           // Name is CEL text, with a hole for each of Args
 )
 
 // Expr is a node of an expression. It is immutable and may be shared.
@@ -158,10 +158,6 @@ func flatten(entries []Entry) []*Expr {
 
 // Ident returns a global that has no constructor of its own, such as generator or authorizer.
 func Ident(name string) *Expr { return &Expr{Op: OpIdent, Name: name} }
-
-// Verbatim is CEL that somebody wrote. It is printed as it stands, in parentheses
-// where it is an operand. Do not put a loop's variable in it.
-func Verbatim(text string) *Expr { return &Expr{Op: OpVerbatim, Name: text} }
 
 // Named returns variables.name. The target declares every variable that is in use, in a
 // stable order, renames those that clash and inlines them where it has no variables.

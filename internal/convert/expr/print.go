@@ -60,12 +60,9 @@ func precedenceOf(e *Expr) precedence {
 // String returns e as CEL, on several lines if it is long. Parameters are spelled
 // params and look-ups as Kyverno has them; a target rewrites them first if it differs.
 func (e *Expr) String() string {
-	if e.Op == OpVerbatim {
-		return e.Name
-	}
 	var out strings.Builder
 	layout(e).write(&out, 0)
-	return out.String()
+	return strings.TrimSpace(out.String())
 }
 
 func layout(e *Expr) block {
@@ -73,11 +70,7 @@ func layout(e *Expr) block {
 	case OpLiteral:
 		return text(literal(e.Literal))
 	case OpVerbatim:
-		if lines := strings.Split(strings.TrimSpace(e.Name), "\n"); strings.Contains(lines[len(lines)-1], "//") {
-			// What follows must not become part of a comment.
-			return text(strings.TrimSpace(e.Name) + "\n")
-		}
-		return text(strings.TrimSpace(e.Name))
+		return verbatim(e)
 	case OpNamed:
 		return text("variables." + e.Name)
 	case OpParams:

@@ -66,7 +66,9 @@ func (e *Expr) With(args ...*Expr) *Expr {
 	changed.Args = args
 	switch e.Op {
 	case OpNamed:
-		return Named(e.Name, args[0])
+		if args[0].Optional() {
+			return args[0]
+		}
 	case OpSelect, OpIndex:
 		return access(&changed)
 	case OpPresent:

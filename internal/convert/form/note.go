@@ -1,6 +1,9 @@
 package form
 
-import "sanmon.dev/sanmon/internal/policy"
+import (
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
 
 // NoteKind says what follows from a [Note].
 type NoteKind string
@@ -32,16 +35,21 @@ type Note struct {
 	Explains func(Witness) bool
 }
 
-// Witness is a request that the source and the output decide differently.
+// Witness is a request, shrunk as far as it goes, that the source and the output decide differently.
 type Witness struct {
+	// Request has the header, the user and the objects.
 	Request  *policy.Request
 	Old, New Side
+	// Stricter says that the output does more about the request than the source.
+	Stricter bool
 }
 
 // Side is what one of the two made of a [Witness].
 type Side struct {
-	// Decision is that of the policy as a whole, and [policy.Skip] if it did not match.
+	// Decision is the gravest of any rule, and [policy.Skip] if none matched.
 	Decision policy.Decision
-	// Results are those of the rules that matched.
-	Results []policy.Result
+	// Message is that of a violation or an error.
+	Message string
+	// Patch is the mutation as JSON Patch; Objects were generated, or changed in the background.
+	Patch, Objects []doc.Object
 }

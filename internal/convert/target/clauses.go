@@ -1,0 +1,157 @@
+package target
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+)
+
+// resolved turns each use of one of p.Variables into a node that holds its definition.
+func resolved(p *form.Policy) *form.Policy {
+	known := map[string]*expr.Expr{}
+	resolve := func(e *expr.Expr) *expr.Expr {
+		if e.Op == expr.OpSelect && isGlobal(e.Args[0], "variables") {
+			return known[e.Name]
+		}
+		return nil
+	}
+	for _, variable := range p.Variables {
+		known[variable.Name] = &expr.Expr{Op: expr.OpNamed, Name: variable.Name, Args: []*expr.Expr{expr.Rewrite(variable.Value, resolve)}}
+	}
+	p = p.Rewrite(resolve)
+	p.Variables = nil
+	return p
+}
+
+func isGlobal(e *expr.Expr, names ...string) bool {
+	return e.Op == expr.OpIdent && slices.Contains(names, e.Name)
+}
+
+// inlined puts their definitions in place of the variables that pass test.
+func inlined(e *expr.Expr, test func(*expr.Expr) bool) *expr.Expr {
+	return expr.Rewrite(e, func(node *expr.Expr) *expr.Expr {
+		if node.Op == expr.OpNamed && test(node) {
+			return inlined(node.Args[0], test)
+		}
+		return nil
+	})
+}
+
+// variables declares each variable before its first use.
+type variables struct {
+	reserved []string
+	declared []*expr.Expr
+	// wanted has the name that each of declared asked for.
+	wanted []string
+}
+
+// print returns e as text, and declares the variables that it reads.
+func (v *variables) print(e *expr.Expr) string {
+	if e == nil {
+		return ""
+	}
+	return expr.Rewrite(e, v.declare).String()
+}
+
+func (v *variables) declare(e *expr.Expr) *expr.Expr {
+	if e.Op != expr.OpNamed {
+		return nil
+	}
+	definition := expr.Rewrite(e.Args[0], v.declare)
+	taken := slices.Clone(v.reserved)
+	for i, known := range v.declared {
+		if v.wanted[i] == e.Name && expr.Equal(known.Args[0], definition) {
+			return known
+		}
+		taken = append(taken, known.Name)
+	}
+	named := *e
+	named.Name, named.Args = unique(e.Name, "", taken), []*expr.Expr{definition}
+	v.declared, v.wanted = append(v.declared, &named), append(v.wanted, e.Name)
+	return &named
+}
+
+func (v *variables) list() []admissionv1.Variable {
+	var list []admissionv1.Variable
+	for _, named := range v.declared {
+		list = append(list, admissionv1.Variable{Name: named.Name, Expression: named.Args[0].String()})
+	}
+	return list
+}
+
+func unique(name, separator string, taken []string) string {
+	free := name
+	for n := 2; slices.Contains(taken, free); n++ {
+		free = name + separator + strconv.Itoa(n)
+	}
+	return free
+}
+
+// matchConditions prints conditions, which no engine lets read variables.
+func matchConditions(conditions []form.Named) []admissionv1.MatchCondition {
+	return printConditions(conditions, func(e *expr.Expr) string {
+		return inlined(e, func(*expr.Expr) bool { return true }).String()
+	})
+}
+
+func printConditions(conditions []form.Named, text func(*expr.Expr) string) []admissionv1.MatchCondition {
+	var printed []admissionv1.MatchCondition
+	var taken []string
+	for _, condition := range conditions {
+		if condition.Value.Is(true) {
+			continue
+		}
+		name := unique(cmp.Or(form.Slug(condition.Name), "condition"), "-", taken)
+		printed, taken = append(printed, admissionv1.MatchCondition{Name: shortened(name), Expression: text(condition.Value)}), append(taken, name)
+	}
+	return printed
+}
+
+func (v *variables) validations(checks []form.Validation) []admissionv1.Validation {
+	var printed []admissionv1.Validation
+	for _, check := range checks {
+		if check.Allow.Is(true) {
+			continue
+		}
+		if check.MessageExpression != nil {
+			if message, constant := check.MessageExpression.Literal.(string); constant {
+				check.Message, check.MessageExpression = message, nil
+			}
+		}
+		validation := admissionv1.Validation{
+			Expression: v.print(check.Allow), MessageExpression: v.print(check.MessageExpression), Message: oneLine(check.Message),
+		}
+		if check.Reason != "" {
+			validation.Reason = new(metav1.StatusReason(check.Reason))
+		}
+		printed = append(printed, validation)
+	}
+	if len(printed) == 0 {
+		// A policy must have a check.
+		return []admissionv1.Validation{{Expression: "true"}}
+	}
+	return printed
+}
+
+// oneLine folds a message, in which kube-apiserver takes no line break.
+func oneLine(message string) string {
+	if strings.ContainsAny(message, "\r\n") {
+		return strings.Join(strings.Fields(message), " ")
+	}
+	return strings.TrimSpace(message)
+}
+
+func (v *variables) auditAnnotations(annotations []form.Named) []admissionv1.AuditAnnotation {
+	var printed []admissionv1.AuditAnnotation
+	for _, annotation := range annotations {
+		printed = append(printed, admissionv1.AuditAnnotation{Key: annotation.Name, ValueExpression: v.print(annotation.Value)})
+	}
+	return printed
+}

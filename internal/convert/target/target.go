@@ -1,0 +1,59 @@
+// Package target writes policies of the intermediate form as the documents of one engine.
+package target
+
+import (
+	"encoding/hex"
+	"maps"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Write returns the documents for the policies that were read from in, and notes on in
+// what its target cannot keep.
+func Write(in *form.Input, policies []*form.Policy) []doc.Object {
+	return writeKyverno(in, policies)
+}
+
+// Name returns the name under which p is written. Engines put it into labels, so a long one is cut.
+func Name(p *form.Policy) string { return shortened(p.Name) }
+
+func shortened(name string) string {
+	const limit, digits = 63, 6
+	if len(name) <= limit {
+		return name
+	}
+	digest := doc.Hash(name)
+	return strings.TrimRight(name[:limit-digits-1], "-.") + "-" + hex.EncodeToString(digest[:])[:digits]
+}
+
+func document(apiVersion, kind string, metadata doc.Object, spec any) doc.Object {
+	return doc.Object{"apiVersion": apiVersion, "kind": kind, "metadata": metadata, "spec": tree(spec)}
+}
+
+func metadata(p *form.Policy, namespace string) doc.Object {
+	annotations := map[string]string{}
+	maps.Copy(annotations, p.Annotations)
+	// These describe the source's document, not its rule.
+	for _, key := range []string{
+		"kubectl.kubernetes.io/last-applied-configuration", "pod-policies.kyverno.io/autogen-controllers",
+		"policies.kyverno.io/minversion", "kyverno.io/kyverno-version",
+	} {
+		delete(annotations, key)
+	}
+	annotations[policy.IDAnnotation], annotations[policy.RevisionAnnotation] = p.ID, p.Revision
+	return tree(struct {
+		Name        string            `json:"name"`
+		Namespace   string            `json:"namespace,omitempty"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations"`
+	}{Name(p), namespace, p.Labels, annotations})
+}
+
+// tree returns an API struct as a document.
+func tree(value any) doc.Object {
+	converted, _ := doc.From(value) // Structs of strings, numbers and lists always encode.
+	return doc.Get[doc.Object](converted)
+}
