@@ -42,6 +42,7 @@ func decodeValid(object doc.Object, types *kube.Types) (doc.Object, error) {
 		return nil, errors.New("metadata.name: is required")
 	}
 	if node != nil && node.Type != "" {
+		restoreEmpty(decoded, object, node)
 		return decoded, check(decoded, node, make(doc.Path, 0, 16))
 	}
 	if err := check(decoded["metadata"], schema.Metadata(), doc.Path{"metadata"}); err != nil {
@@ -54,6 +55,31 @@ func decodeValid(object doc.Object, types *kube.Types) (doc.Object, error) {
 		return nil, fmt.Errorf("kind: %s of %s is not served, or its rules are not known", kind.Kind, kind.GroupVersion())
 	}
 	return decoded, nil
+}
+
+// restoreEmpty puts back the empty values that decoding dropped or defaulted, since
+// validation can tell some of them from absent ones.
+func restoreEmpty(decoded, given any, node *schema.Node) {
+	switch decoded := decoded.(type) {
+	case []any:
+		if list, _ := given.([]any); len(list) == len(decoded) && node.Form == schema.List {
+			for i := range list {
+				restoreEmpty(decoded[i], list[i], node.Element)
+			}
+		}
+	case doc.Object:
+		object, _ := given.(doc.Object)
+		for key, value := range object {
+			field := node.Fields[key]
+			switch {
+			case field == nil || value == nil:
+			case value == "" && !field.ZeroIsUnset && decoded[key] != "", decoded[key] == nil && field.Element != nil:
+				decoded[key] = value
+			default:
+				restoreEmpty(decoded[key], value, field)
+			}
+		}
+	}
 }
 
 func fault(path doc.Path, cause error) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,6 +107,22 @@ func checkNodeSpec(spec doc.Object) error {
 		demand(len(doc.Get[[]any](spec, "podCIDRs")) < 2, "only one address family is sure to be served"))
 }
 
+func checkReviewVersions(webhook doc.Object) error {
+	return demand(len(doc.Get[[]any](webhook, "admissionReviewVersions")) == 1, "admissionReviewVersions: v1 is listed twice")
+}
+
+func checkWildcards(rule doc.Object) error {
+	for _, key := range []string{"operations", "apiGroups", "apiVersions", "resources"} {
+		list := doc.Get[[]any](rule, key)
+		if len(list) > 1 && slices.ContainsFunc(list, func(entry any) bool { return strings.Contains(fmt.Sprint(entry), "*") }) {
+			return fmt.Errorf("%s: a wildcard must stand alone", key)
+		}
+	}
+	return nil
+}
+
+const reservedClassPrefix = "system-"
+
 func checkPriorityClass(class doc.Object) error {
-	return demand(!strings.HasPrefix(kube.Name(class), "system-"), "metadata.name: the prefix system- is reserved")
+	return demand(!strings.HasPrefix(kube.Name(class), reservedClassPrefix), "metadata.name: the prefix system- is reserved")
 }

@@ -96,6 +96,14 @@ func checkJob(spec doc.Object) error {
 	return demand(!generated.reaches(templateLabels(spec), func(any) bool { return true }), "the template has a label that the server generates")
 }
 
+// checkIndexedName leaves room in the host names of an indexed Job's Pods.
+func checkIndexedName(job doc.Object) error {
+	if doc.Get[string](job, "spec", "completionMode") != "Indexed" {
+		return nil
+	}
+	return fault(doc.Path{"metadata", "name"}, schema.Formatted("label").Check(fmt.Sprintf("%s-%d", kube.Name(job), doc.Get[int64](job, "spec", "completions"))))
+}
+
 // atLeast fills in an upper bound with the lower one.
 func atLeast(upper, lower string) func(doc.Object, *schema.Node) {
 	return func(object doc.Object, _ *schema.Node) {

@@ -78,6 +78,13 @@ func refer(references []doc.Object, owner doc.Object, key string) {
 	}
 }
 
+func checkPod(pod doc.Object) error {
+	class := doc.Get[string](pod, "spec", "priorityClassName")
+	return cmp.Or(checkPodAnnotations(pod),
+		demand(!strings.HasPrefix(class, reservedClassPrefix) || oneOf(class, "system-node-critical", "system-cluster-critical"),
+			"spec.priorityClassName: no class can have this name"))
+}
+
 func checkPodSpec(spec doc.Object) error {
 	containers := containersOf(spec)
 	for _, container := range containers {
@@ -92,6 +99,7 @@ func checkPodSpec(spec doc.Object) error {
 		checkHostPorts(spec, objects(spec, "containers")...),
 		checkHostProcess(spec, containers),
 		checkSysctls(spec),
+		checkResources(doc.Object{"limits": spec["overhead"]}),
 		checkPodResources(spec))
 }
 
@@ -160,16 +168,6 @@ func checkSysctls(spec doc.Object) error {
 
 func hasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
-}
-
-func fieldRefOf(format string) func(doc.Object) error {
-	node := schema.Formatted(format)
-	return func(owner doc.Object) error {
-		if path, ok := doc.Lookup(owner, "fieldRef", "fieldPath"); ok {
-			return fault(doc.Path{"fieldRef", "fieldPath"}, node.Check(path))
-		}
-		return nil
-	}
 }
 
 func checkProjectedPaths(projected doc.Object) error {

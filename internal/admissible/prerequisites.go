@@ -23,7 +23,7 @@ func Prerequisites(object doc.Object) []doc.Object {
 		}
 		needed = append(needed, doc.Object{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
 	}
-	if name := field("priorityClassName"); name != "" && !strings.HasPrefix(name, "system-") {
+	if name := field("priorityClassName"); name != "" && !strings.HasPrefix(name, reservedClassPrefix) {
 		needed = append(needed, doc.Object{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": doc.Object{"name": name}})
 	}
 	if name := field("runtimeClassName"); name != "" {

@@ -57,6 +57,10 @@ func checkResources(resources doc.Object) error {
 	return nil
 }
 
+func checkOverhead(overhead doc.Object) error {
+	return checkResources(doc.Object{"limits": overhead["podFixed"]})
+}
+
 // checkPodResources counts init containers as if they ran beside the others, which errs towards refusing.
 func checkPodResources(spec doc.Object) error {
 	for _, side := range []string{"limits", "requests"} {

@@ -27,6 +27,7 @@ type relation uint8
 const (
 	set relation = iota
 	unset
+	absent
 	lone
 	atMost
 	below
@@ -89,6 +90,9 @@ func parseTerm(text string) term {
 	if left, right, ok := strings.Cut(text, "<"); ok {
 		return term{text: text, relation: below, route: parseRoute(left), bound: parseRoute(right)}
 	}
+	if rest, ok := strings.CutPrefix(text, "!!"); ok {
+		return term{text: "no " + rest, relation: absent, route: parseRoute(rest)}
+	}
 	parsed := term{text: text}
 	if rest, negated := strings.CutPrefix(text, "!"); negated {
 		parsed, text = term{text: "no " + rest, relation: unset}, rest
@@ -132,9 +136,11 @@ func (r *rule) check(object doc.Object) error {
 func (t *term) holds(object doc.Object) bool {
 	switch t.relation {
 	case set:
-		return t.route.reaches(object, t.matches)
+		return t.finds(object, isSet)
 	case unset:
-		return !t.route.reaches(object, t.matches)
+		return !t.finds(object, isSet)
+	case absent:
+		return !t.finds(object, func(value any) bool { return value != nil })
 	case lone:
 		members := 0
 		return !slices.ContainsFunc(t.route[0], func(key string) bool {
@@ -150,11 +156,16 @@ func (t *term) holds(object doc.Object) bool {
 	}
 }
 
-func (t *term) matches(value any) bool {
-	if t.values == nil {
-		return isSet(value)
+// finds looks for one of the term's values or, if it has none, for a field that counts.
+func (t *term) finds(object doc.Object, counts func(any) bool) bool {
+	if t.values != nil {
+		return t.route.reaches(object, func(value any) bool { return slices.Contains(t.values, value) })
 	}
-	return slices.Contains(t.values, value)
+	last := len(t.route) - 1
+	return t.route[:last].reaches(object, func(found any) bool {
+		owner, _ := found.(doc.Object)
+		return slices.ContainsFunc(t.route[last], func(key string) bool { return counts(owner[key]) })
+	})
 }
 
 func (t *term) exceeds(value, bound any) bool {

@@ -17,16 +17,23 @@ type special struct {
 }
 
 var specials = sync.OnceValue(func() map[string]special {
-	pod := special{complete: completeAnnotatedContainers, check: checkPodAnnotations}
 	controller := special{finish: completeSelector, check: checkSelector}
 	return map[string]special{
 		"ObjectMeta":                  {check: checkOwners},
-		"Pod":                         pod,
-		"PodTemplateSpec":             pod,
+		"Pod":                         {complete: completeAnnotatedContainers, check: checkPod},
+		"PodTemplateSpec":             {complete: completeAnnotatedContainers, check: checkPodAnnotations},
+		"Overhead":                    {check: checkOverhead},
+		"Job":                         {check: checkIndexedName},
+		"ValidatingWebhook":           {check: checkReviewVersions},
+		"MutatingWebhook":             {check: checkReviewVersions},
+		"RuleWithOperations":          {check: checkWildcards},
 		"PodSpec":                     {complete: completePodSpec, check: checkPodSpec},
 		"ResourceRequirements":        {complete: completeResources, check: checkResources},
-		"EnvVarSource":                {check: fieldRefOf("envField")},
-		"DownwardAPIVolumeFile":       {check: fieldRefOf("volumeField")},
+		"EnvVarSource":                {check: formatAt("envField", "fieldRef", "fieldPath")},
+		"DownwardAPIVolumeFile":       {check: formatAt("volumeField", "fieldRef", "fieldPath")},
+		"CSIVolumeSource": {check: formatAt("subdomain", "nodePublishSecretRef", "name")},
+		"StorageClass": {check: distinct("allowedTopologies", "matchLabelExpressions")},
+		"Scheduling": {check: distinct("tolerations", "key", "operator", "value", "effect")},
 		"ProjectedVolumeSource":       {check: checkProjectedPaths},
 		"NodeSelectorRequirement":     {check: checkComparison},
 		"PodAffinityTerm":             {check: checkLabelKeys},
@@ -57,3 +64,21 @@ var specials = sync.OnceValue(func() map[string]special {
 		"PriorityClass":               {check: checkPriorityClass},
 	}
 })
+
+// formatAt checks the format of a field whose type is used elsewhere with another.
+func formatAt(format string, path ...string) func(doc.Object) error {
+	node := schema.Formatted(format)
+	return func(owner doc.Object) error {
+		if value, ok := doc.Lookup(owner, path...); ok {
+			return fault(path, node.Check(value))
+		}
+		return nil
+	}
+}
+
+// distinct checks that no two elements of a list agree in all of keys.
+func distinct(list string, keys ...string) func(doc.Object) error {
+	return func(owner doc.Object) error {
+		return demand(!repeated(objects(owner, list), keys...), list+": an element is repeated")
+	}
+}

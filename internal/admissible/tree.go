@@ -114,7 +114,10 @@ func having(candidates []doc.Object, key string) []doc.Object {
 	return slices.DeleteFunc(slices.Clone(candidates), func(candidate doc.Object) bool { return !isSet(candidate[key]) })
 }
 
-func isSet(value any) bool { return value != nil && value != "" }
+func isSet(value any) bool {
+	list, isList := value.([]any)
+	return value != nil && value != "" && (!isList || len(list) > 0)
+}
 
 func sortedKeys(object doc.Object) []string {
 	if len(object) == 0 {

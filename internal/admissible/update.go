@@ -46,7 +46,7 @@ func CheckUpdate(old, updated doc.Object, subresource string, types *kube.Types)
 	if err != nil {
 		return err
 	}
-	identity := immutability{fixed: []route{{{"apiVersion", "kind"}}, {{"metadata"}, {"name", "namespace", "uid", "deletionTimestamp"}}}}
+	identity := immutability{fixed: []route{{{"apiVersion", "kind"}}, {{"metadata"}, {"name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds"}}}}
 	if err := identity.check(before, after); err != nil {
 		return err
 	}
@@ -66,6 +66,9 @@ func CheckUpdate(old, updated doc.Object, subresource string, types *kube.Types)
 		return checkCustom(after, before, node, types.ForKind(kind.GroupKind()).Version(kind.Version))
 	case isPod(after):
 		err = checkPodUpdate(before, after)
+	case node.Type == "Service" && doc.Get[string](before, "spec", "clusterIP") == "None":
+		// Whether a headless Service has a selector decides its address families.
+		err = immutability{fixed: []route{{{"spec"}, {"selector"}}}}.check(before, after)
 	case before["immutable"] == true:
 		err = immutability{fixed: []route{{{"immutable", "data", "binaryData", "stringData"}}}}.check(before, after)
 	}

@@ -36,7 +36,8 @@ func (r reflector) node(goType reflect.Type) *Node {
 	case reflect.Map:
 		return &Node{Form: Map, Key: plain(String), Element: r.node(goType.Elem())}
 	case reflect.Slice:
-		return &Node{Form: List, Element: r.node(goType.Elem())}
+		element := r.node(goType.Elem())
+		return &Node{Form: List, Element: element, Unsupported: element.Unsupported}
 	case reflect.String:
 		return plain(String)
 	case reflect.Bool:
