@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
+	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/schema"
@@ -32,15 +32,7 @@ const (
 // parse reads the inside of a YAML flow mapping.
 func parse(tb testing.TB, text string) doc.Object {
 	tb.Helper()
-	encoded, err := yaml.YAMLToJSON([]byte("{" + strings.ReplaceAll(text, "\t", " ") + "}"))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	value, err := doc.Decode(string(encoded))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return doc.Get[doc.Object](value)
+	return corpustest.Object(tb, "{"+strings.ReplaceAll(text, "\t", " ")+"}")
 }
 
 func TestComplete(t *testing.T) {
@@ -107,7 +99,7 @@ func (d drawer) spoil(value any) any {
 
 func TestCompleteOnlyAdds(t *testing.T) {
 	d := newDrawer(*seed)
-	for i := range 2 * *draws {
+	for i := range 2000 {
 		sparse := d.sparse()
 		if i%2 == 1 {
 			sparse, _ = d.spoil(Complete(sparse, d.types)).(doc.Object)

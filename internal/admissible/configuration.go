@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	podsecurity "k8s.io/pod-security-admission/api"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -99,6 +100,11 @@ func checkPodSecurityLabels(namespace doc.Object) error {
 	}
 	_, faults := podsecurity.PolicyToEvaluate(labels, podsecurity.Policy{})
 	return faults.ToAggregate()
+}
+
+func checkTopologyValues(requirement doc.Object) error {
+	values := doc.Get[[]any](requirement, "values")
+	return demand(sets.New(values...).Len() == len(values), "a value is listed twice")
 }
 
 func checkNodeSpec(spec doc.Object) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,7 +40,8 @@ func (c *tally) add(t *testing.T, ours, servers error, objects ...doc.Object) {
 	t.Helper()
 	text, _ := json.Marshal(objects)
 	switch {
-	case apierrors.IsAlreadyExists(servers): // It has the name of a prerequisite.
+	case apierrors.IsAlreadyExists(servers), strings.Contains(fmt.Sprint(servers), "already allocated"):
+		// A stored object has its name or its port.
 	case ours == nil && servers == nil:
 		c.accepted++
 	case ours == nil:
@@ -97,7 +99,7 @@ func testCreate(t *testing.T, plane *controlplane.ControlPlane) {
 	count.report(t)
 }
 
-// singleFields yields, for each field of each type that is not yet seen, a sparse value with only that field.
+// singleFields returns, for each field of each type that is not yet seen, a sparse value with only that field.
 func singleFields(node *schema.Node, seen map[string]bool) []any {
 	var values []any
 	switch {
@@ -218,7 +220,7 @@ func testUpdate(t *testing.T, plane *controlplane.ControlPlane) {
 			if subresources[0] == "" {
 				subresources = nil
 			}
-			_, servers := plane.Resource(old).Update(t.Context(), applyChange(t, stored, old, updated), metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}, subresources...)
+			_, servers := plane.Resource(old).Update(t.Context(), applyChange(stored, old, updated), metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}, subresources...)
 			count.add(t, ours, servers, old, updated)
 		}
 	}
@@ -226,8 +228,7 @@ func testUpdate(t *testing.T, plane *controlplane.ControlPlane) {
 }
 
 // applyChange keeps what the server added to old, as a client that edits a stored object does.
-func applyChange(t *testing.T, stored *unstructured.Unstructured, old, updated doc.Object) *unstructured.Unstructured {
-	t.Helper()
+func applyChange(stored *unstructured.Unstructured, old, updated doc.Object) *unstructured.Unstructured {
 	changed, _ := merge(stored.Object, old, updated).(doc.Object)
 	return &unstructured.Unstructured{Object: changed}
 }

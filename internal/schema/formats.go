@@ -149,6 +149,7 @@ var formats = sync.OnceValue(func() map[string]*format {
 		"webhookName": text(func(s string) []string {
 			return append(validation.IsDNS1123Subdomain(s), unless(strings.Count(s, ".") > 1, "must have three parts")...)
 		}, "check.example.com"),
+		"diskURI":     matching("an https URL", `https://.*`, "https://example.com/disk.vhd"),
 		"httpsURL":    matching("an https URL", `https://`+label+`(\.`+label+`)*(:\d+)?(/[-\w./]*)?`, "https://example.com/example"),
 		"windowsUser": matching("a Windows user", `(\w[\w -]{0,14}\\)?\w[\w .-]{0,100}`, "ContainerUser", "ContainerAdministrator"),
 		"schedule":    must("a cron schedule without a time zone", isSchedule, "0 * * * *", "@daily"),

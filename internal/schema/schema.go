@@ -98,6 +98,9 @@ func (f Form) holds(value any) bool {
 
 // QuantityOf reads a string or a number as a quantity.
 func QuantityOf(value any) (resource.Quantity, bool) {
+	if value == nil {
+		return resource.Quantity{}, false
+	}
 	quantity, err := resource.ParseQuantity(fmt.Sprint(value))
 	return quantity, err == nil
 }
@@ -123,7 +126,10 @@ func plain(form Form) *Node {
 func (n *Node) enumerate(values []any) {
 	n.Examples = values
 	n.faults = func(value any) []string {
-		return unless(slices.ContainsFunc(values, func(v any) bool { return doc.Equal(v, value) }), fmt.Sprintf("must be one of %v", values))
+		if !slices.ContainsFunc(values, func(v any) bool { return doc.Equal(v, value) }) {
+			return []string{fmt.Sprintf("must be one of %v", values)}
+		}
+		return nil
 	}
 }
 
