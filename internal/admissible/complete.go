@@ -44,9 +44,10 @@ func complete(value any, node *schema.Node) {
 			complete(element, node.Element)
 		}
 	case doc.Object:
-		if node.Form == schema.Object {
+		switch node.Form {
+		case schema.Object:
 			completeObject(value, node)
-		} else if node.Form == schema.Map {
+		case schema.Map:
 			for _, element := range value {
 				complete(element, node.Element)
 			}

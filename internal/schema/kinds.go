@@ -79,7 +79,7 @@ var builtins = sync.OnceValue(func() kindTable {
 	t := kindTable{}
 	core, apps, networking, rbac := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion
 	add[corev1.ConfigMap](t, core)
-	add[corev1.Endpoints](t, core)
+	add[corev1.Endpoints](t, core) //nolint:staticcheck // Deprecated, but still served.
 	add[corev1.LimitRange](t, core)
 	add[corev1.Namespace](t, core)
 	add[corev1.Node](t, core)
