@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -16,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
+	"sanmon.dev/sanmon/internal/suite/contract"
 	"sanmon.dev/sanmon/internal/suite/gatortest"
 	"sanmon.dev/sanmon/internal/suite/kyvernotest"
 )
@@ -30,8 +32,9 @@ func newTest() *cobra.Command {
 	c := &testCommand{}
 	cmd := &cobra.Command{
 		Use:   "test PATH...",
-		Short: "Run Kyverno tests and gator suites",
-		Long: `Test runs every kyverno-test.yaml and gator Suite at or below the paths.
+		Short: "Run Kyverno tests, gator suites and policy contracts",
+		Long: `Test runs every kyverno-test.yaml, gator Suite and policy contract at or below the paths.
+A contract is a file with the keys policyId and cases.
 
 A case is vacuous if the original tool passes it although it checks nothing: it names no real
 rule or resource, or its rule never matched. Each gets a warning, and a file with nothing else exits 4.`,
@@ -48,7 +51,7 @@ rule or resource, or its rule never matched. Each gets a warning, and a file wit
 
 func (c *testCommand) run(paths []string) error {
 	files, findErr := suite.Find(paths...)
-	results, errs := make([]suite.Result, len(files)), make([]error, len(files))
+	results, errs := make([]testedFile, len(files)), make([]error, len(files))
 	update, finish := c.progress(len(files), "file")
 	var done atomic.Int64
 	var group errgroup.Group
@@ -66,15 +69,15 @@ func (c *testCommand) run(paths []string) error {
 	counts, hollow := map[string]int{"files": len(files), "pass": 0, "fail": 0, "vacuous": 0, "skipped": 0}, []string(nil)
 	found := &report.Report{Summary: counts}
 	for i, result := range results {
-		c.warn(result.Warnings...)
-		for _, tested := range result.Cases {
-			counts[string(tested.Status)]++
-			found.Records = append(found.Records, report.CaseRecord(tested, c.strict))
-			if tested.Status == suite.Vacuous && !c.strict {
-				c.warn(policy.Diagnostic{Location: tested.Location, Message: "vacuous: " + tested.Name + ": " + tested.Message})
-			}
+		c.warn(result.warnings...)
+		if c.format == report.Text {
+			errs = append(errs, result.contract.WriteTable(c.cmd.OutOrStdout(), c.style()))
 		}
-		if result.Count(suite.Passed)+result.Count(suite.Failed) == 0 && (len(result.Cases) == 0 || result.Count(suite.Vacuous) > 0) {
+		for _, record := range result.records {
+			counts[string(record.Status)]++
+		}
+		found.Records = append(found.Records, result.records...)
+		if result.hollow {
 			hollow = append(hollow, files[i].Path)
 		}
 	}
@@ -98,9 +101,38 @@ func (c *testCommand) run(paths []string) error {
 	}
 }
 
-func (c *testCommand) runFile(ctx context.Context, file suite.File) (suite.Result, error) {
-	if file.Format == suite.GatorSuite {
-		return gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}})
+// testedFile is the result of a test file of any format.
+type testedFile struct {
+	records  []report.Record
+	warnings []policy.Diagnostic
+	// hollow says that no case checked anything, although not all were turned off.
+	hollow   bool
+	contract contract.Result
+}
+
+func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile, error) {
+	switch file.Format {
+	case suite.Contract:
+		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value})
+		checked := slices.ContainsFunc(result.Records, func(record report.Record) bool { return record.Status != suite.Skipped })
+		return testedFile{records: result.Records, warnings: result.Warnings, hollow: !checked, contract: result}, err
+	case suite.GatorSuite:
+		return c.describe(gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}}))
+	default:
+		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{}))
 	}
-	return kyvernotest.Run(ctx, file.Path, kyvernotest.Options{})
+}
+
+func (c *testCommand) describe(result suite.Result, err error) (testedFile, error) {
+	file := testedFile{
+		warnings: result.Warnings,
+		hollow:   result.Count(suite.Passed)+result.Count(suite.Failed) == 0 && (len(result.Cases) == 0 || result.Count(suite.Vacuous) > 0),
+	}
+	for _, tested := range result.Cases {
+		file.records = append(file.records, report.CaseRecord(tested, c.strict))
+		if tested.Status == suite.Vacuous && !c.strict {
+			file.warnings = append(file.warnings, policy.Diagnostic{Location: tested.Location, Message: "vacuous: " + tested.Name + ": " + tested.Message})
+		}
+	}
+	return file, err
 }

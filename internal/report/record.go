@@ -4,6 +4,7 @@ package report
 import (
 	"cmp"
 	"regexp"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -39,8 +40,35 @@ type Record struct {
 	OK       *bool        `json:"ok,omitempty"`
 	Status   suite.Status `json:"status,omitempty"`
 
+	// These are set for a contract. Check names a check beside the cases, in place of Case.
+	Check          string `json:"check,omitempty"`
+	Implementation string `json:"implementation,omitempty"`
+	Fixture        string `json:"fixture,omitempty"`
+	Fault          string `json:"fault,omitempty"`
+	// Problem says how the contract is not met, and Accepted why a team lives with that.
+	Problem  string `json:"problem,omitempty"`
+	Accepted string `json:"accepted,omitempty"`
+	Stewardship
+
 	// rule is nil for a case that no rule answered.
 	rule *policy.Rule
+}
+
+// Stewardship is what a contract tells those who must act on a result.
+type Stewardship struct {
+	ExceptionOwner   string `json:"exceptionOwner,omitempty"`
+	RollbackSwitch   string `json:"rollbackSwitch,omitempty"`
+	EvidenceLocation string `json:"evidenceLocation,omitempty"`
+}
+
+// Lines words the parts that are set.
+func (s Stewardship) Lines() (lines []string) {
+	for _, part := range [][2]string{{"exception owner", s.ExceptionOwner}, {"rollback switch", s.RollbackSwitch}, {"evidence location", s.EvidenceLocation}} {
+		if part[1] != "" {
+			lines = append(lines, part[0]+": "+part[1])
+		}
+	}
+	return lines
 }
 
 // Resource names an object.
@@ -172,6 +200,8 @@ func (r *Record) problems() []Finding {
 		return nil
 	case r.OK == nil:
 		return r.Findings
+	case r.Problem != "":
+		return []Finding{{Message: strings.Join(append([]string{r.Problem}, r.Lines()...), "; "), Source: r.Source}}
 	case r.Status == suite.Failed && r.Expected != "" && r.Actual != "" && r.Expected != r.Actual:
 		return []Finding{{Message: joinSet(": ", "expected "+r.Expected+", got "+r.Actual, r.Message), Source: r.Source}}
 	default:
@@ -181,6 +211,9 @@ func (r *Record) problems() []Finding {
 
 // ruleID names the policy and its rule, or the case.
 func (r *Record) ruleID() string {
+	if r.Implementation != "" || r.Problem != "" {
+		return joinSet("/", r.PolicyID, r.Implementation, r.Case, r.Check)
+	}
 	if r.Case != "" {
 		return r.Case
 	}

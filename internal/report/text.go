@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,15 +11,16 @@ import (
 )
 
 func (r *Report) writeText(out *bufio.Writer, style Style) error {
-	for i := range r.Records {
-		record := &r.Records[i]
+	for _, record := range r.Records {
+		// A contract's table has shown these once for all its records.
+		record.Stewardship = Stewardship{}
 		findings := record.problems()
 		if record.grade() == gradeWarn {
 			// A vacuous case has had its warning on standard error.
 			findings = nil
 		}
 		if len(findings) == 0 && style.Verbose {
-			findings = []Finding{{Message: record.Message, Source: record.Source}}
+			findings = []Finding{{Message: cmp.Or(record.Problem, record.Message), Source: record.Source}}
 		}
 		for _, finding := range findings {
 			fmt.Fprintln(out, record.line(finding, style))

@@ -50,7 +50,7 @@ type Implementation struct {
 	Engine string `json:"engine,omitempty"`
 }
 
-// Match is the requests that the policy is about. A list that is left out means all.
+// Match is the requests that the policy is about. Operations that are left out are not compared.
 type Match struct {
 	APIGroups         []string              `json:"apiGroups,omitempty"`
 	APIVersions       []string              `json:"apiVersions,omitempty"`

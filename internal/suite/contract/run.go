@@ -1,0 +1,173 @@
+package contract
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+	"sanmon.dev/sanmon/internal/suite"
+)
+
+// Options are the caller's choices.
+type Options struct {
+	// GatekeeperEngine is for the implementations that name no engine.
+	GatekeeperEngine string
+}
+
+// Result is how the implementations of one contract fared.
+type Result struct {
+	// Records has one record for each case and implementation, and one for each failure beside the cases.
+	Records  []report.Record
+	Warnings []policy.Diagnostic
+
+	contract *file
+	columns  []*implementation
+	// rows also hold the checks that passed. Each has a record for each column.
+	rows    [][]report.Record
+	dropped []report.Record
+}
+
+// run is a contract with all that it names.
+type run struct {
+	*file
+	implementations []*implementation
+	scenarios       []*scenario
+	shared          []doc.Object
+	// needed holds the indexes of the accepted losses that excused something.
+	needed map[int]bool
+}
+
+// Run checks each implementation of the contract at path. Its error is a fault in the input, never a failed case.
+func Run(ctx context.Context, path string, options Options) (Result, error) {
+	f, err := read(path)
+	if err != nil {
+		return Result{}, err
+	}
+	r := &run{file: f, needed: map[int]bool{}}
+	dropped, resultsErr := f.applyResults()
+	r.scenarios, r.shared, err = f.scenarios()
+	if err := errors.Join(resultsErr, err, r.openImplementations(options), f.Err()); err != nil {
+		return Result{}, err
+	}
+	if len(r.implementations) == 0 {
+		f.Warnf(f.source, nil, "there is no implementation: no key implementations, and no folder vap, gatekeeper or kyverno in %s", f.root)
+		return Result{Warnings: f.Diagnostics}, nil
+	}
+
+	result := Result{contract: f, columns: r.implementations}
+	for _, s := range r.scenarios {
+		row, err := r.runCase(ctx, s)
+		if err != nil {
+			return Result{}, err
+		}
+		result.rows, result.Records = append(result.rows, row), append(result.Records, row...)
+	}
+	var beside []report.Record
+	// Checks that pass must not make a contract without cases look tested.
+	if len(r.scenarios) > 0 {
+		for _, check := range r.checks(ctx) {
+			row := r.runCheck(check)
+			result.rows, beside = append(result.rows, row), append(beside, row...)
+		}
+	}
+	for _, lost := range dropped {
+		problem := "the contract no longer has this case; put it back, or record the loss under acceptedLosses"
+		result.dropped = append(result.dropped, r.conclude(report.Record{Case: lost.name, Source: lost.location}, problem))
+	}
+	for _, record := range slices.Concat(beside, result.dropped) {
+		if !*record.OK {
+			result.Records = append(result.Records, record)
+		}
+	}
+	r.warnOfIdleLosses()
+	for _, warning := range f.Diagnostics {
+		if !slices.Contains(result.Warnings, warning) {
+			result.Warnings = append(result.Warnings, warning)
+		}
+	}
+	return result, nil
+}
+
+func (r *run) openImplementations(options Options) error {
+	located := r.locateImplementations()
+	names := slices.Sorted(maps.Keys(located))
+	var errs []error
+	for _, name := range names {
+		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine))
+		r.implementations, errs = append(r.implementations, impl), append(errs, err)
+	}
+	for i, loss := range r.AcceptedLosses {
+		oneOf(r.file, lossPath(i).Child("implementation"), loss.Implementation, names...)
+	}
+	return errors.Join(errs...)
+}
+
+func (r *run) runCase(ctx context.Context, s *scenario) (row []report.Record, err error) {
+	for _, impl := range r.implementations {
+		var a answer
+		problem := s.noFixture
+		if s.fixture != nil {
+			if a, err = impl.decide(ctx, s, r.latency > 0); err != nil {
+				return nil, errors.Join(policy.Diagnostic{Location: s.location, Message: fmt.Sprintf("the case %s cannot run on %s", s.Name, impl.name)}, err)
+			}
+			r.Diagnostics = append(r.Diagnostics, a.warnings...)
+			problem, a.Actual = s.judge(&a, r.Budgets.Availability), a.actual()
+			a.Resource = cmp.Or(a.Resource, report.ResourceOf(s.subject()))
+		}
+		a.Case, a.Expected, a.Fixture, a.Source = s.Name, string(s.Expected), s.fixtureName(), s.location
+		a.Implementation, a.Executor = impl.name, cmp.Or(a.Executor, impl.rules[0].Executor)
+		if s.Fault != NoFault {
+			a.Fault = string(s.Fault)
+		}
+		row = append(row, r.conclude(a.Record, problem))
+	}
+	return row, nil
+}
+
+func (r *run) runCheck(check sideCheck) (row []report.Record) {
+	for _, impl := range r.implementations {
+		record := report.Record{Check: string(check.name), Implementation: impl.name, Executor: impl.rules[0].Executor, Source: r.source.At(check.at)}
+		row = append(row, r.conclude(record, check.problem(impl)))
+	}
+	return row
+}
+
+// conclude completes the record of a case or a check, which fails for its problem unless that loss was accepted.
+func (r *run) conclude(record report.Record, problem string) report.Record {
+	record.PolicyID, record.Revision, record.Phase = r.PolicyID, cmp.Or(r.Revision, record.Revision), report.ShiftLeft
+	record.ExceptionOwner, record.RollbackSwitch, record.EvidenceLocation = r.ExceptionOwner, r.RollbackSwitch, r.EvidenceLocation
+	record.Problem, record.Status = problem, suite.Passed
+	if problem != "" {
+		record.Status = suite.Failed
+		for i, loss := range r.AcceptedLosses {
+			if loss.Case == record.Case && string(loss.Check) == record.Check && cmp.Or(loss.Implementation, record.Implementation) == record.Implementation {
+				record.Status, record.Accepted, r.needed[i] = suite.Skipped, loss.Because, true
+			}
+		}
+	}
+	record.OK = new(record.Status != suite.Failed)
+	return record
+}
+
+// warnOfIdleLosses keeps an acceptance from outliving its cause, and then hiding a regression.
+func (r *run) warnOfIdleLosses() {
+	for i, loss := range r.AcceptedLosses {
+		switch {
+		case r.needed[i]:
+		case loss.Check != "", r.caseIndex(loss.Case) >= 0:
+			r.Warnf(r.source, lossPath(i), "nothing fails that this accepts; remove it")
+		default:
+			names := make([]string, len(r.Cases))
+			for j, c := range r.Cases {
+				names[j] = c.Name
+			}
+			r.Warnf(r.source, lossPath(i).Child("case"), "this accepts nothing: there is no case %q%s", loss.Case, policy.Suggest(loss.Case, names))
+		}
+	}
+}
