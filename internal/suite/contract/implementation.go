@@ -167,7 +167,8 @@ func (impl *implementation) choose(all []*policy.Rule) (rules, expansions []*pol
 func (impl *implementation) rulesWith(parameters doc.Object) ([]*policy.Rule, error) {
 	sources := slices.Clone(impl.sources)
 	for i, source := range sources {
-		if isConstraint(source) && slices.Contains(impl.policies, source) {
+		same := func(chosen *policy.Source) bool { return identityOf(chosen.Object) == identityOf(source.Object) }
+		if isConstraint(source) && slices.ContainsFunc(impl.policies, same) {
 			sources[i] = withParameters(source, parameters)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
@@ -86,6 +87,9 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 		}
 	}
 	r.warnOfIdleLosses()
+	for _, impl := range r.implementations {
+		r.warnOfMissingInventory(impl)
+	}
 	for _, warning := range f.Diagnostics {
 		if !slices.Contains(result.Warnings, warning) {
 			result.Warnings = append(result.Warnings, warning)
@@ -156,18 +160,38 @@ func (r *run) conclude(record report.Record, problem string) report.Record {
 }
 
 // warnOfIdleLosses keeps an acceptance from outliving its cause, and then hiding a regression.
+// One for a case that is gone altogether stays as the record of that decision.
 func (r *run) warnOfIdleLosses() {
+	names := make([]string, len(r.Cases))
+	for i, c := range r.Cases {
+		names[i] = c.Name
+	}
 	for i, loss := range r.AcceptedLosses {
-		switch {
+		switch suggestion := policy.Suggest(loss.Case, names); {
 		case r.needed[i]:
-		case loss.Check != "", r.caseIndex(loss.Case) >= 0:
+		case loss.Check != "", slices.Contains(names, loss.Case):
 			r.Warnf(r.source, lossPath(i), "nothing fails that this accepts; remove it")
-		default:
-			names := make([]string, len(r.Cases))
-			for j, c := range r.Cases {
-				names[j] = c.Name
+		case suggestion != "":
+			r.Warnf(r.source, lossPath(i).Child("case"), "there is no case %q%s", loss.Case, suggestion)
+		}
+	}
+}
+
+// warnOfMissingInventory tells of a rule that may pass every case for want of data.
+func (r *run) warnOfMissingInventory(impl *implementation) {
+	// A values file stands in for look-ups.
+	if len(impl.inputs.Values.Policies)+len(impl.inputs.Values.Global) > 0 {
+		return
+	}
+	supplied := slices.Clone(impl.objects)
+	for _, s := range r.scenarios {
+		supplied = append(supplied, s.inventory...)
+	}
+	for _, rule := range impl.rules {
+		for _, kind := range rule.Reads.Kinds {
+			if rule.Reads.Inventory && !slices.ContainsFunc(supplied, func(object doc.Object) bool { return kube.KindOf(object).GroupKind() == kind }) {
+				r.Warnf(r.source, nil, "%s reads %s, but no case has any in its inventory", impl.name, kind)
 			}
-			r.Warnf(r.source, lossPath(i).Child("case"), "this accepts nothing: there is no case %q%s", loss.Case, policy.Suggest(loss.Case, names))
 		}
 	}
 }

@@ -41,16 +41,12 @@ func (r Result) WriteTable(w io.Writer, style report.Style) error {
 }
 
 func (r Result) cells() [][]cell {
-	header := []cell{{"CASE", report.Bold}, {"EXPECTED", report.Bold}}
+	names, executors := []cell{{"CASE", report.Bold}, {"EXPECTED", report.Bold}}, []cell{{}, {}}
 	for _, impl := range r.columns {
-		name := impl.name
-		// The name of a folder such as kyverno-classic says enough, but one such as "new" does not.
-		if executor := string(impl.rules[0].Executor); !engineFolder.MatchString(name) {
-			name += " (" + executor + ")"
-		}
-		header = append(header, cell{report.OneLine(name), report.Bold})
+		names = append(names, cell{report.OneLine(impl.name), report.Bold})
+		executors = append(executors, cell{"(" + string(impl.rules[0].Executor) + ")", report.Faint})
 	}
-	table := [][]cell{header}
+	table := [][]cell{names, executors}
 	for _, row := range r.rows {
 		cells := []cell{{text: report.OneLine(cmp.Or(row[0].Case, "check: "+row[0].Check))}, {text: row[0].Expected}}
 		for i := range row {
