@@ -3,7 +3,6 @@ package report
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -107,15 +106,12 @@ func (r Resource) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
-// reasonPrefix is how a policy gives its violation a stable code: "owner-missing: ...".
-var reasonPrefix = regexp.MustCompile(`^([a-z][a-z0-9]*(?:-[a-z0-9]+)+): `)
-
 // NewRecord describes result, which is about resource as it was read from source.
 func NewRecord(result *policy.Result, resource Resource, source *policy.Source) Record {
 	rule := result.Rule
 	record := Record{
 		PolicyID: rule.Policy.ID, Revision: rule.Policy.Revision, Rule: rule.Name, Executor: rule.Executor, Phase: ShiftLeft,
-		Decision: result.Decision, Action: result.Action, Reason: result.Reason, Message: result.Message,
+		Decision: result.Decision, Action: result.Action, Reason: result.Code(), Message: result.Message,
 		Resource: resource, Source: source.Location, Blocks: result.Blocks(), rule: rule,
 	}
 	for _, object := range result.Generated {
@@ -123,9 +119,6 @@ func NewRecord(result *policy.Result, resource Resource, source *policy.Source) 
 	}
 	if result.Decision != policy.Violation && result.Decision != policy.Error {
 		return record
-	}
-	if code := reasonPrefix.FindStringSubmatch(result.Message); code != nil && record.Reason == "" {
-		record.Reason = policy.Reason(code[1])
 	}
 	for _, finding := range result.Failures() {
 		at := source.Location

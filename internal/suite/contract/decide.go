@@ -98,8 +98,8 @@ func (t *trial) decide(ctx context.Context) (answer, error) {
 	if len(records) == 0 {
 		return answer{Record: report.Record{Decision: policy.Skip, Message: "no rule matched"}, warnings: checked[0].Warnings}, err
 	}
-	// An error outweighs a violation, so that a sound rule does not hide a broken one.
-	weights := []policy.Decision{policy.Skip, policy.Allow, policy.Violation, policy.Error}
+	// A violation outweighs an error, since it stands whatever the rule that failed would have said.
+	weights := []policy.Decision{policy.Skip, policy.Allow, policy.Error, policy.Violation}
 	a := answer{warnings: checked[0].Warnings, Record: slices.MaxFunc(records, func(a, b report.Record) int {
 		return slices.Index(weights, a.Decision) - slices.Index(weights, b.Decision)
 	})}

@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -49,7 +48,11 @@ func (f *file) open(name string, paths []string, engine string) (*implementation
 	if err := impl.read(paths); err != nil {
 		return nil, err
 	}
-	impl.constrainBareTemplates(f.Parameters)
+	for _, source := range impl.sources {
+		if gatekeeper.IsLoneTemplate(source, impl.sources) {
+			impl.sources = append(impl.sources, gatekeeper.ConstraintFor(source, f.Parameters))
+		}
+	}
 	set, err := impl.loader.Load(impl.sources)
 	if err != nil {
 		return nil, err
@@ -133,23 +136,6 @@ func (impl *implementation) addValues(document manifest.Document) error {
 	return nil
 }
 
-// constrainBareTemplates gives each template that has no constraint one that matches everything.
-func (impl *implementation) constrainBareTemplates(parameters doc.Object) {
-	for _, template := range impl.sources {
-		kind := doc.Get[string](template.Object, "spec", "crd", "spec", "names", "kind")
-		constrained := func(other *policy.Source) bool { return isConstraint(other) && kube.KindOf(other.Object).Kind == kind }
-		if kube.KindOf(template.Object).Group != gatekeeper.TemplateGroup || slices.ContainsFunc(impl.sources, constrained) {
-			continue
-		}
-		id := cmp.Or(kube.Annotations(template.Object).Get(policy.IDAnnotation), kube.Name(template.Object))
-		constraint := doc.Object{
-			"apiVersion": gatekeeper.ConstraintGroup + "/v1beta1", "kind": kind, "spec": doc.Object{},
-			"metadata": doc.Object{"name": kube.Name(template.Object), "annotations": doc.Object{policy.IDAnnotation: id}},
-		}
-		impl.sources = append(impl.sources, withParameters(&policy.Source{Object: constraint, Location: template.Location}, parameters))
-	}
-}
-
 // choose returns the rules with the contract's policy id, or all if none has it.
 func (impl *implementation) choose(all []*policy.Rule) (rules, expansions []*policy.Rule) {
 	named := slices.ContainsFunc(all, func(rule *policy.Rule) bool { return rule.Policy.ID == impl.policyID && rule.Stage != policy.Expand })
@@ -168,25 +154,13 @@ func (impl *implementation) rulesWith(parameters doc.Object) ([]*policy.Rule, er
 	sources := slices.Clone(impl.sources)
 	for i, source := range sources {
 		same := func(chosen *policy.Source) bool { return identityOf(chosen.Object) == identityOf(source.Object) }
-		if isConstraint(source) && slices.ContainsFunc(impl.policies, same) {
-			sources[i] = withParameters(source, parameters)
+		if gatekeeper.IsConstraint(source) && slices.ContainsFunc(impl.policies, same) {
+			sources[i] = gatekeeper.WithParameters(source, parameters)
 		}
 	}
 	set, err := impl.loader.Load(sources)
 	rules, _ := impl.choose(set.Rules)
 	return rules, err
-}
-
-func isConstraint(source *policy.Source) bool {
-	return kube.KindOf(source.Object).Group == gatekeeper.ConstraintGroup
-}
-
-func withParameters(constraint *policy.Source, parameters doc.Object) *policy.Source {
-	path, edited := doc.Path{"spec", "parameters"}, *constraint
-	if edited.Object = doc.Delete(edited.Object, path); parameters != nil {
-		edited.Object = doc.Set(edited.Object, path, parameters)
-	}
-	return &edited
 }
 
 // fields calls visit with every field at any depth of a tree.

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -66,7 +67,7 @@ func (impl *implementation) settings(name string, shared []doc.Object) []setting
 		}
 	}
 	for _, source := range impl.policies {
-		if isConstraint(source) {
+		if gatekeeper.IsConstraint(source) {
 			add(source.Object, doc.Path{"spec", "parameters"})
 		}
 	}
