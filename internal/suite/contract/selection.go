@@ -68,7 +68,7 @@ func (s selection) mentionAll(selector *metav1.LabelSelector) {
 func (s selection) mention(key string, values ...string) {
 	concrete := strings.NewReplacer("*", "x", "?", "x")
 	key = concrete.Replace(key)
-	known := append(s.mentioned[key], unmentioned)
+	known := append([]string{unmentioned}, s.mentioned[key]...)
 	for _, value := range values {
 		known = append(known, concrete.Replace(value))
 	}
