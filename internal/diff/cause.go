@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/diff/trial"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -47,7 +48,7 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 	}
 	s.space.Shrink(seen.trial, func(simpler trial.Trial) bool {
 		again, ok := s.observe(ctx, simpler)
-		if ok = ok && again.gap == seen.gap && (again.built.Refusal == nil || seen.built.Refusal != nil); ok {
+		if ok = ok && again.gap == seen.gap && (again.built.Refusal() == nil || seen.built.Refusal() != nil); ok {
 			seen = again
 		}
 		return ok
@@ -83,7 +84,7 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 func (s *search) explained(seen observation) bool {
 	features := s.space.Features(seen.trial, s.oneSided)
 	return slices.ContainsFunc(s.causes, func(known *cause) bool {
-		if known.gap != seen.gap || known.offline != "" && seen.built.Refusal == nil {
+		if known.gap != seen.gap || known.offline != "" && seen.built.Refusal() == nil {
 			return false
 		}
 		if len(known.features) == 0 {
@@ -141,8 +142,8 @@ func (s *search) classify(seen observation) Class {
 }
 
 func (s *search) whyOffline(ctx context.Context, seen observation) string {
-	if seen.built.Refusal != nil {
-		return "kube-apiserver refuses it: " + seen.built.Refusal.Error()
+	if seen.built.Refusal() != nil {
+		return "kube-apiserver refuses it: " + seen.built.Refusal().Error()
 	}
 	if s.builder.Raw {
 		defaulting := s.builder
@@ -160,7 +161,7 @@ func (s *search) differences() (differences []Difference, unlisted int) {
 		switch {
 		case c.offline != "" && slices.ContainsFunc(s.causes, func(other *cause) bool { return other.gap == c.gap && other.offline == "" }):
 			// It adds nothing to the one that a cluster shows.
-		case c.built.Refusal != nil && c.fixture.File == "" && s.actedOnValid && !s.options.Invalid:
+		case c.built.Refusal() != nil && c.fixture.File == "" && s.actedOnValid && !s.options.Invalid:
 			// A rewrite may rely on the server's validation, so nearly every pair has some of these.
 			unlisted++
 		default:
@@ -188,6 +189,7 @@ func (s *search) describe(c *cause) Difference {
 		return kube.IsNamespace(kube.KindOf(object)) && kube.Name(object) == request.Namespace && c.trial.Tree[trial.Namespace] == nil &&
 			!s.space.Hints.Words["namespaceObject"] && !s.space.Hints.Words["namespaceSelector"]
 	})
+	witness.Inventory = append(witness.Inventory, admissible.Prerequisites(c.built.Object)...)
 
 	summary := fmt.Sprintf("%s with %s", request.Kind.Kind, c.trial.Describe())
 	if request.Operation != policy.Create || request.SubResource != "" {

@@ -18,8 +18,8 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// inventedSets is how many parameter sets a template without a constraint is tried with.
-const inventedSets = 24
+// maxInventedSets is how many parameter sets a template without a constraint is tried with.
+const maxInventedSets = 24
 
 // newSearch compiles both members and works out what requests about them can vary in.
 func newSearch(old, updated *member, options Options, now time.Time) (*search, error) {
@@ -41,7 +41,12 @@ func newSearch(old, updated *member, options Options, now time.Time) (*search, e
 	s.oldHints, s.newHints = hints.From(old.documents(options.Inventory)...), hints.From(updated.documents(options.Inventory)...)
 	s.space = s.newSpace(supplied)
 	s.setting = setting{types: s.space.Types, namespace: cmp.Or(options.Namespace, "default"), shared: options.Inventory, now: now, onLookUp: s.noteLookUp}
-	s.builder = trial.Builder{Types: s.space.Types, Namespace: s.setting.namespace, Raw: options.Raw}
+	s.builder = trial.Builder{Types: s.space.Types, Namespace: s.setting.namespace, Raw: options.Raw, Stamps: doc.Object{}}
+	for key, value := range map[string]string{"uid": "00000000-0000-4000-8000-000000000000", "creationTimestamp": "2020-01-01T00:00:00Z"} {
+		if s.space.Hints.Words[key] {
+			s.builder.Stamps[key] = value
+		}
+	}
 
 	if len(templates) == 0 {
 		s.use(parameterSet{}, old.rules, updated.rules)
@@ -52,19 +57,27 @@ func newSearch(old, updated *member, options Options, now time.Time) (*search, e
 		return s, nil
 	}
 	var refused error
-	declared := cmp.Or(declaredParameters(templates[0]), s.space.Hints.ParameterSchema())
-	for _, invented := range s.space.InventParameters(s.random, declared, inventedSets) {
-		refused = s.try(parameterSet{invented: invented})
-	}
-	takesParameters := len(declared.Fields) > 0
-	refused = errors.Join(refused, s.try(parameterSet{missing: takesParameters}))
-	if takesParameters {
-		_ = s.try(parameterSet{invented: doc.Object{}, missing: true}) // As above.
+	for _, parameters := range s.inventedSets(templates[0]) {
+		refused = s.try(parameters)
 	}
 	if len(s.parameters) == 0 {
 		return nil, refused
 	}
 	return s, nil
+}
+
+// inventedSets are in the order in which shrinking prefers them. One with every parameter
+// is first, so that only a difference which needs them missing is put down to that.
+func (s *search) inventedSets(template *policy.Source) []parameterSet {
+	declared := cmp.Or(declaredParameters(template), s.space.Hints.ParameterSchema())
+	var sets []parameterSet
+	for _, invented := range s.space.InventParameters(s.random, declared, maxInventedSets) {
+		sets = append(sets, parameterSet{invented: invented})
+	}
+	if len(sets) == 0 {
+		return []parameterSet{{}}
+	}
+	return slices.Insert(sets, 1, parameterSet{missing: true}, parameterSet{invented: doc.Object{}, missing: true})
 }
 
 // documents are the member's policies and the parameters that they read.

@@ -89,12 +89,13 @@ func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Loca
 		return
 	}
 	signature := s.old.branches.signature + 31*s.new.branches.signature + hashOf(fmt.Sprint(t.Parameters, t.Operation, len(s.space.Wanted) > 0 && len(seen.built.Inventory) > 1,
-		seen.built.Refusal == nil, seen.old.Decision, seen.new.Decision, seen.old.matched, seen.new.matched, seen.old.gist(), seen.new.gist()))
+		seen.old.Decision, seen.new.Decision, seen.old.matched, seen.new.matched, seen.old.gist(), seen.new.gist()))
 	if s.old.branches.grew || s.new.branches.grew {
 		s.pioneers = append(s.pioneers, t)
 	}
-	if !s.seen[signature] && t.Size() <= maxParentSize {
-		s.seen[signature], s.parents = true, append(s.parents, t)
+	// A combination is worth a second parent if its first was an object that no cluster takes.
+	if valid, known := s.seen[signature]; !valid && t.Size() <= maxParentSize && (!known || seen.built.Refusal() == nil) {
+		s.seen[signature], s.parents = seen.built.Refusal() == nil, append(s.parents, t)
 	}
 	if seen.gap.about != 0 {
 		s.investigate(ctx, seen, fixture)
@@ -118,7 +119,7 @@ func (s *search) observeWith(ctx context.Context, builder trial.Builder, t trial
 	seen.old = s.old.decide(ctx, built.Request, s.old.world(&s.setting, built.Inventory, missing), t.Parameters)
 	seen.new = s.new.decide(ctx, built.Request, s.new.world(&s.setting, built.Inventory, missing), t.Parameters)
 	seen.gap = between(seen.old, seen.new, &s.options)
-	s.actedOnValid = s.actedOnValid || built.Refusal == nil && (seen.old.acts() || seen.new.acts())
+	s.actedOnValid = s.actedOnValid || (seen.old.acts() || seen.new.acts()) && built.Refusal() == nil
 	return seen, true
 }
 

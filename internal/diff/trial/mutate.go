@@ -37,8 +37,8 @@ type Wanted struct {
 	Namespace, Name string
 }
 
-// maxElements bounds lists: one element, two, and a third for rules that count.
-const maxElements = 3
+// A list has at most maxElements that differ, or maxRepeats of one.
+const maxElements, maxRepeats = 3, 16
 
 type mutator struct {
 	*Space
@@ -57,8 +57,10 @@ func (s *Space) Mutate(random *rand.Rand, t, other Trial) Trial {
 	for range pick(random, []int{1, 1, 1, 2, 2, 3, 5}) {
 		m.parameters = s.Parameters[t.Parameters]
 		switch roll := random.IntN(100); {
-		case roll < 56:
+		case roll < 46:
 			t = m.setField(t, doc.Path{Object}, t.Subject.targets)
+		case roll < 58:
+			t = m.nudge(t)
 		case roll < 64:
 			t = m.remove(t)
 		case roll < 74:
@@ -121,8 +123,25 @@ func (m *mutator) enter(t Trial, path doc.Path, s step) (Trial, doc.Path) {
 		if entries := doc.Get[doc.Object](t.Tree, path...); len(entries) > 0 && m.chance(40) {
 			return t, path.Child(pick(m.random, slices.Sorted(maps.Keys(entries))))
 		}
+		if s.from.Key != nil && len(s.from.Key.Examples) > 0 && m.chance(15) {
+			return t, path.Child(doc.Get[string](pick(m.random, s.from.Key.Examples)))
+		}
 		return t, path.Child(m.key(path[len(path)-1]))
 	}
+}
+
+// nudge moves a value a little. A trial was kept because its values mean something, so their neighbours may too.
+func (m *mutator) nudge(t Trial) Trial {
+	paths := t.paths()
+	for _, i := range m.random.Perm(len(paths)) {
+		switch value, _ := doc.Lookup(t.Tree, paths[i]...); value := value.(type) {
+		case string:
+			return t.with(paths[i], m.beside(value, paths[i][len(paths[i])-1], plainText))
+		case int64:
+			return t.with(paths[i], value+pick(m.random, []int64{-1, 1}))
+		}
+	}
+	return m.setField(t, doc.Path{Object}, t.Subject.targets)
 }
 
 func (m *mutator) remove(t Trial) Trial {
@@ -154,7 +173,11 @@ func (m *mutator) changeList(t Trial) Trial {
 		return t.with(other, list)
 	case roll < 40:
 		list = []any{}
-	case roll < 50 || len(list) >= maxElements:
+	case roll < 46:
+		// A rule may count the elements.
+		count, _ := constant[int64](&m.values, path[len(path)-1])
+		list = slices.Repeat([]any{element}, int(min(max(count, 1), maxRepeats))+m.random.IntN(2))
+	case roll < 54 || len(list) >= maxElements:
 		slices.Reverse(list)
 	case roll < 75 && doc.Get[doc.Object](element) != nil:
 		list = slices.Insert(list, m.random.IntN(len(list)+1), any(doc.Object{}))

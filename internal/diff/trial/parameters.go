@@ -11,8 +11,8 @@ import (
 	"sanmon.dev/sanmon/internal/schema"
 )
 
-// InventParameters returns up to count different values of a parameter schema, the
-// smallest first, for a template that came without a constraint.
+// InventParameters returns up to count different values of a parameter schema, for a template
+// that came without a constraint. The first has every parameter; the rest go from small to large.
 func (s *Space) InventParameters(random *rand.Rand, root *schema.Node, count int) []doc.Object {
 	inventor := inventor{values: values{random: random, text: s.Hints, parameters: hints.From()}}
 	// A parameter is of use only if it can be the value of a field that the policy reads.
@@ -23,14 +23,13 @@ func (s *Space) InventParameters(random *rand.Rand, root *schema.Node, count int
 	}
 	var invented []doc.Object
 	for i := 0; i < 4*count && len(invented) < count; i++ {
-		// The first has every parameter, since most templates do nothing without them.
-		inventor.fullness = []int{100, 80, 50}[i%3]
+		inventor.fullness = []int{100, 90, 60}[i%3]
 		parameters := doc.Get[doc.Object](inventor.invent("", root))
 		if len(parameters) > 0 && !slices.ContainsFunc(invented, func(earlier doc.Object) bool { return doc.Equal(earlier, parameters) }) {
 			invented = append(invented, parameters)
 		}
 	}
-	slices.SortStableFunc(invented, func(a, b doc.Object) int { return cmp.Compare(sizeOf(a), sizeOf(b)) })
+	slices.SortStableFunc(invented[min(1, len(invented)):], func(a, b doc.Object) int { return cmp.Compare(sizeOf(a), sizeOf(b)) })
 	return invented
 }
 

@@ -68,7 +68,7 @@ func (s *Subjects) At(kind gvk.GroupVersionKind, resource gvk.GroupVersionResour
 		subject.Operations, subject.template = []policy.Operation{policy.Create, policy.Update, policy.Delete}, templateOf(kind)
 	case strings.HasSuffix(kind.Kind, "Options"):
 		subject.Operations = []policy.Operation{policy.Connect}
-	case kind.Kind == "Eviction":
+	case kind.Kind == "Eviction", kind.Kind == "Binding":
 		subject.Operations = []policy.Operation{policy.Create}
 	default:
 		subject.Operations = []policy.Operation{policy.Update}
@@ -83,18 +83,20 @@ func (s *Subjects) At(kind gvk.GroupVersionKind, resource gvk.GroupVersionResour
 }
 
 func (s *Subjects) schemaOf(kind gvk.GroupVersionKind) *schema.Node {
-	if known := schema.Of(kind, s.Types); known != nil {
-		return known
+	known := schema.Of(kind, s.Types)
+	if known == nil {
+		known = s.Hints.Schema()
 	}
+	// The options of an exec have no metadata, but the trial keeps the request's name and namespace there.
 	guessed := &schema.Node{Form: schema.Object, Fields: map[string]*schema.Node{}}
-	maps.Copy(guessed.Fields, s.Hints.Schema().Fields)
-	guessed.Fields["metadata"] = schema.Of(gvk.GroupVersionKind{Version: "v1", Kind: "Pod"}, s.Types).Fields["metadata"]
+	maps.Copy(guessed.Fields, known.Fields)
+	guessed.Fields["metadata"] = schema.Metadata()
 	return guessed
 }
 
 func (s *Subjects) matters(subject *Subject, at []step, field string) bool {
 	switch {
-	case len(at) == 0 && (field == "apiVersion" || field == "kind" || field == "status" && subject.SubResource != "status"):
+	case len(at) == 0 && (field == "apiVersion" || field == "kind" || field == "status" && !s.Hints.Words[field]):
 		return false
 	case len(at) > 0 && at[len(at)-1].field == "metadata":
 		// The rest of the metadata is the server's to set.
@@ -114,7 +116,7 @@ func findTargets(root *schema.Node, matters func(at []step, field string) bool) 
 	var targets []target
 	var visit func(at []step, name string, node *schema.Node)
 	visit = func(at []step, name string, node *schema.Node) {
-		if node == nil || len(at) > maxDepth {
+		if node == nil || node.Unsupported || len(at) > maxDepth {
 			return
 		}
 		before := len(targets)
@@ -175,9 +177,10 @@ func (s *Subjects) ForScopes(scopes []policy.Scope) []*Subject {
 	var subjects []*Subject
 	for _, kind := range kinds {
 		if subject := s.Of(kind); !slices.Contains(subjects, subject) {
-			subjects = append(append(subjects, subject), s.subresourcesOf(subject)...)
+			subjects = append(subjects, subject)
 		}
 	}
+	subjects = append(subjects, s.subresources()...)
 	// Pods come first, so that a witness is about a controller only where that matters.
 	slices.SortStableFunc(subjects, func(a, b *Subject) int { return cmp.Compare(a.rank(), b.rank()) })
 	return subjects
@@ -211,7 +214,7 @@ func (s *Subjects) kindsWhere(name string, fits func(kube.Type) bool) []gvk.Grou
 	}
 	var kinds []gvk.GroupVersionKind
 	for known := range s.Types.All() {
-		if fits(known) {
+		if fits(known) && !subresourceOnly(known.Kind) {
 			served := slices.Concat(known.Versions, versions, []string{"v1"})
 			chosen := max(0, slices.IndexFunc(known.Versions, func(v string) bool { return slices.Contains(versions, v) }))
 			kinds = append(kinds, gvk.GroupVersionKind{Group: known.Group, Version: served[chosen], Kind: known.Kind})
@@ -273,7 +276,7 @@ func subresourceKinds() map[string]gvk.GroupVersionKind {
 	return map[string]gvk.GroupVersionKind{
 		"exec": {Version: "v1", Kind: "PodExecOptions"}, "attach": {Version: "v1", Kind: "PodAttachOptions"},
 		"portforward": {Version: "v1", Kind: "PodPortForwardOptions"}, "eviction": {Group: "policy", Version: "v1", Kind: "Eviction"},
-		"scale": {Group: "autoscaling", Version: "v1", Kind: "Scale"},
+		"binding": {Version: "v1", Kind: "Binding"}, "scale": {Group: "autoscaling", Version: "v1", Kind: "Scale"},
 	}
 }
 
@@ -281,15 +284,31 @@ func subresourceOnly(kind string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(subresourceKinds())), func(k gvk.GroupVersionKind) bool { return k.Kind == kind })
 }
 
-func (s *Subjects) subresourcesOf(parent *Subject) []*Subject {
-	kinds := subresourceKinds()
-	kinds["status"] = parent.Kind
+// subresources returns those that the text names, as pods/exec, Pod/exec, v1/Pod/exec or PodExecOptions.
+func (s *Subjects) subresources() []*Subject {
 	var subjects []*Subject
-	for _, name := range slices.Sorted(maps.Keys(kinds)) {
-		if slices.ContainsFunc(s.Hints.Scopes, func(scope string) bool {
-			return scope == parent.Resource.Resource+"/"+name || strings.HasSuffix("/"+scope, "/"+parent.Kind.Kind+"/"+name)
+	kinds := subresourceKinds()
+	for _, scope := range s.Hints.Scopes {
+		parts := strings.Split("Pod/"+scope, "/")
+		owner, name := parts[len(parts)-2], parts[len(parts)-1]
+		for known, kind := range kinds {
+			if kind.Kind == name {
+				name = known
+			}
+		}
+		if _, known := kinds[name]; !known && name != "status" {
+			continue
+		}
+		if name == "scale" && (owner == "Pod" || owner == "*") {
+			owner = "Deployment"
+		}
+		for _, kind := range s.kindsWhere(kube.GuessKind(owner), func(t kube.Type) bool {
+			return t.Kind == owner || t.Resource == owner || owner == "*" && t.Kind == "Pod"
 		}) {
-			subjects = append(subjects, s.At(kinds[name], parent.Resource, name, parent.Namespaced))
+			parent := s.Of(kind)
+			if subject := s.At(cmp.Or(kinds[name], kind), parent.Resource, name, parent.Namespaced); !slices.Contains(subjects, subject) {
+				subjects = append(subjects, subject)
+			}
 		}
 	}
 	return subjects

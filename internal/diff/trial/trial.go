@@ -9,6 +9,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
@@ -58,8 +59,9 @@ type Built struct {
 	Object, OldObject doc.Object
 	// Inventory is what must exist, the request's Namespace first if it has one.
 	Inventory []doc.Object
-	// Refusal is why kube-apiserver would not let the request reach admission, or nil.
-	Refusal error
+	// Refusal tells why kube-apiserver would not let the request reach admission, or nil.
+	// It costs as much as deciding the request, and few trials need it.
+	Refusal func() error
 }
 
 // Builder makes trials whole.
@@ -69,6 +71,8 @@ type Builder struct {
 	Namespace string
 	// Raw leaves out kube-apiserver's defaults.
 	Raw bool
+	// Stamps is metadata that the server sets, such as a UID.
+	Stamps doc.Object
 }
 
 // Build returns an error for an object that kube-apiserver could not even decode.
@@ -78,7 +82,7 @@ func (b Builder) Build(t Trial) (Built, error) {
 	request := &built.Request
 	*request = policy.Request{
 		Operation: t.Operation, Kind: subject.Kind, Resource: subject.Resource, SubResource: subject.SubResource,
-		Name: kube.Name(built.Object), Namespace: kube.Namespace(built.Object), User: userOf(t),
+		Name: cmp.Or(kube.Name(built.Object), "example"), Namespace: kube.Namespace(built.Object), User: userOf(t),
 	}
 	// Ephemeral containers come only through their own subresource.
 	ephemeral := doc.Path{"spec", "ephemeralContainers"}
@@ -93,15 +97,17 @@ func (b Builder) Build(t Trial) (Built, error) {
 	case t.Operation == policy.Update:
 		built.OldObject = built.Object
 	}
-	if built.OldObject != nil {
-		built.Refusal = admissible.CheckUpdate(built.OldObject, built.Object, request.SubResource, b.Types)
-	} else {
-		built.Refusal = admissible.Check(built.Object, b.Types)
-	}
+	object, old, subResource := built.Object, built.OldObject, request.SubResource
+	built.Refusal = sync.OnceValue(func() error {
+		if old != nil {
+			return admissible.CheckUpdate(old, object, subResource, b.Types)
+		}
+		return admissible.Check(object, b.Types)
+	})
 
 	var objectErr, oldErr error
-	request.Object, objectErr = b.served(built.Object, request.SubResource)
-	request.OldObject, oldErr = b.served(built.OldObject, request.SubResource)
+	request.Object, objectErr = b.served(built.Object, t.Operation)
+	request.OldObject, oldErr = b.served(built.OldObject, t.Operation)
 	switch t.Operation {
 	case policy.Delete:
 		request.Object, request.OldObject = nil, request.Object
@@ -129,16 +135,27 @@ func (b Builder) complete(subject *Subject, sparse doc.Object) doc.Object {
 	return admissible.Complete(object, b.Types)
 }
 
-func (b Builder) served(object doc.Object, subResource string) (doc.Object, error) {
+func (b Builder) served(object doc.Object, operation policy.Operation) (doc.Object, error) {
 	if object == nil || b.Raw {
 		return object, nil
 	}
-	decode := defaults.Apply
-	if subResource == "status" {
-		decode = defaults.Normalize
+	status, hasStatus := object["status"]
+	object, _, err := defaults.Apply(object, b.Types)
+	if err != nil {
+		return nil, err
 	}
-	object, _, err := decode(object, b.Types)
-	return object, err
+	// Creating an object resets its status, but one that exists may have any.
+	if hasStatus && operation != policy.Create {
+		if object, _, err = defaults.Normalize(doc.Set(object, doc.Path{"status"}, status), b.Types); err != nil {
+			return nil, err
+		}
+	}
+	for key, value := range b.Stamps {
+		if _, stamped := doc.Lookup(object, "metadata", key); !stamped {
+			object = doc.Set(object, doc.Path{"metadata", key}, value)
+		}
+	}
+	return object, nil
 }
 
 func (b Builder) inventory(t Trial, namespace string) []doc.Object {

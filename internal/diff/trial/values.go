@@ -28,7 +28,16 @@ func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(fr
 
 func (v *values) chance(percent int) bool { return v.random.IntN(100) < percent }
 
+// of draws a value for a field, nearly always one that the field can hold.
 func (v *values) of(name string, node *schema.Node) any {
+	value := v.draw(name, node)
+	for i := 0; i < 4 && node.Check(value) != nil; i++ {
+		value = v.draw(name, node)
+	}
+	return value
+}
+
+func (v *values) draw(name string, node *schema.Node) any {
 	switch node.Form {
 	case schema.Object, schema.Map:
 		return doc.Object{}
@@ -52,7 +61,7 @@ func (v *values) of(name string, node *schema.Node) any {
 
 // constant draws a T, by preference one that stands near the field's name.
 func constant[T any](v *values, name string) (drawn T, found bool) {
-	pools := [][]any{v.text.Near(name), v.text.Near(name), v.text.Near(name), v.text.Constants, v.text.Constants, v.parameters.Constants, v.parameters.Constants, v.used}
+	pools := [][]any{v.text.Near(name), v.text.Near(name), v.text.Near(name), v.text.Constants, v.text.Constants, v.parameters.Constants, v.parameters.Constants, v.parameters.Constants, v.used}
 	for range 12 {
 		if pool := pick(v.random, pools); len(pool) > 0 {
 			if drawn, found = pick(v.random, pool).(T); found {
@@ -101,12 +110,16 @@ func (v *values) string(name string, node *schema.Node) string {
 	case roll < 65:
 		return v.instance(text)
 	}
-	text = v.instance(text)
+	return v.beside(v.instance(text), name, example)
+}
+
+// beside returns a text that a careless comparison would, or would not, take for text.
+func (v *values) beside(text, name, example string) string {
 	other, _ := constant[string](v, name)
 	base, _, _ := strings.Cut(example, ":")
 	return pick(v.random, []string{
 		text + "x", text + "/x", text + ".x", text + "1", "x" + text, "/x" + text, "x." + text, "x/" + text,
-		strings.ToUpper(text), strings.ToLower(text), strings.ToUpper(text), strings.ToLower(text),
+		strings.ToUpper(text), strings.ToLower(text), strings.ToUpper(text), strings.ToLower(text), text + "/",
 		strings.ToValidUTF8(text[:len(text)*9/10], ""), strings.TrimRight(text, "/.:-") + "x", text + "*",
 		base + text, text + example, base + ":" + text, base + "@sha256:" + strings.Repeat("0", 64), text + v.instance(other), text + "," + v.instance(other),
 	})
