@@ -4,6 +4,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
@@ -16,10 +17,16 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 )
 
+// commandGCPercent trades memory for time in a process that soon ends. serve chooses its own.
+const commandGCPercent = 400
+
 // Main runs the command line args, the program's name first, and returns the exit code.
 func Main(args []string) int {
 	root := rootFor(args[0])
 	root.SetArgs(args[1:])
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(commandGCPercent)
+	}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())

@@ -22,6 +22,9 @@ import (
 	"sanmon.dev/sanmon/internal/webhook"
 )
 
+// serverGCPercent is where collecting less often would cost more memory than it saves CPU.
+const serverGCPercent = 200
+
 type serveCommand struct {
 	bundle         bundleFlags
 	listen         string
@@ -63,6 +66,9 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 		return errors.New("kube-apiserver calls webhooks over HTTPS only; give --tls-cert and --tls-key")
 	case c.cacheSize < 0 || c.reloadInterval <= 0:
 		return errors.New("--decision-cache must not be negative, and --reload-interval must be positive")
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(serverGCPercent)
 	}
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	cache := engine.NewCache(c.cacheSize, c.cacheTTL)

@@ -26,6 +26,12 @@ type cause struct {
 	fixture policy.Location
 }
 
+// lead is a gap, on an object that kube-apiserver takes or on one that it refuses.
+type lead struct {
+	gap   gap
+	valid bool
+}
+
 // requestSort is what tells requests apart, their contents aside.
 type requestSort struct {
 	subject           *trial.Subject
@@ -42,7 +48,8 @@ func (s *search) sortOf(o observation) requestSort {
 func (s *search) investigate(ctx context.Context, seen observation, fixture policy.Location) {
 	// A cause that nearly every request shows must not use up the time in which a rare one would be found.
 	const patience, maxCausesOfAGap = 12, 12
-	futile := s.futile[seen.gap]
+	lead := lead{seen.gap, seen.built.Refusal() == nil}
+	futile := s.futile[lead]
 	if futile > patience && s.random.IntN(futile*futile/patience) >= patience || s.explained(seen) || !s.repeatable(ctx, seen) {
 		return
 	}
@@ -62,7 +69,7 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 			continue
 		}
 		if s.sortOf(known.observation) == s.sortOf(seen) && slices.Equal(known.features, found.features) {
-			s.futile[seen.gap]++
+			s.futile[lead]++
 			if cmp.Or(cmp.Compare(min(len(found.offline), 1), min(len(known.offline), 1)), cmp.Compare(found.trial.Size(), known.trial.Size())) < 0 {
 				found.fixture = cmp.Or(found.fixture, known.fixture)
 				s.causes[i] = found
@@ -74,7 +81,7 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 		}
 	}
 	if alike >= maxCausesOfAGap || found.offline != "" && alike > 0 {
-		s.futile[seen.gap]++
+		s.futile[lead]++
 		return
 	}
 	s.causes = append(s.causes, found)

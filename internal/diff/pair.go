@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -27,14 +28,14 @@ func open(side Side) (*set, error) {
 	loaded, err := newLoader(side.Engine).Load(side.Sources)
 	s := &set{Set: loaded, engine: side.Engine, loneTemplates: map[string]*policy.Source{}}
 	for _, source := range side.Sources {
-		if isLoneTemplate(source, side.Sources) {
+		if gatekeeper.IsLoneTemplate(source, side.Sources) {
 			s.loneTemplates[policy.NewPolicy(source).ID] = source
 		}
 	}
 	for _, warning := range loaded.Warnings {
 		// A lone template is given constraints here, so the warning that it has none does not hold.
 		if !slices.ContainsFunc(side.Sources, func(source *policy.Source) bool {
-			return source.Location == warning.Location && isLoneTemplate(source, side.Sources)
+			return source.Location == warning.Location && gatekeeper.IsLoneTemplate(source, side.Sources)
 		}) {
 			s.warnings = append(s.warnings, warning)
 		}

@@ -21,36 +21,14 @@ type parameterSet struct {
 func (p parameterSet) apply(m *member) []*policy.Source {
 	sources := slices.Clone(m.sources)
 	for i, source := range sources {
-		if p.missing && isConstraint(source) {
-			sources[i] = &policy.Source{Object: doc.Delete(source.Object, doc.Path{"spec", "parameters"}), Location: source.Location}
+		if p.missing && gatekeeper.IsConstraint(source) {
+			sources[i] = gatekeeper.WithParameters(source, nil)
 		}
 	}
 	for _, template := range m.templates {
-		spec := doc.Object{}
-		if p.invented != nil {
-			spec["parameters"] = p.invented
-		}
-		sources = append(sources, &policy.Source{Location: template.Location, Object: doc.Object{
-			"apiVersion": gatekeeper.ConstraintGroup + "/v1beta1", "kind": definedKind(template), "spec": spec,
-			"metadata": doc.Object{"name": kube.Name(template.Object), "annotations": doc.Object{policy.IDAnnotation: policy.NewPolicy(template).ID}},
-		}})
+		sources = append(sources, gatekeeper.ConstraintFor(template, p.invented))
 	}
 	return sources
-}
-
-func isConstraint(source *policy.Source) bool {
-	return kube.KindOf(source.Object).Group == gatekeeper.ConstraintGroup
-}
-
-func definedKind(template *policy.Source) string {
-	return doc.Get[string](template.Object, "spec", "crd", "spec", "names", "kind")
-}
-
-func isLoneTemplate(source *policy.Source, all []*policy.Source) bool {
-	return kube.KindOf(source.Object).Group == gatekeeper.TemplateGroup &&
-		!slices.ContainsFunc(all, func(other *policy.Source) bool {
-			return isConstraint(other) && other.Object["kind"] == definedKind(source)
-		})
 }
 
 // declaredParameters returns the schema that a template gives its parameters, or nil.
@@ -73,6 +51,6 @@ func (m *member) isParameter(object doc.Object) bool {
 
 func (m *member) hasParameters(shared []doc.Object) bool {
 	return slices.ContainsFunc(slices.Concat(shared, m.inventory), m.isParameter) || slices.ContainsFunc(m.sources, func(source *policy.Source) bool {
-		return isConstraint(source) && len(doc.Get[doc.Object](source.Object, "spec", "parameters")) > 0
+		return gatekeeper.IsConstraint(source) && len(doc.Get[doc.Object](source.Object, "spec", "parameters")) > 0
 	})
 }

@@ -14,6 +14,7 @@ import (
 const (
 	// maxParentSize keeps trials that have grown large without reaching anything new from breeding.
 	maxParentSize = 40
+	maxQueued     = 500
 	// requestTimeout stops a rule that a made-up request sends into a long loop.
 	requestTimeout = 10 * time.Second
 )
@@ -34,11 +35,19 @@ type search struct {
 	seen     map[uint64]bool
 	// pioneers were the first to take some branch; parents, to take some combination.
 	pioneers, parents []trial.Trial
-	causes            []*cause
-	// futile counts, for each gap, the trials that shrank to a cause already known.
-	futile map[gap]int
+	// queued are tried in turn with the random changes; edges are those whose neighbours were queued.
+	queued []trial.Trial
+	edges  map[outcomeAt]bool
+	causes []*cause
+	// futile counts, for each lead, the trials that shrank to a cause already known.
+	futile map[lead]int
 	// actedOnValid is false while the policies have acted only on objects that kube-apiserver refuses.
 	actedOnValid bool
+}
+
+type outcomeAt struct {
+	edge     trial.Edge
+	decision policy.Decision
 }
 
 // observation is what both sides made of a trial.
@@ -64,8 +73,31 @@ func (s *search) run(ctx context.Context) {
 		}
 	}
 	for i := 0; i < s.options.Budget && ctx.Err() == nil; i++ {
-		s.explore(ctx, s.space.Mutate(s.random, s.parent(), s.parent()), policy.Location{})
+		if len(s.queued) > 0 && i%3 == 0 {
+			next := s.queued[0]
+			s.queued = s.queued[1:]
+			s.explore(ctx, next, policy.Location{})
+		} else {
+			s.explore(ctx, s.space.Mutate(s.random, s.parent(), s.parent()), policy.Location{})
+		}
 	}
+}
+
+// queueEdges queues the neighbours of each constant that a trial is the first to hold with
+// its outcome. Those of a trial that passes go first: nothing else in it hides a difference.
+func (s *search) queueEdges(seen observation) {
+	passes := seen.old.matched && !seen.old.objects() && !seen.new.objects()
+	s.space.Edges(seen.trial, func(edge trial.Edge, beside func() []trial.Trial) {
+		key := outcomeAt{edge, seen.old.Decision}
+		if s.edges[key] {
+			return
+		}
+		if s.edges[key] = true; passes {
+			s.queued = append(beside(), s.queued[:min(len(s.queued), maxQueued)]...)
+		} else if len(s.queued) < maxQueued {
+			s.queued = append(s.queued, beside()...)
+		}
+	})
 }
 
 // parent prefers the first subject: what is true of a Pod can be carried to its controllers later.
@@ -99,6 +131,8 @@ func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Loca
 	}
 	if seen.gap.about != 0 {
 		s.investigate(ctx, seen, fixture)
+	} else if t.Subject == s.space.Tried[0] && t.Operation == t.Subject.Operations[0] {
+		s.queueEdges(seen)
 	}
 }
 

@@ -64,8 +64,8 @@ func (r *Report) writeJUnit(out *bufio.Writer) error {
 }
 
 func (r *Record) junitCase() junitCase {
-	test := junitCase{Name: r.Case, ClassName: r.Source.File, File: r.Source.File, Line: r.Source.Line}
-	if r.Case == "" {
+	test := junitCase{Name: r.ruleID(), ClassName: r.Source.File, File: r.Source.File, Line: r.Source.Line}
+	if r.OK == nil {
 		test.Name, test.ClassName = joinSet(": ", r.Rule, r.Resource.String()), r.PolicyID
 	}
 	var lines []string

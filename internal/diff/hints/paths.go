@@ -48,7 +48,11 @@ var (
 )
 
 // Schema returns the shape that the documents expect of the object, as far as their text shows it.
-func (h *Hints) Schema() *schema.Node { return h.paths.schemaBelow("object", "oldObject", "anyObject") }
+func (h *Hints) Schema() *schema.Node {
+	root := h.paths.schemaBelow("object", "oldObject", "anyObject")
+	loosen(root)
+	return root
+}
 
 // ParameterSchema is [Hints.Schema] for the parameters.
 func (h *Hints) ParameterSchema() *schema.Node {
@@ -98,6 +102,18 @@ func (f pathFinder) schemaBelow(roots ...string) *schema.Node {
 		insertPattern(root, nil, pattern)
 	}
 	return root
+}
+
+// loosen lets what is iterated, but never looked into, be anything: it may as well be a map.
+func loosen(node *schema.Node) {
+	if node.Element != nil && node.Element.Form == schema.Any {
+		*node = schema.Node{}
+	} else if node.Element != nil {
+		loosen(node.Element)
+	}
+	for _, field := range node.Fields {
+		loosen(field)
+	}
 }
 
 // pathsIn returns the paths of the chains in code that start at a known name.

@@ -23,11 +23,9 @@ func (s *Space) Features(t Trial, telling func(constant any) bool) []Feature {
 	var features []Feature
 	walk(nil, t.Tree, func(path doc.Path, value any) {
 		if class := s.classOf(t, value, telling); class != "" && len(path) > 1 {
-			steps := slices.Clone(path)
+			steps := withoutIndexes(path)
 			for i, step := range steps {
-				if _, err := strconv.Atoi(step); err == nil {
-					steps[i] = "[]"
-				} else if i > 0 && isOpenMap(path[i-1]) && !s.Hints.Words[step] && !telling(step) {
+				if i > 0 && isOpenMap(path[i-1]) && !s.Hints.Words[step] && !telling(step) {
 					steps[i] = "<" + s.classOf(t, step, telling) + ">"
 				}
 			}
@@ -36,6 +34,16 @@ func (s *Space) Features(t Trial, telling func(constant any) bool) []Feature {
 	})
 	slices.SortFunc(features, func(a, b Feature) int { return strings.Compare(a.Path+a.Class, b.Path+b.Class) })
 	return slices.Compact(features)
+}
+
+func withoutIndexes(path doc.Path) []string {
+	steps := slices.Clone(path)
+	for i, step := range steps {
+		if strings.Trim(step, "0123456789") == "" {
+			steps[i] = "[]"
+		}
+	}
+	return steps
 }
 
 // Lowered returns the feature as it would be on a Pod's plain containers.

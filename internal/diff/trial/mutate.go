@@ -94,18 +94,18 @@ func (m *mutator) setField(t Trial, root doc.Path, targets []target) Trial {
 	for _, step := range chosen.steps {
 		t, path = m.enter(t, path, step)
 	}
-	t = t.with(path, m.of(chosen.name, chosen.node))
-	if last := chosen.steps[len(chosen.steps)-1]; last.field != "" && m.chance(30) {
-		fields := slices.Sorted(maps.Keys(last.from.Fields))
-		// Now and then this is a field that no text names, which only a wildcard can reach.
-		if named := slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return !m.Hints.Words[field] }); len(named) > 0 && m.chance(85) {
-			fields = named
-		}
-		if sibling := pick(m.random, fields); len(path) > len(root)+1 && path[len(path)-2] != "metadata" {
-			t = t.with(path[:len(path)-1].Child(sibling), m.of(sibling, last.from.Fields[sibling]))
-		}
+	last, value := chosen.steps[len(chosen.steps)-1], m.of(chosen.name, chosen.node)
+	if last.field == "" || len(path) == len(root)+1 || path[len(path)-2] == "metadata" || m.chance(65) {
+		return t.with(path, value)
 	}
-	return t
+	fields := slices.Sorted(maps.Keys(last.from.Fields))
+	// Otherwise a field that no text names takes its place, since a list of what is allowed leaves out what is not.
+	if m.chance(80) {
+		t = t.with(path, value)
+		fields = slices.DeleteFunc(fields, func(field string) bool { return !m.Hints.Words[field] && field != last.field })
+	}
+	sibling := pick(m.random, fields)
+	return t.with(path[:len(path)-1].Child(sibling), m.of(sibling, last.from.Fields[sibling]))
 }
 
 // enter takes one step from path, choosing a key or an element where the step leaves that open.

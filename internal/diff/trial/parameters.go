@@ -23,7 +23,7 @@ func (s *Space) InventParameters(random *rand.Rand, root *schema.Node, count int
 	}
 	var invented []doc.Object
 	for i := 0; i < 4*count && len(invented) < count; i++ {
-		inventor.fullness = []int{100, 90, 60}[i%3]
+		inventor.fullness = []int{100, 50, 80, 50}[i%4]
 		parameters := doc.Get[doc.Object](inventor.invent("", root))
 		if len(parameters) > 0 && !slices.ContainsFunc(invented, func(earlier doc.Object) bool { return doc.Equal(earlier, parameters) }) {
 			invented = append(invented, parameters)
@@ -53,7 +53,11 @@ func (v *inventor) invent(name string, node *schema.Node) any {
 	case schema.Map:
 		return doc.Object{"alpha": v.invent(name, cmp.Or(node.Element, &schema.Node{}))}
 	case schema.List:
-		list := make([]any, pick(v.random, []int{1, 1, 1, 1, 2, 2, 0}))
+		lengths := []int{1, 1, 1, 2, 0}
+		if v.fullness == 100 {
+			lengths = lengths[:4]
+		}
+		list := make([]any, pick(v.random, lengths))
 		for i := range list {
 			list[i] = v.invent(name, cmp.Or(node.Element, &schema.Node{}))
 		}

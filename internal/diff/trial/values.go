@@ -55,7 +55,7 @@ func (v *values) draw(name string, node *schema.Node) any {
 		return v.string(name, node)
 	default:
 		text := v.string(name, node)
-		return pick(v.random, []any{text, text, text, text, v.integer(name, node), true, false, []any{text}, doc.Object{}, doc.Object{v.key(name): text}})
+		return pick(v.random, []any{text, text, text, text, v.integer(name, node), true, false, []any{text}, []any{text}, []any{}, doc.Object{}, doc.Object{v.key(name): text}})
 	}
 }
 
