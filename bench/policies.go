@@ -26,18 +26,13 @@ func (b *bench) manyPolicies(ctx context.Context) error {
 func (b *bench) manyPoliciesOf(ctx context.Context, set policySet) error {
 	ctx, stopAll := context.WithCancel(ctx)
 	defer stopAll()
-	tenfold, crowded := slices.Clone(set.objects), slices.Clone(set.objects)
-	for i := range 9 {
-		for _, object := range set.objects {
-			tenfold = append(tenfold, variant(object, i))
-		}
-	}
+	crowded := slices.Clone(set.objects)
 	policies := slices.DeleteFunc(slices.Clone(set.objects), isTemplate)
 	for i := range 5000 {
 		crowded = append(crowded, inNamespace(policies[i%len(policies)], fmt.Sprint("tenant-", i)))
 	}
 	plain, plainErr := b.serve(ctx, "plain", set.objects)
-	ten, tenErr := b.serve(ctx, "tenfold", tenfold)
+	ten, tenErr := b.serve(ctx, "tenfold", set.times(10))
 	many, manyErr := b.serve(ctx, "crowded", crowded)
 	if err := errors.Join(plainErr, tenErr, manyErr); err != nil {
 		return err
@@ -68,6 +63,16 @@ func (b *bench) manyPoliciesOf(ctx context.Context, set policySet) error {
 var compiledCount = regexp.MustCompile(`policies loaded.* compiled=(\d+)`)
 
 func isTemplate(object doc.Object) bool { return kube.KindOf(object).Kind == "ConstraintTemplate" }
+
+func (s policySet) times(copies int) []doc.Object {
+	objects := slices.Clone(s.objects)
+	for i := range copies - 1 {
+		for _, object := range s.objects {
+			objects = append(objects, variant(object, i))
+		}
+	}
+	return objects
+}
 
 // variant copies a document under another name. Each copy of a policy exempts a different
 // name or namespace, which no request has, so that the copies differ and the verdicts stay.
