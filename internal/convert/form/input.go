@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -37,8 +38,14 @@ type Input struct {
 	Inventory []*policy.Source
 	Types     *kube.Types
 	Target    Target
+	// KubeVersion, if set, is the oldest release that must accept the output. The target checks that.
+	KubeVersion *version.Version
+	// Engine picks one half of a Gatekeeper template that has both.
+	Engine string
 
 	Notes []Note
+	// Used are the objects of Inventory that a front end has built into its policies.
+	Used []*policy.Source
 }
 
 // Identity returns the identity of a policy made from source. Rule is the name of the

@@ -42,6 +42,8 @@ type Witness struct {
 	Old, New Side
 	// Stricter says that the output does more about the request than the source.
 	Stricter bool
+	// ParametersMissing says that both were run without their parameters.
+	ParametersMissing bool
 }
 
 // Side is what one of the two made of a [Witness].

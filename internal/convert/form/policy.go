@@ -40,6 +40,11 @@ type Policy struct {
 	Deletion   *Deletion
 }
 
+// Validates reports whether p only decides requests.
+func (p *Policy) Validates() bool {
+	return p.Mutation == nil && p.Generation == nil && p.Deletion == nil
+}
+
 // Identity says what a policy is called and where it came from. [Input.Identity] fills it in.
 type Identity struct {
 	// Name is unique among the policies of one input. Namespace is set for a namespaced policy.

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	kubeversion "k8s.io/apimachinery/pkg/util/version"
+
+	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/convert"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+)
+
+// standardOutput as the folder prints the policies, and moves the report to standard error.
+const standardOutput = "-"
+
+type convertCommand struct {
+	*output
+	to, engine                   *choice
+	folder, kubeVersion          string
+	accepted, because, inventory []string
+	options                      convert.Options
+}
+
+func newConvert() *cobra.Command {
+	c := &convertCommand{to: oneOf("", string(form.KyvernoCEL), string(form.VAP), string(form.Gatekeeper))}
+	cmd := &cobra.Command{
+		Use:   "convert PATH... --to kyverno-cel|vap|gatekeeper --out DIR",
+		Short: "Rewrite policies in another language, and check the result with diff",
+		Long: `Convert rewrites each policy, then searches for a request that the source and the output decide differently.
+It refuses a policy that the target cannot keep, or that differs in a way which no named loss or quirk explains,
+and goes on with the others. Test files are converted along with their policies. No source is ever overwritten.`,
+		Example: `  sanmon convert policies/ --to kyverno-cel --out converted/
+  sanmon convert template.yaml constraint.yaml --to vap --out shadow/ --observe
+  sanmon convert quota/ --to vap --out out/ --accept-loss inventory --because ADR-41`,
+		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
+	}
+	c.output = newOutput(cmd, diffFormats())
+	flags := cmd.Flags()
+	flags.Var(c.to, "to", "the language to write")
+	flags.StringVar(&c.folder, "out", "", "the `folder` to write to, or - to print the policies")
+	flags.StringArrayVar(&c.accepted, "accept-loss", nil, "convert in spite of the refusal of this `name` (repeats)")
+	flags.StringArrayVar(&c.because, "because", nil, "the `reason` to record in the output: one for all --accept-loss, or one for each")
+	flags.BoolVar(&c.options.Observe, "observe", false, "write a shadow, which records violations and cannot deny")
+	flags.StringVar(&c.kubeVersion, "kube-version", "", "use only the CEL that this `release` of Kubernetes accepts, such as 1.31")
+	flags.StringArrayVar(&c.inventory, "inventory", nil, "`path` of objects that already exist in the cluster (repeats)")
+	flags.IntVar(&c.options.Budget, "budget", convert.DefaultBudget, "requests to make up for each policy")
+	flags.Uint64Var(&c.options.Seed, "seed", 1, "the seed of the search")
+	c.engine = engineFlag(flags, "engine")
+	return cmd
+}
+
+func (c *convertCommand) parse(paths []string) error {
+	switch {
+	case len(paths) == 0:
+		return errors.New("name the policies to convert: files, folders or -")
+	case c.to.value == "":
+		return errors.New("--to is required: " + strings.Join(c.to.allowed, ", "))
+	case c.folder == "":
+		return errors.New("--out is required: a folder, or - to print the policies")
+	case !slices.Contains(diffFormats(), string(c.format)):
+		return fmt.Errorf("convert cannot write %s; it has %v", c.format, diffFormats())
+	case c.options.Budget < 1:
+		return errors.New("--budget must be at least 1, since every conversion is checked")
+	case len(c.accepted) == 0 && len(c.because) > 0:
+		return errors.New("--because needs --accept-loss NAME")
+	case len(c.because) != 1 && len(c.because) != len(c.accepted), slices.ContainsFunc(c.because, func(text string) bool { return strings.TrimSpace(text) == "" }):
+		return errors.New("--accept-loss needs --because TEXT: one for all, or one for each")
+	}
+	c.options.Target, c.options.Engine, c.options.Accepted = form.Target(c.to.value), c.engine.value, map[string]string{}
+	for i, names := range c.accepted {
+		for name := range strings.SplitSeq(names, ",") {
+			c.options.Accepted[name] = report.OneLine(c.because[i%len(c.because)])
+		}
+	}
+	if c.kubeVersion != "" {
+		release, err := kubeversion.ParseGeneric(c.kubeVersion)
+		if err != nil || release.Major() != 1 || release.Minor() < 30 {
+			return fmt.Errorf("--kube-version %q is not a release from 1.30 on, which made ValidatingAdmissionPolicy stable", c.kubeVersion)
+		}
+		c.options.KubeVersion = release
+	}
+	return nil
+}
+
+func (c *convertCommand) run(paths []string) error {
+	if err := c.parse(paths); err != nil {
+		return err
+	}
+	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	batch, readErr := reader.Read(paths...)
+	inventory, err := reader.Read(c.inventory...)
+	if err != nil {
+		return errors.Join(readErr, err)
+	}
+	// An unreadable file may hold an exception or a binding, without which a policy would come out wrong.
+	if readErr != nil {
+		return readErr
+	}
+	var start sync.Once
+	update, finish := func(int) {}, func() {}
+	c.options.Inventory = inventory.Sources
+	c.options.Progress = func(done, total int) {
+		start.Do(func() { update, finish = c.progress(total, "policy") })
+		update(done)
+	}
+	found, loadErr := convert.Run(c.cmd.Context(), batch.Sources, c.options)
+	finish()
+	c.warn(slices.Concat(batch.Warnings, found.Warnings)...)
+
+	folder := &convert.Folder{Path: c.folder}
+	for _, source := range slices.Concat(batch.Sources, inventory.Sources) {
+		folder.Sources = append(folder.Sources, source.Location.File)
+	}
+	if c.folder == standardOutput {
+		c.printPolicies(found.Results)
+	} else if err := folder.Write(found.Results); err != nil {
+		return errors.Join(loadErr, err)
+	}
+	if err := errors.Join(loadErr, c.print(found.Results, folder)); err != nil {
+		return err
+	}
+	return c.conclude(found.Results)
+}
+
+func (c *convertCommand) printPolicies(results []*convert.Result) {
+	for _, result := range results {
+		switch {
+		case result.Status == convert.Converted:
+			fmt.Fprintf(c.cmd.OutOrStdout(), "---\n%s", result.Text())
+		case c.verbose && len(result.YAML) > 0:
+			fmt.Fprintf(c.cmd.ErrOrStderr(), "--- # refused\n%s", result.YAML)
+		}
+	}
+	c.cmd.SetOut(c.cmd.ErrOrStderr())
+}
+
+func (c *convertCommand) print(results []*convert.Result, folder *convert.Folder) error {
+	records := make([]convert.Record, len(results))
+	for i, result := range results {
+		records[i] = result.Record(folder.File(result))
+		if c.format == report.Text && (result.Status != convert.Unchanged || c.verbose) {
+			result.WriteText(c.cmd.OutOrStdout(), c.style(), folder.File(result))
+		}
+	}
+	switch c.format {
+	case report.JSONL:
+		return report.WriteJSONL(c.cmd.OutOrStdout(), records)
+	case report.JSON:
+		return report.WriteJSON(c.cmd.OutOrStdout(), records)
+	default:
+		return nil
+	}
+}
+
+func (c *convertCommand) conclude(results []*convert.Result) error {
+	count, unchecked, met := map[convert.Status]int{}, 0, map[string]bool{}
+	for _, result := range results {
+		if count[result.Status]++; result.Status == convert.Converted && result.Search.Inconclusive != "" {
+			unchecked++
+		}
+		for _, finding := range result.Findings {
+			met[finding.Name] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.options.Accepted)) {
+		if !met[name] {
+			c.warn(policy.Diagnostic{Message: fmt.Sprintf("--accept-loss %s: nothing was refused for that%s", name, policy.Suggest(name, slices.Sorted(maps.Keys(met))))})
+		}
+	}
+	summary := fmt.Sprintf("%s: %d converted", report.Count(len(results), "policy"), count[convert.Converted])
+	if unchecked > 0 {
+		summary += fmt.Sprintf(" (%d unchecked)", unchecked)
+	}
+	summary += fmt.Sprintf(", %d refused", count[convert.Refused])
+	if count[convert.Unchanged] > 0 {
+		summary += fmt.Sprintf(", %d already in that language", count[convert.Unchanged])
+	}
+	switch c.summarize(summary); {
+	case count[convert.Refused] > 0:
+		return exit.With(exit.Violation)
+	case count[convert.Converted] == 0:
+		return c.nothingChecked("there is no policy to convert")
+	default:
+		return nil
+	}
+}

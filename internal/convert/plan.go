@@ -1,0 +1,132 @@
+package convert
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/convert/classic"
+	"sanmon.dev/sanmon/internal/convert/classicchange"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/load"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// job is what is converted, compared and written together.
+type job struct {
+	options *Options
+	source  *policy.Source
+	input   *form.Input
+	// frontEnds is empty for a policy that is in the target's language already.
+	frontEnds []form.FrontEnd
+	// suffix keeps apart the outputs of policies that have one name and different kinds.
+	suffix string
+	// samples are the objects that lie with the policy, which the comparison starts from.
+	samples []*policy.Source
+}
+
+func plan(sources []*policy.Source, options *Options) ([]*job, []policy.Diagnostic, error) {
+	set, err := load.Standard(load.Options{GatekeeperEngine: options.Engine}).Load(sources)
+	types := kube.NewTypes(manifest.Batch{Sources: slices.Concat(options.Inventory, set.Inventory)}.Objects()...)
+	expansions := set.Sources(func(rule *policy.Rule) bool { return rule.Stage == policy.Expand })
+	var jobs []*job
+	add := func(source, main *policy.Source, related ...*policy.Source) {
+		jobs = append(jobs, &job{options: options, source: source, input: &form.Input{
+			Main: main, Related: related, Types: types, Target: options.Target, KubeVersion: options.KubeVersion, Engine: options.Engine,
+		}})
+	}
+	for _, unit := range set.Units() {
+		first := unit.Sources[0]
+		switch group := kube.KindOf(first.Object).Group; {
+		case group == gatekeeper.ConstraintGroup && options.Target == form.Gatekeeper:
+			template := unit.Sources[1]
+			if !slices.ContainsFunc(jobs, func(j *job) bool { return j.source == template }) {
+				add(template, template)
+			}
+			in := jobs[slices.IndexFunc(jobs, func(j *job) bool { return j.source == template })].input
+			in.Related = append(in.Related, first)
+		case group == gatekeeper.ConstraintGroup:
+			add(first, unit.Sources[1], slices.Concat(unit.Sources[:1], unit.Sources[2:], expansions)...)
+		case group == gatekeeper.ExpansionGroup:
+			// The constraints that they feed answer for them.
+		case strings.HasSuffix(group, ".gatekeeper.sh"):
+			for _, source := range unit.Sources {
+				if kube.KindOf(source.Object).Group == group {
+					add(source, source)
+				}
+			}
+		case first.Object["kind"] != api.ExceptionKind:
+			add(first, first, unit.Sources[1:]...)
+		}
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int {
+		return cmp.Or(cmp.Compare(a.source.Location.File, b.source.Location.File), cmp.Compare(a.source.Location.Line, b.source.Location.Line))
+	})
+	for _, j := range jobs {
+		j.frontEnds = frontEnds(j.input)
+		j.share(set.Inventory)
+	}
+	for _, j := range jobs {
+		if slices.ContainsFunc(jobs, j.clashesWith) {
+			j.suffix = "-" + strings.ToLower(kube.KindOf(j.source.Object).Kind)
+		}
+	}
+	return jobs, set.Warnings, err
+}
+
+func (j *job) clashesWith(other *job) bool {
+	a, b := j.source.Object, other.source.Object
+	return len(other.frontEnds) > 0 && a["kind"] != b["kind"] && kube.Name(a) == kube.Name(b) && kube.Namespace(a) == kube.Namespace(b)
+}
+
+// share gives the job its part of the objects that were found among the policies. Those
+// near it come first, since a library may have many of one name.
+func (j *job) share(objects []*policy.Source) {
+	folder, _ := filepath.Split(j.source.Location.File)
+	var near, far []*policy.Source
+	for _, object := range objects {
+		if strings.HasPrefix(object.Location.File, folder) {
+			near = append(near, object)
+		} else {
+			far = append(far, object)
+		}
+	}
+	const mostSamples = 200
+	j.samples = near[:min(len(near), mostSamples)]
+	j.input.Inventory = slices.Concat(j.options.Inventory, near, far)
+}
+
+func frontEnds(in *form.Input) []form.FrontEnd {
+	hasRule := func(test func(rule any) bool) bool {
+		return slices.ContainsFunc(doc.Get[[]any](in.Main.Object, "spec", "rules"), test)
+	}
+	changes := func(rule any) bool {
+		return len(doc.Get[doc.Object](rule, "mutate"))+len(doc.Get[doc.Object](rule, "generate")) > 0
+	}
+	switch kind := kube.KindOf(in.Main.Object); {
+	case kind.Group == "kyverno.io":
+		var all []form.FrontEnd
+		if hasRule(func(rule any) bool { return !changes(rule) }) {
+			all = append(all, classic.Read)
+		}
+		if hasRule(changes) || strings.HasSuffix(kind.Kind, "CleanupPolicy") {
+			all = append(all, classicchange.Read)
+		}
+		return all
+	case kind.Group == api.Group && in.Target == form.KyvernoCEL:
+		return nil
+	default:
+		return []form.FrontEnd{refuseKind}
+	}
+}
+
+func refuseKind(in *form.Input) []*form.Policy {
+	in.Refuse("kind", in.Main.Location, "there is no conversion of a %s to %s", kube.KindOf(in.Main.Object).Kind, in.Target)
+	return nil
+}
