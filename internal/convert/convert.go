@@ -175,10 +175,15 @@ func (j *job) convert(ctx context.Context, result *Result) (err error) {
 }
 
 func (j *job) finding(note form.Note) Finding {
-	if note.Kind != form.Refusal {
+	if note.Kind != form.Refusal || !acceptable(note.Name) {
 		return Finding{Note: note}
 	}
 	return Finding{Note: note, Because: j.options.Accepted[note.Name]}
+}
+
+// acceptable is false of the refusals that leave nothing to write.
+func acceptable(name string) bool {
+	return !slices.Contains([]string{"invalid-output", "nothing-left", "kind", "unbound"}, name)
 }
 
 func (r *Result) recordAccepted() {

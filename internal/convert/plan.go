@@ -2,13 +2,19 @@ package convert
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
 	"sanmon.dev/sanmon/internal/convert/classic"
 	"sanmon.dev/sanmon/internal/convert/classicchange"
+	"sanmon.dev/sanmon/internal/convert/constraint"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/kyvernocel"
+	"sanmon.dev/sanmon/internal/convert/native"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
@@ -119,7 +125,17 @@ func frontEnds(in *form.Input) []form.FrontEnd {
 			all = append(all, classicchange.Read)
 		}
 		return all
-	case kind.Group == api.Group && in.Target == form.KyvernoCEL:
+	case kind.Group == api.Group && in.Target == form.KyvernoCEL, kind.Group == admissionv1.GroupName && in.Target == form.VAP:
+		return nil
+	case kind.Group == api.Group && strings.TrimPrefix(kind.Kind, "Namespaced") == api.ValidatingKind:
+		return []form.FrontEnd{kyvernocel.Read}
+	case kind.Kind == "ValidatingAdmissionPolicy":
+		return []form.FrontEnd{native.Read}
+	case kind.Group == gatekeeper.TemplateGroup && in.Target != form.Gatekeeper:
+		return []form.FrontEnd{constraint.Read}
+	case kind.Group == gatekeeper.TemplateGroup && !constraint.HasCEL(in.Main):
+		return []form.FrontEnd{constraint.ReadHalf}
+	case strings.HasSuffix(kind.Group, ".gatekeeper.sh") && in.Target == form.Gatekeeper:
 		return nil
 	default:
 		return []form.FrontEnd{refuseKind}
@@ -127,6 +143,11 @@ func frontEnds(in *form.Input) []form.FrontEnd {
 }
 
 func refuseKind(in *form.Input) []*form.Policy {
-	in.Refuse("kind", in.Main.Location, "there is no conversion of a %s to %s", kube.KindOf(in.Main.Object).Kind, in.Target)
+	kind := kube.KindOf(in.Main.Object)
+	note := form.Note{Kind: form.Refusal, Name: "kind", At: in.Main.Location, Text: fmt.Sprintf("there is no conversion of the kind %s to %s", kind.Kind, in.Target)}
+	if kind.Group == api.Group {
+		note.KeptBy = form.KyvernoCEL
+	}
+	in.Note(note)
 	return nil
 }

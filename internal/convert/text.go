@@ -72,12 +72,10 @@ func (f Finding) label() string {
 func (f Finding) advice() string {
 	accept := fmt.Sprintf("--accept-loss %s --because TEXT", f.Name)
 	switch {
-	case !f.Refuses():
+	case !f.Refuses(), !acceptable(f.Name):
 		return ""
 	case f.KeptBy != "":
 		return fmt.Sprintf("Convert --to %s, or record the decision: %s", f.KeptBy, accept)
-	case slices.Contains([]string{"invalid-output", "nothing-left", "kind", "unbound"}, f.Name):
-		return ""
 	default:
 		return "To convert without it, record the decision: " + accept
 	}

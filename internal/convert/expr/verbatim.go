@@ -37,7 +37,8 @@ func Verbatim(source string) *Expr {
 		}
 		// A method's name is no field, and has() needs to see its last one.
 		before, after := strings.TrimSpace(source[:span[0]]), strings.TrimSpace(source[span[1]:])
-		if len(path) > 1 && (strings.HasPrefix(after, "(") || strings.HasSuffix(before, "has(") && strings.HasPrefix(after, ")")) {
+		isVariable := path[0] == "variables" && len(path) == 2
+		if len(path) > 1 && !isVariable && (strings.HasPrefix(after, "(") || strings.HasSuffix(before, "has(") && strings.HasPrefix(after, ")")) {
 			path = path[:len(path)-1]
 		}
 		for _, name := range path[1:] {

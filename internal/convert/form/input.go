@@ -98,7 +98,9 @@ func (in *Input) Schemas(scope Scope) []*schema.Node {
 }
 
 func (in *Input) schemaOf(group, resource string, versions []string) *schema.Node {
-	resource = strings.TrimSuffix(strings.TrimSuffix(resource, "/ephemeralcontainers"), "/status")
+	for _, whole := range []string{"/ephemeralcontainers", "/resize", "/status"} {
+		resource = strings.TrimSuffix(resource, whole)
+	}
 	found, ok := in.Types.ForResource(runtimeschema.GroupResource{Group: group, Resource: resource})
 	if slices.Contains(versions, "*") {
 		versions = found.Versions
@@ -107,6 +109,15 @@ func (in *Input) schemaOf(group, resource string, versions []string) *schema.Nod
 		return nil
 	}
 	return schema.Of(runtimeschema.GroupVersionKind{Group: group, Version: versions[0], Kind: found.Kind}, in.Types)
+}
+
+// Decode fills a struct from the value at path, passing over the fields that it lacks.
+func (in *Input) Decode(source *policy.Source, into any, path ...string) bool {
+	err := doc.Into(doc.Get[any](source.Object, path...), into)
+	if err != nil {
+		in.Refuse("invalid-output", source.At(path), "%v", err)
+	}
+	return err == nil
 }
 
 // Refuse notes a construct that the target cannot keep. Name is what --accept-loss takes.

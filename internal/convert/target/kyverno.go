@@ -2,6 +2,7 @@ package target
 
 import (
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -34,7 +35,10 @@ func writeKyverno(in *form.Input, policies []*form.Policy) []doc.Object {
 	var documents []doc.Object
 	var exceptions []*kyvernoException
 	for _, p := range policies {
-		p = withValues(resolved(p))
+		if p = withoutUnmetNeeds(in, withValues(resolved(p))); p == nil {
+			continue
+		}
+		p = withNullObjects(p)
 		if p.Namespace != "" {
 			p = withinNamespace(in, p)
 		}
@@ -56,11 +60,11 @@ func writeKyverno(in *form.Input, policies []*form.Policy) []doc.Object {
 	}
 	for _, exception := range exceptions {
 		// The source's exception may cover other policies too, and each is converted on its own.
-		identity := doc.Object{"name": shortened(exception.name + "-" + exception.spec.PolicyRefs[0].Name)}
+		named := doc.Object{"name": shortened(exception.name + "-" + exception.spec.PolicyRefs[0].Name)}
 		if exception.namespace != "" {
-			identity["namespace"] = exception.namespace
+			named["namespace"] = exception.namespace
 		}
-		documents = append(documents, document(kyvernoVersion, api.ExceptionKind, identity, exception.spec))
+		documents = append(documents, document(kyvernoVersion, api.ExceptionKind, named, exception.spec))
 	}
 	return documents
 }
@@ -79,6 +83,30 @@ func addException(all []*kyvernoException, exception form.Exception, to api.Poli
 		}
 	}
 	return append(all, &kyvernoException{exception.Name, exception.Namespace, api.ExceptionSpec{PolicyRefs: []api.PolicyRef{to}, MatchConditions: conditions}})
+}
+
+// withNullObjects lets verbatim text test an absent object for null, where Kyverno has an empty map.
+func withNullObjects(p *form.Policy) *form.Policy {
+	operation := expr.Request().Field("operation")
+	absent := map[string]*expr.Expr{"oldObject": expr.In(operation, expr.Lit([]string{"CREATE", "CONNECT"}))}
+	if p.Scope.Sees(admissionv1.Delete) {
+		absent["object"] = expr.Eq(operation, expr.Lit("DELETE"))
+	}
+	return p.Rewrite(func(e *expr.Expr) *expr.Expr {
+		if e.Op != expr.OpVerbatim || !strings.Contains(e.Name, "null") {
+			return nil
+		}
+		args := slices.Clone(e.Args)
+		for i, arg := range args {
+			if arg.Op == expr.OpIdent && absent[arg.Name] != nil {
+				args[i] = expr.Named(arg.Name+"OrNull", expr.If(absent[arg.Name], expr.Lit(nil), arg))
+			}
+		}
+		if slices.Equal(args, e.Args) {
+			return nil
+		}
+		return e.With(args...)
+	})
 }
 
 // withinNamespace drops the namespace from look-ups, since a namespaced policy has only its own.

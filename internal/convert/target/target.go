@@ -14,14 +14,24 @@ import (
 // Write returns the documents for the policies that were read from in, and notes on in
 // what its target cannot keep.
 func Write(in *form.Input, policies []*form.Policy) []doc.Object {
-	return writeKyverno(in, policies)
+	switch in.Target {
+	case form.VAP:
+		return writeVAP(in, policies)
+	case form.Gatekeeper:
+		return writeGatekeeper(in, policies)
+	default:
+		return writeKyverno(in, policies)
+	}
 }
 
 // Name returns the name under which p is written. Engines put it into labels, so a long one is cut.
 func Name(p *form.Policy) string { return shortened(p.Name) }
 
-func shortened(name string) string {
-	const limit, digits = 63, 6
+func shortened(name string) string { return cut(name, 63) }
+
+// cut ends a name that is too long in a digest of it, which keeps it apart from others.
+func cut(name string, limit int) string {
+	const digits = 6
 	if len(name) <= limit {
 		return name
 	}
@@ -31,6 +41,11 @@ func shortened(name string) string {
 
 func document(apiVersion, kind string, metadata doc.Object, spec any) doc.Object {
 	return doc.Object{"apiVersion": apiVersion, "kind": kind, "metadata": metadata, "spec": tree(spec)}
+}
+
+// identity is the metadata of a document that only accompanies p's own.
+func identity(p *form.Policy) doc.Object {
+	return metadata(&form.Policy{Identity: form.Identity{Name: p.Name, ID: p.ID, Revision: p.Revision, Labels: p.Labels}}, "")
 }
 
 func metadata(p *form.Policy, namespace string) doc.Object {

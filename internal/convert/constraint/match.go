@@ -1,0 +1,244 @@
+package constraint
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/scope"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// subresource is one for which Gatekeeper's chart registers the webhook, and the kind of its requests.
+type subresource struct{ kindGroup, kind, group, name string }
+
+func subresources() []subresource {
+	return []subresource{
+		{"", "Pod", "", "pods/ephemeralcontainers"}, {"", "Pod", "", "pods/resize"}, {"", "Service", "", "services/status"},
+		{"policy", "Eviction", "", "pods/eviction"}, {"", "Binding", "", "pods/binding"}, {"autoscaling", "Scale", "*", "*/scale"},
+		{"", "PodExecOptions", "", "pods/exec"}, {"", "PodAttachOptions", "", "pods/attach"},
+		{"", "PodPortForwardOptions", "", "pods/portforward"}, {"", "PodProxyOptions", "", "pods/proxy"},
+	}
+}
+
+// scopeOf returns what a constraint sees under the webhook that Gatekeeper's chart registers.
+func scopeOf(in *form.Input, constraint *policy.Source, match target.Match) form.Scope {
+	var s form.Scope
+	s.ObjectSelector, s.NamespaceSelector = scope.Both(match.LabelSelector, nil), scope.Both(match.NamespaceSelector, nil)
+	entries := match.Kinds
+	if len(entries) == 0 {
+		entries = []target.Kinds{{}}
+	}
+	rules := ruleSet{types: in.Types, operations: operationsOf(in.Main), namespaced: true}
+	if match.Scope == string(admissionv1.ClusterScope) || match.Scope == string(admissionv1.NamespacedScope) {
+		rules.scope = new(admissionv1.ScopeType(match.Scope))
+	}
+	var kindTests []*expr.Expr
+	for _, entry := range entries {
+		groups, kinds := orAll(entry.APIGroups), orAll(entry.Kinds)
+		rules.add(groups, kinds)
+		kind := expr.Request().Field("kind")
+		kindTests = append(kindTests, expr.And(matchesAny(kind.Field("group"), groups...), matchesAny(kind.Field("kind"), kinds...)))
+	}
+	if s.ResourceRules = rules.rules; rules.tooWide {
+		s.Conditions = append(s.Conditions, form.Named{Name: "kinds", Value: expr.Or(kindTests...)})
+	}
+
+	// Objects that are in no namespace are never filtered by it.
+	namespace, elsewhere := expr.Request().Field("namespace").Value(), expr.Lit(false)
+	if !rules.namespaced {
+		namespace = expr.Request().Field("namespace").Or(expr.Lit(""))
+		elsewhere = expr.Eq(namespace, expr.Lit(""))
+	}
+	if len(match.Namespaces) > 0 {
+		s.Conditions = append(s.Conditions, form.Named{Name: "namespaces", Value: expr.Or(elsewhere, matchesAny(namespace, match.Namespaces...))})
+	}
+	if excluded := slices.Concat(match.ExcludedNamespaces, excludedByConfig(in)); len(excluded) > 0 {
+		outside := expr.Not(matchesAny(namespace, excluded...))
+		if slices.Contains(excluded, "*") {
+			outside = elsewhere
+		}
+		s.Conditions = append(s.Conditions, form.Named{Name: "excluded-namespaces", Value: outside})
+	}
+	noteWhatIsNotSeen(in, constraint, s)
+	refuseExpansion(in, constraint, match, entries)
+	return s
+}
+
+// operationsOf has DELETE and CONNECT only for a template that was written with them in mind.
+func operationsOf(template *policy.Source) []admissionv1.OperationType {
+	var listed []admissionv1.OperationType
+	for _, operation := range doc.Get[[]any](template.Object, targetPath().Child("operations")...) {
+		listed = append(listed, admissionv1.OperationType(doc.Get[string](operation)))
+	}
+	if slices.Contains(listed, admissionv1.OperationAll) {
+		return []admissionv1.OperationType{admissionv1.OperationAll}
+	} else if len(listed) > 0 {
+		return listed
+	}
+	code := fmt.Sprint(doc.Get[any](template.Object, targetPath()...))
+	listed = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}
+	for _, operation := range []admissionv1.OperationType{admissionv1.Delete, admissionv1.Connect} {
+		if strings.Contains(code, `"`+string(operation)+`"`) || strings.Contains(code, `'`+string(operation)+`'`) {
+			listed = append(listed, operation)
+		}
+	}
+	return listed
+}
+
+func orAll(names []string) []string {
+	if len(names) == 0 || slices.Contains(names, "*") {
+		return []string{"*"}
+	}
+	return names
+}
+
+// ruleSet turns kinds into resource rules.
+type ruleSet struct {
+	types      *kube.Types
+	operations []admissionv1.OperationType
+	scope      *admissionv1.ScopeType
+
+	rules []admissionv1.NamedRuleWithOperations
+	// tooWide says that the rules match other kinds too, and namespaced that all that they match is.
+	tooWide, namespaced bool
+}
+
+func (r *ruleSet) add(groups, kinds []string) {
+	var resources []string
+	for _, kind := range kinds {
+		found, known := r.typeOf(groups, kind)
+		if !known && slices.ContainsFunc(subresources(), func(s subresource) bool { return s.kind == kind }) {
+			continue
+		}
+		r.namespaced = r.namespaced && known && found.Namespaced
+		if !known {
+			// A guess at the plural that was wrong would match nothing.
+			resources, r.tooWide, r.namespaced = []string{"*"}, r.tooWide || kind != "*", false
+			break
+		}
+		resources = append(resources, found.Resource)
+	}
+	first := len(r.rules)
+	if len(resources) > 0 {
+		r.addRule(groups, resources, r.operations)
+	}
+	for _, s := range subresources() {
+		named, connects := slices.Contains(kinds, s.kind), strings.HasSuffix(s.kind, "Options")
+		switch {
+		case groups[0] != "*" && !slices.Contains(groups, s.kindGroup), !named && kinds[0] != "*":
+		case connects && named && !scope.Has(r.operations, admissionv1.Connect):
+			r.addRule([]string{s.group}, []string{s.name}, []admissionv1.OperationType{admissionv1.Connect})
+		case connects && !scope.Has(r.operations, admissionv1.Connect):
+		case len(resources) > 0 && (groups[0] == "*" || slices.Contains(groups, s.group)):
+			r.rules[first].Resources = append(r.rules[first].Resources, s.name)
+		default:
+			r.addRule([]string{s.group}, []string{s.name}, r.operations)
+		}
+	}
+}
+
+func (r *ruleSet) addRule(groups, resources []string, operations []admissionv1.OperationType) {
+	r.rules = append(r.rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
+		Operations: operations, Rule: admissionv1.Rule{APIGroups: groups, APIVersions: []string{"*"}, Resources: resources, Scope: r.scope},
+	}})
+}
+
+// typeOf finds a kind whose resource is known for certain.
+func (r *ruleSet) typeOf(groups []string, kind string) (kube.Type, bool) {
+	for known := range r.types.All() {
+		if known.Kind == kind && len(known.Versions) > 0 && (groups[0] == "*" || slices.Contains(groups, known.Group)) {
+			return known, true
+		}
+	}
+	return kube.Type{}, false
+}
+
+// matchesAny tests a name against patterns that may have a * at either end.
+func matchesAny(name *expr.Expr, patterns ...string) *expr.Expr {
+	var exact []string
+	var tests []*expr.Expr
+	for _, pattern := range patterns {
+		text, anyPrefix := strings.CutPrefix(pattern, "*")
+		text, anySuffix := strings.CutSuffix(text, "*")
+		switch {
+		case text == "" && anyPrefix:
+			return expr.Lit(true)
+		case anyPrefix && anySuffix:
+			tests = append(tests, name.Call("contains", expr.Lit(text)))
+		case anyPrefix:
+			tests = append(tests, name.Call("endsWith", expr.Lit(text)))
+		case anySuffix:
+			tests = append(tests, name.Call("startsWith", expr.Lit(text)))
+		default:
+			exact = append(exact, text)
+		}
+	}
+	return expr.Or(expr.In(name, expr.Lit(exact)), expr.Or(tests...))
+}
+
+// excludedByConfig returns the namespaces that Gatekeeper's Config keeps from the webhook.
+func excludedByConfig(in *form.Input) []string {
+	var excluded []string
+	for _, source := range in.Related {
+		var config struct {
+			Match []struct {
+				Processes  []string `json:"processes"`
+				Namespaces []string `json:"excludedNamespaces"`
+			} `json:"match"`
+		}
+		if kube.KindOf(source.Object).Group != gatekeeper.ConfigGroup || !in.Decode(source, &config, "spec") {
+			continue
+		}
+		for _, entry := range config.Match {
+			if slices.Contains(entry.Processes, "webhook") || slices.Contains(entry.Processes, "*") {
+				excluded = append(excluded, entry.Namespaces...)
+			}
+		}
+	}
+	return excluded
+}
+
+func noteWhatIsNotSeen(in *form.Input, constraint *policy.Source, s form.Scope) {
+	in.Note(form.Note{
+		Kind: form.Loss, Name: "exempt-namespaces", At: constraint.Location,
+		Text: "the label admission.gatekeeper.sh/ignore no longer exempts a namespace, since only Gatekeeper guards who may set it",
+		Explains: func(w form.Witness) bool {
+			return w.Old.Decision == policy.Skip && (w.Request.Namespace == target.SystemNamespace || strings.Contains(w.Request.User.Username, target.SystemNamespace))
+		},
+	})
+	in.Note(form.Note{
+		Kind: form.Quirk, Name: "unregistered-requests", At: constraint.Location,
+		Text: "DELETE, CONNECT and most subresources are left out, as Gatekeeper's chart leaves them out of its webhook",
+		Explains: func(w form.Witness) bool {
+			registered := w.Request.SubResource == "" ||
+				slices.ContainsFunc(subresources(), func(s subresource) bool {
+					return strings.HasSuffix(s.name, w.Request.Resource.Resource+"/"+w.Request.SubResource)
+				})
+			return w.New.Decision == policy.Skip && (!s.Sees(admissionv1.OperationType(w.Request.Operation)) || !registered)
+		},
+	})
+}
+
+// refuseExpansion refuses a constraint that checks what a workload would create.
+func refuseExpansion(in *form.Input, constraint *policy.Source, match target.Match, entries []target.Kinds) {
+	if match.Source == "Generated" {
+		in.Refuse("expansion", constraint.At(doc.Path{"spec", "match", "source"}), "the constraint sees only expanded objects, which the target does not have")
+	}
+	for _, source := range in.Related {
+		generated := doc.Get[string](source.Object, "spec", "generatedGVK", "kind")
+		if generated != "" && match.Source != "Original" && slices.ContainsFunc(entries, func(entry target.Kinds) bool {
+			return orAll(entry.Kinds)[0] == "*" || slices.Contains(entry.Kinds, generated)
+		}) {
+			in.Refuse("expansion", source.Location, "ExpansionTemplate %s lets the constraint check the %s of a workload before it exists", kube.Name(source.Object), generated)
+		}
+	}
+}
