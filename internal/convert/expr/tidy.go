@@ -88,7 +88,8 @@ func absorbGuard(op Op, guard, term *Expr) *Expr {
 		}
 		return Rewrite(term, change)
 	}
-	if with(None(), value).Is(op == OpOr) {
+	// A loop folds away with its body, though it would fail on the absent list.
+	if with(None(), value).Is(op == OpOr) && (bareUses == 0 || !term.Contains(func(e *Expr) bool { return e.Op == OpLoop })) {
 		return with(field, value)
 	}
 	if bareUses != 1 {

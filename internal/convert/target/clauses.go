@@ -11,6 +11,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/schema"
 )
 
 // resolved turns each use of one of p.Variables into a node that holds its definition.
@@ -60,6 +61,14 @@ func (v *variables) print(e *expr.Expr) string {
 	return expr.Rewrite(e, v.declare).String()
 }
 
+// printAs is print for an expression that must be known to have a type.
+func (v *variables) printAs(e *expr.Expr, form schema.Form) string {
+	if e == nil {
+		return ""
+	}
+	return expr.Checked(expr.Rewrite(e, v.declare), form).String()
+}
+
 func (v *variables) declare(e *expr.Expr) *expr.Expr {
 	if e.Op != expr.OpNamed {
 		return nil
@@ -96,12 +105,12 @@ func unique(name, separator string, taken []string) string {
 
 // matchConditions prints conditions, which no engine lets read variables.
 func matchConditions(conditions []form.Named) []admissionv1.MatchCondition {
-	return printConditions(conditions, func(e *expr.Expr) string {
-		return inlined(e, func(*expr.Expr) bool { return true }).String()
-	})
+	return printConditions(form.EditAll(conditions, func(e *expr.Expr) *expr.Expr {
+		return inlined(e, func(*expr.Expr) bool { return true })
+	}), &variables{})
 }
 
-func printConditions(conditions []form.Named, text func(*expr.Expr) string) []admissionv1.MatchCondition {
+func printConditions(conditions []form.Named, v *variables) []admissionv1.MatchCondition {
 	var printed []admissionv1.MatchCondition
 	var taken []string
 	for _, condition := range conditions {
@@ -109,7 +118,7 @@ func printConditions(conditions []form.Named, text func(*expr.Expr) string) []ad
 			continue
 		}
 		name := unique(cmp.Or(form.Slug(condition.Name), "condition"), "-", taken)
-		printed, taken = append(printed, admissionv1.MatchCondition{Name: shortened(name), Expression: text(condition.Value)}), append(taken, name)
+		printed, taken = append(printed, admissionv1.MatchCondition{Name: shortened(name), Expression: v.printAs(condition.Value, schema.Boolean)}), append(taken, name)
 	}
 	return printed
 }
@@ -126,7 +135,8 @@ func (v *variables) validations(checks []form.Validation) []admissionv1.Validati
 			}
 		}
 		validation := admissionv1.Validation{
-			Expression: v.print(check.Allow), MessageExpression: v.print(check.MessageExpression), Message: oneLine(check.Message),
+			Expression: v.printAs(check.Allow, schema.Boolean), MessageExpression: v.printAs(check.MessageExpression, schema.String),
+			Message: oneLine(check.Message),
 		}
 		if check.Reason != "" {
 			validation.Reason = new(metav1.StatusReason(check.Reason))

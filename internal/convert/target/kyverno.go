@@ -190,7 +190,7 @@ func mutatingSpec(in *form.Input, p *form.Policy) api.MutatingSpec {
 	if existing := p.Mutation.Existing; existing != nil {
 		spec.Evaluation.MutateExisting = switched(true, false)
 		spec.TargetMatchConstraints = api.TargetConstraints{MatchResources: existing.MatchResources, Expression: v.print(existing.Expression)}
-		spec.TargetMatchConditions = printConditions(existing.Conditions, v.print)
+		spec.TargetMatchConditions = printConditions(existing.Conditions, v)
 	}
 	if !spec.TargetMatchConstraints.IsSet() {
 		spec.Autogen.PodControllers = autogen(in, p)
@@ -227,7 +227,7 @@ func generatingSpec(p *form.Policy) api.GeneratingSpec {
 
 func deletingSpec(p *form.Policy) api.DeletingSpec {
 	v := &variables{}
-	conditions := printConditions(p.Scope.Conditions, v.print)
+	conditions := printConditions(p.Scope.Conditions, v)
 	return api.DeletingSpec{
 		MatchConstraints: &p.Scope.MatchResources, Conditions: conditions, Variables: v.list(),
 		Schedule: p.Deletion.Schedule, DeletionPropagationPolicy: p.Deletion.Propagation,
