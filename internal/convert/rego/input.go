@@ -1,0 +1,123 @@
+package rego
+
+import (
+	"maps"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/schema"
+)
+
+// inputOf returns Rego's input for the requests that p sees.
+func (t *translator) inputOf(p *form.Policy) value {
+	var settings *schema.Node
+	if p.Parameters != nil {
+		settings = schema.FromOpenAPI(p.Parameters.Schema)
+		if p.Parameters.Values != nil {
+			settings = describing(settings, []any{p.Parameters.Values})
+		}
+	}
+	if kindsOfNode(settings) != objectKind {
+		settings = &schema.Node{Form: schema.Object}
+	}
+	return assemble(objectKind, []value{constant("parameters"), typed(expr.Params(settings)), constant("review"), t.review(p.Scope)})
+}
+
+func (t *translator) review(scope form.Scope) *stream {
+	request := typed(expr.Request())
+	operation := request.e.Field("operation")
+	deletes := len(scope.ResourceRules) == 0 || slices.ContainsFunc(scope.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
+		return slices.Contains(rule.Operations, admissionv1.Delete) || slices.Contains(rule.Operations, admissionv1.OperationAll)
+	})
+	current, hasOld := expr.Ident("object"), expr.Eq(operation, expr.Lit("UPDATE"))
+	if deletes {
+		isDelete := expr.Eq(operation, expr.Lit("DELETE"))
+		current, hasOld = expr.Named("subject", expr.If(isDelete, expr.Ident("oldObject"), current)), expr.Or(hasOld, isDelete)
+	}
+	if t.in.Target == form.Gatekeeper {
+		current = expr.Ident("variables.anyObject")
+	}
+	nodes := t.in.Schemas(eachVersion(scope, t.in))
+	field := func(p path, key string) []solution {
+		switch key {
+		case "object":
+			return p.yields(t.resource(current, nodes))
+		case "oldObject":
+			return slices.Concat(p.yields(t.resource(expr.Ident(key), nodes), hasOld), p.yields(constant(nil), expr.Not(hasOld)))
+		case "namespaceObject":
+			namespace := expr.Ident(key)
+			known := expr.Ne(namespace, expr.Lit(nil))
+			namespace = expr.Call("dyn", namespace)
+			return slices.Concat(p.yields(t.resource(namespace, []*schema.Node{t.schemaOf("v1", "Namespace")}), known), p.yields(assemble(objectKind, nil), expr.Not(known)))
+		case "namespace":
+			// Gatekeeper shows a Namespace as being in none.
+			if len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *schema.Node) bool { return node == nil || node.Type == "Namespace" }) {
+				kind := request.e.Field("kind")
+				return p.yields(typed(request.e.Field(key)), expr.Or(expr.Ne(kind.Field("kind"), expr.Lit("Namespace")), expr.Ne(kind.Field("group"), expr.Lit(""))))
+			}
+		case "uid", "_unstable":
+			t.refuse("input.review.%s", key)
+		case "options":
+			return p.yields(typed(request.e.Field(key)))
+		}
+		if request.nodes()[0].Fields[key] == nil {
+			return nil
+		}
+		return t.field(p, request, constant(key))
+	}
+	return &stream{kind: objectKind, field: field, members: func(path, value, bool) []solution {
+		t.refuse("a loop over input.review, or a computed field of it,")
+		return nil
+	}}
+}
+
+// eachVersion returns scope with a rule for each version, since their fields differ.
+func eachVersion(scope form.Scope, in *form.Input) (split form.Scope) {
+	for _, rule := range scope.ResourceRules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				versions := rule.APIVersions
+				if known, _ := in.Types.ForResource(runtimeschema.GroupResource{Group: group, Resource: resource}); len(known.Versions) > 0 && slices.Contains(versions, "*") {
+					versions = known.Versions
+				}
+				for _, version := range versions {
+					var single admissionv1.NamedRuleWithOperations
+					single.APIGroups, single.APIVersions, single.Resources = []string{group}, []string{version}, []string{resource}
+					split.ResourceRules = append(split.ResourceRules, single)
+				}
+			}
+		}
+	}
+	return split
+}
+
+func (t *translator) schemaOf(apiVersion, kind string) *schema.Node {
+	return schema.Of(runtimeschema.FromAPIVersionAndKind(apiVersion, kind), t.in.Types)
+}
+
+// resource returns e as an object of one of some kinds, of which nil is an unknown one.
+func (t *translator) resource(e *expr.Expr, nodes []*schema.Node) *term {
+	assumed := len(nodes) == 0 || slices.Contains(nodes, nil)
+	if assumed {
+		t.loss("assumed-types", "some matched kinds have no known schema: a field of theirs is taken to have the type that it has in Kubernetes' own kinds, and one that has another may fail the check")
+		nodes = []*schema.Node{t.commonShape()}
+	}
+	return &term{e: e.As(transform(nodes, withHeader)...), kinds: objectKind, assumed: assumed}
+}
+
+// withHeader makes required what kube-apiserver fills in before it validates.
+func withHeader(kind *schema.Node) *schema.Node {
+	whole := *kind
+	whole.Required = slices.Concat(kind.Required, []string{"apiVersion", "kind"})
+	if kind.Fields["metadata"] != nil {
+		metadata := *kind.Fields["metadata"]
+		metadata.Required = []string{"name"}
+		whole.Fields, whole.Required = maps.Clone(kind.Fields), append(whole.Required, "metadata")
+		whole.Fields["metadata"] = &metadata
+	}
+	return &whole
+}
