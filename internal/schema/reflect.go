@@ -66,12 +66,13 @@ func (r reflector) structure(goType reflect.Type) *Node {
 
 func (r reflector) addFields(to *Node, structure reflect.Type) {
 	for member := range structure.Fields() {
-		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
+		name, options, _ := strings.Cut(member.Tag.Get("json"), ",")
 		if name == "" && member.Anonymous {
 			r.addFields(to, member.Type)
 		} else if name != "" && name != "-" {
 			field := r.node(member.Type)
 			field.ZeroIsUnset = member.Type.Kind() != reflect.Pointer && field.Form != Quantity
+			field.NullIfUnset = field.Form == List && options == ""
 			to.Fields[name] = field
 			if entry, ok := fieldTable()[to.Type][name]; ok {
 				entry.apply(field)

@@ -53,6 +53,8 @@ type Node struct {
 	MayBeEmpty bool
 	// ZeroIsUnset tells that the server cannot tell "", 0 or false from an absent field.
 	ZeroIsUnset bool
+	// NullIfUnset tells that the server writes null for a List that was left out.
+	NullIfUnset bool
 	// Unsupported marks a field that Kubernetes 1.34 drops, or whose rules are not known here.
 	Unsupported bool
 
