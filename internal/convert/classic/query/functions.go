@@ -1,0 +1,356 @@
+package query
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	syntax "github.com/kyverno/go-jmespath"
+
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/lang/jmespath"
+	"sanmon.dev/sanmon/internal/schema"
+)
+
+// function is one of JMESPath's, in CEL.
+type function struct {
+	// parameters has a letter for each: s string, n number, l list, o object, v any value but null, a any at all.
+	parameters string
+	write      func(args []*expr.Expr) Value
+	// kyvernos marks a function that needs one of Kyverno's own libraries.
+	kyvernos bool
+}
+
+func total(parameters string, write func(args []*expr.Expr) *expr.Expr) function {
+	return function{parameters: parameters, write: func(args []*expr.Expr) Value { return Of(write(args)) }}
+}
+
+func method(parameters, name string) function {
+	return total(parameters, func(a []*expr.Expr) *expr.Expr { return a[0].Call(name, a[1:]...) })
+}
+
+func library(parameters string, result schema.Form, write func(args []*expr.Expr) *expr.Expr) function {
+	return function{parameters, func(args []*expr.Expr) Value { return Of(write(args).AsForm(result)).risky() }, true}
+}
+
+func libraryCall(name string, result schema.Form) function {
+	return library("s", result, func(a []*expr.Expr) *expr.Expr { return expr.Call(name, a...) })
+}
+
+func textFunctions() map[string]function {
+	return map[string]function{
+		"starts_with": method("ss", "startsWith"),
+		"ends_with":   method("ss", "endsWith"),
+		"to_upper":    method("s", "upperAscii"),
+		"to_lower":    method("s", "lowerAscii"),
+		"replace":     method("sssn", "replace"),
+		"replace_all": method("sss", "replace"),
+		"split":       total("ss", func(a []*expr.Expr) *expr.Expr { return split(a[0], a[1]) }),
+		"join":        total("sl", func(a []*expr.Expr) *expr.Expr { return a[1].Call("join", a[0]) }),
+		"equal_fold":  total("ss", func(a []*expr.Expr) *expr.Expr { return expr.Eq(a[0].Call("lowerAscii"), a[1].Call("lowerAscii")) }),
+		"regex_match": total("sv", func(a []*expr.Expr) *expr.Expr { return compare.Text(a[1]).Call("matches", a[0]) }),
+		"pattern_match": total("sv", func(a []*expr.Expr) *expr.Expr {
+			return compare.AnyWildcard(compare.Text(a[1]), a[0])
+		}),
+		"compare": total("ss", func(a []*expr.Expr) *expr.Expr {
+			return expr.If(expr.Binary(a[0], "<", a[1]), expr.Lit(-1), expr.If(expr.Eq(a[0], a[1]), expr.Lit(0), expr.Lit(1)))
+		}),
+		"trim_prefix": total("ss", func(a []*expr.Expr) *expr.Expr {
+			return expr.If(a[0].Call("startsWith", a[1]), a[0].Call("substring", expr.Size(a[1])), a[0])
+		}),
+		"truncate": total("sn", func(a []*expr.Expr) *expr.Expr {
+			return expr.If(expr.Binary(expr.Size(a[0]), ">", a[1]), a[0].Call("substring", expr.Lit(0), a[1]), a[0])
+		}),
+		"to_boolean": {parameters: "s", write: func(a []*expr.Expr) Value {
+			return Of(expr.Lit(map[string]any{"true": true, "false": false}).At(a[0].Call("lowerAscii")).Value().AsForm(schema.Boolean)).risky()
+		}},
+		"trim":            {parameters: "ss", write: trim},
+		"to_string":       {parameters: "a", write: func(a []*expr.Expr) Value { return Of(written(a[0])) }},
+		"image_normalize": {parameters: "s", write: func(a []*expr.Expr) Value { return imagePart(a[0], "reference") }},
+		"semver_compare":  {parameters: "ss", write: semverCompare},
+	}
+}
+
+func dataFunctions() map[string]function {
+	return map[string]function{
+		"keys":   total("o", func(a []*expr.Expr) *expr.Expr { return keys(a[0]) }),
+		"values": total("o", func(a []*expr.Expr) *expr.Expr { return values(a[0]) }),
+		"sort":   total("l", func(a []*expr.Expr) *expr.Expr { return a[0].Call("sort").As(listSchemas(a[0])...) }),
+		"length": {parameters: "v", write: func(a []*expr.Expr) Value {
+			if isMarker(a[0], imagesMarker) {
+				return Of(size(a[0].Args[0]))
+			}
+			if compare.IsNumeric(a[0]) || a[0].Form() == schema.Boolean {
+				return failure()
+			}
+			return Of(size(a[0]))
+		}},
+		"label_match": total("oo", func(a []*expr.Expr) *expr.Expr {
+			return expr.All(a[0], "key", func(key *expr.Expr) *expr.Expr {
+				return expr.And(a[1].At(key).Present(), expr.Eq(a[1].At(key).Value(), a[0].At(key).Value()))
+			})
+		}),
+		"to_array": total("a", func(a []*expr.Expr) *expr.Expr {
+			if !IsNull(a[0]) && AsList(a[0]).Form() == schema.List {
+				return AsList(a[0])
+			}
+			return expr.List(a[0])
+		}),
+		"contains":  total("va", contains),
+		"lookup":    {parameters: "vv", write: func(a []*expr.Expr) Value { return field(Of(a[0]), a[1], readsAsNull) }},
+		"to_number": {parameters: "a", write: toNumber},
+		"max":       extreme("max"),
+		"min":       extreme("min"),
+		"items": total("oss", func(a []*expr.Expr) *expr.Expr {
+			return expr.Collect(keys(a[0]), "key", func(key *expr.Expr) *expr.Expr {
+				return expr.Map(expr.Entry{Key: a[1], Value: key}, expr.Entry{Key: a[2], Value: a[0].At(key).Value()})
+			})
+		}),
+		"add":      arithmetic("+"),
+		"subtract": arithmetic("-"),
+		"multiply": arithmetic("*"),
+		"modulo":   arithmetic("%"),
+		"divide":   {parameters: "vv", write: divide},
+		"sum":      {parameters: "l", write: sum},
+	}
+}
+
+func libraryFunctions() map[string]function {
+	now := func([]*expr.Expr) *expr.Expr { return expr.Call("string", expr.Ident("time").Call("now")) }
+	instant := func(text *expr.Expr) *expr.Expr {
+		if text.Is("") || expr.Equal(text, now(nil)) || text.Op == expr.OpNeeding && expr.Equal(text.Args[0], now(nil)) {
+			return expr.Ident("time").Call("now")
+		}
+		return expr.Call("timestamp", text)
+	}
+	between := func(from, to *expr.Expr) *expr.Expr {
+		return expr.Call("string", expr.Binary(instant(to), "-", instant(from)))
+	}
+	return map[string]function{
+		"parse_json": libraryCall("json.unmarshal", schema.Any),
+		"parse_yaml": libraryCall("yaml.parse", schema.Any),
+		"md5":        libraryCall("hash.md5", schema.String),
+		"sha1":       libraryCall("hash.sha1", schema.String),
+		"sha256":     libraryCall("hash.sha256", schema.String),
+		"random":     libraryCall("random", schema.String),
+		"base64_decode": library("s", schema.String, func(a []*expr.Expr) *expr.Expr {
+			return expr.Call("string", expr.Call("base64.decode", a[0]))
+		}),
+		"base64_encode": library("s", schema.String, func(a []*expr.Expr) *expr.Expr {
+			return expr.Call("base64.encode", expr.Call("bytes", a[0]))
+		}),
+		"regex_replace_all":         {"svv", func(a []*expr.Expr) Value { return regexReplace(a, true) }, true},
+		"regex_replace_all_literal": {"svv", func(a []*expr.Expr) Value { return regexReplace(a, false) }, true},
+		"time_now":                  library("", schema.String, now),
+		"time_now_utc":              library("", schema.String, now),
+		"time_to_cron":              library("s", schema.String, func(a []*expr.Expr) *expr.Expr { return expr.Call("time.toCron", instant(a[0])) }),
+		"time_diff":                 library("ss", schema.String, func(a []*expr.Expr) *expr.Expr { return between(a[0], a[1]) }),
+		"time_before":               library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), "<", instant(a[1])) }),
+		"time_after":                library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), ">", instant(a[1])) }),
+		"time_between": library("sss", schema.Boolean, func(a []*expr.Expr) *expr.Expr {
+			return expr.And(expr.Binary(instant(a[0]), ">", instant(a[1])), expr.Binary(instant(a[0]), "<", instant(a[2])))
+		}),
+		"time_add": library("ss", schema.String, func(a []*expr.Expr) *expr.Expr {
+			return expr.Call("string", expr.Add(instant(a[0]), expr.Call("duration", a[1])))
+		}),
+		"time_since": {"sss", func(a []*expr.Expr) Value {
+			if !a[0].Is("") {
+				return untranslatable("time_since with a layout")
+			}
+			return Of(between(a[1], a[2])).risky()
+		}, true},
+	}
+}
+
+func functionNamed(name string) (function, bool) {
+	for _, table := range []func() map[string]function{textFunctions, dataFunctions, libraryFunctions} {
+		if f, ok := table()[name]; ok {
+			return f, true
+		}
+	}
+	return function{}, false
+}
+
+// untranslatable is a value that has the query refused, if the query turns out to need it.
+func untranslatable(what string) Value { return Of(expr.Call(variableMarker, expr.Lit(what))) }
+
+func (t *translator) call(node syntax.ASTNode, current Value) Value {
+	name, _ := node.Value.(string)
+	if name == "map" && len(node.Children) == 2 && node.Children[0].NodeType == syntax.ASTExpRef {
+		return t.mapList(node.Children[0].Children[0], t.node(node.Children[1], current, readsAsNull))
+	}
+	f, known := functionNamed(name)
+	if name != "not_null" && (!known || len(f.parameters) != len(node.Children)) {
+		return t.unsupported("jmespath-function", "the function "+name)
+	}
+	args := make([]Value, len(node.Children))
+	for i, child := range node.Children {
+		args[i] = t.node(child, current, readsAsNull)
+	}
+	if name == "not_null" {
+		result := null()
+		for _, arg := range args {
+			result = result.instead(arg).After(arg)
+		}
+		return result
+	}
+	return t.apply(name, f, nil, args)
+}
+
+func (t *translator) mapList(body syntax.ASTNode, list Value) Value {
+	return list.Map(func(list *expr.Expr) Value {
+		if !accepts('l', list) {
+			return failure()
+		}
+		return Of(expr.Collect(AsList(list), ElementName(list), func(element *expr.Expr) *expr.Expr {
+			return t.node(body, Of(element), readsAsNull).Expr()
+		})).risky()
+	})
+}
+
+// apply calls f for every case of the arguments that are left.
+func (t *translator) apply(name string, f function, settled []*expr.Expr, left []Value) Value {
+	if len(left) > 0 {
+		parameter := f.parameters[len(settled)]
+		return left[0].Map(func(arg *expr.Expr) Value {
+			if !accepts(parameter, arg) {
+				return failure()
+			}
+			arg = assume(arg, map[byte]schema.Form{'s': schema.String, 'l': schema.List, 'o': schema.Map}[parameter])
+			return t.apply(name, f, append(settled[:len(settled):len(settled)], arg), left[1:])
+		})
+	}
+	if constant, ok := evaluate(name, settled); ok {
+		return constant
+	}
+	result := f.write(settled)
+	if f.kyvernos && result.isPlain() {
+		result.leaf = expr.Needing(t.need("kyverno-library", "the function "+name), result.leaf)
+	}
+	return result
+}
+
+func accepts(parameter byte, arg *expr.Expr) bool {
+	switch {
+	case parameter == 'a':
+		return true
+	case IsNull(arg):
+		return false
+	case parameter == 's':
+		return arg.Form() == schema.String || isLoose(arg)
+	case parameter == 'n':
+		return canBeNumber(arg)
+	case parameter == 'l':
+		return fits(arg, expr.List())
+	case parameter == 'o':
+		return fits(arg, expr.Map())
+	}
+	return true
+}
+
+// evaluate calls a function on constants, unless it reads the clock or draws lots.
+func evaluate(name string, args []*expr.Expr) (Value, bool) {
+	constants, ok := expr.List(args...).Constant()
+	references := make([]string, len(args))
+	for i := range args {
+		references[i] = "[" + strconv.Itoa(i) + "]"
+	}
+	program, err := jmespath.Compile(name + "(" + strings.Join(references, ", ") + ")")
+	if !ok || err != nil || !program.Deterministic() {
+		return Value{}, false
+	}
+	result, err := program.Eval(nil, constants)
+	if err != nil {
+		return failure(), true
+	}
+	return Of(expr.Lit(result)), true
+}
+
+// written is a value as it is put into a text.
+func written(value *expr.Expr) *expr.Expr {
+	switch {
+	case IsNull(value):
+		return expr.Lit("null")
+	case value.Form() == schema.List || isMapping(value):
+		return untranslatable("a list or an object as text").leaf.AsForm(schema.String)
+	}
+	return compare.Text(value)
+}
+
+func listSchemas(list *expr.Expr) []*schema.Node { return listOf(Sample(list)).Schemas() }
+
+func contains(args []*expr.Expr) *expr.Expr {
+	switch within, sought := args[0], args[1]; {
+	case within.Form() == schema.List:
+		return Some(within, func(element *expr.Expr) *expr.Expr { return Equal(element, sought) })
+	case within.Form() == schema.Any:
+		return expr.If(expr.Eq(expr.Call("type", within), expr.Ident("string")), within.Call("contains", written(sought)), expr.In(sought, within)).AsForm(schema.Boolean)
+	case !accepts('s', sought):
+		return expr.Lit(false)
+	default:
+		return within.Call("contains", sought)
+	}
+}
+
+func trim(args []*expr.Expr) Value {
+	cutset, constant := args[1].Literal.(string)
+	if !constant || cutset == "" {
+		return untranslatable("trim with computed characters")
+	}
+	kept := "[^" + strings.ReplaceAll(regexp.QuoteMeta(cutset), "-", `\-`) + "]"
+	return Of(args[0].Call("find", expr.Lit("(?s)"+kept+"(?:.*"+kept+")?")))
+}
+
+func regexReplace(args []*expr.Expr, expands bool) Value {
+	replacement, constant := args[2].Literal.(string)
+	if !constant {
+		// Only the groups that the policy itself names are expanded.
+		parts := compare.Parts(compare.Text(args[2]))
+		for i, part := range parts {
+			if text, constant := part.Literal.(string); constant {
+				parts[i] = expr.Lit(groupReferences(text, expands))
+			}
+		}
+		return Of(expr.Call("regex.replace", compare.Text(args[1]), args[0], expr.Add(parts...)).AsForm(schema.String))
+	}
+	if expands && regexp.MustCompile(`\$(\{?[A-Za-z_]|\d\w|\{\d\d)`).MatchString(replacement) {
+		return untranslatable("a named group in a replacement")
+	}
+	return Of(expr.Call("regex.replace", compare.Text(args[1]), args[0], expr.Lit(groupReferences(replacement, expands))).AsForm(schema.String))
+}
+
+// groupReferences writes $1 and ${1} as CEL's \1.
+func groupReferences(replacement string, expands bool) string {
+	replacement = strings.ReplaceAll(replacement, `\`, `\\`)
+	if !expands {
+		return replacement
+	}
+	return regexp.MustCompile(`\$(?:(\d)|\{(\d)\})`).ReplaceAllString(replacement, `\$1$2`)
+}
+
+func semverCompare(args []*expr.Expr) Value {
+	versions, _ := args[1].Literal.(string)
+	bound := regexp.MustCompile(`^(>=|<=|!=|==|[<>=!]|)(\d+\.\d+\.\d+(?:[-+][\w.+-]+)?)$`)
+	var alternatives []*expr.Expr
+	for alternative := range strings.SplitSeq(regexp.MustCompile(`([<>=!]) +`).ReplaceAllString(versions, "$1"), "||") {
+		var bounds []*expr.Expr
+		for _, text := range strings.Fields(alternative) {
+			parts := bound.FindStringSubmatch(text)
+			if parts == nil {
+				return untranslatable("the version range " + versions)
+			}
+			operator, spelled := map[string]string{"": "==", "=": "==", "!": "!="}[parts[1]]
+			if !spelled {
+				operator = parts[1]
+			}
+			order := expr.Call("semver", args[0]).Call("compareTo", expr.Call("semver", expr.Lit(parts[2])))
+			bounds = append(bounds, expr.Binary(order, operator, expr.Lit(0)))
+		}
+		if bounds == nil {
+			return untranslatable("a version range that is computed")
+		}
+		alternatives = append(alternatives, expr.And(bounds...))
+	}
+	return Of(expr.Or(alternatives...)).risky()
+}

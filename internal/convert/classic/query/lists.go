@@ -1,0 +1,258 @@
+package query
+
+import (
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/schema"
+)
+
+func isLoop(e *expr.Expr, macro string) bool  { return e.Op == expr.OpLoop && e.Name == macro }
+func isMethod(e *expr.Expr, name string) bool { return e.Op == expr.OpMethod && e.Name == name }
+
+// bodyFor returns what a loop's body is for element.
+func bodyFor(loop, element *expr.Expr) *expr.Expr {
+	return expr.Replace(loop.Args[2], loop.Args[1], element)
+}
+
+// Some tells whether test holds for an element. It loops over what a list was made from, not over the list.
+func Some(list *expr.Expr, test expr.Body) *expr.Expr { return some(list, ElementName(list), test) }
+
+// Every tells whether test holds for all elements. See [Some].
+func Every(list *expr.Expr, test expr.Body) *expr.Expr {
+	return expr.Not(Some(list, func(element *expr.Expr) *expr.Expr { return expr.Not(test(element)) }))
+}
+
+func some(list *expr.Expr, name string, test expr.Body) *expr.Expr {
+	switch {
+	case isLoop(list, "map"):
+		return some(list.Args[0], list.Args[1].Name, func(element *expr.Expr) *expr.Expr { return test(bodyFor(list, element)) })
+	case isLoop(list, "filter"):
+		return some(list.Args[0], name, func(element *expr.Expr) *expr.Expr { return expr.And(bodyFor(list, element), test(element)) })
+	case isMethod(list, "flatten"):
+		return some(list.Args[0], "list", func(inner *expr.Expr) *expr.Expr { return some(AsList(inner), name, test) })
+	case isMethod(list, "sort"):
+		return some(list.Args[0], name, test)
+	}
+	return expr.Exists(list, name, test)
+}
+
+// AsList takes a value whose schema is not known for a list.
+func AsList(e *expr.Expr) *expr.Expr { return assume(e, schema.List) }
+
+func assume(e *expr.Expr, form schema.Form) *expr.Expr {
+	if e.Form() == schema.Any {
+		return e.AsForm(form)
+	}
+	return e
+}
+
+// Sample returns something that has the schema of list's elements.
+func Sample(list *expr.Expr) *expr.Expr {
+	if isLoop(list, "map") {
+		return list.Args[2]
+	}
+	return expr.Local("element", list)
+}
+
+// ElementName returns a name for the elements of list: container for spec.containers.
+func ElementName(list *expr.Expr) string {
+	var plural string
+	switch {
+	case list.Op == expr.OpSelect, list.Op == expr.OpNamed:
+		plural = list.Name
+	case list.Op == expr.OpListAll:
+		plural, _ = list.Args[1].Literal.(string)
+	case isLoop(list, "map") && list.Args[2].Op == expr.OpLocal:
+		return list.Args[2].Name
+	case isLoop(list, "map"):
+		return ElementName(list.Args[2])
+	case list.Op == expr.OpIf:
+		return ElementName(list.Args[2])
+	case list.Op != expr.OpList && len(list.Args) > 0:
+		return ElementName(list.Args[0])
+	}
+	switch {
+	case strings.HasSuffix(plural, "Containers"):
+		return "container"
+	case plural == "add", plural == "drop":
+		return "capability"
+	case plural == "namespaces":
+		return "ns"
+	case strings.HasSuffix(plural, "ies"):
+		return strings.TrimSuffix(plural, "ies") + "y"
+	case strings.HasSuffix(plural, "sses"):
+		return strings.TrimSuffix(plural, "es")
+	case len(plural) > 2 && strings.HasSuffix(plural, "s") && !strings.HasSuffix(plural, "ss") && plural != "tls":
+		return strings.TrimSuffix(plural, "s")
+	}
+	return "item"
+}
+
+// Concat joins lists. A Pod's lists of containers become one variable.
+func Concat(lists ...*expr.Expr) *expr.Expr {
+	joined := expr.Add(slices.Concat([]*expr.Expr{expr.List()}, lists)...)
+	if len(lists) < 2 || slices.ContainsFunc(lists, func(list *expr.Expr) bool { return ElementName(list) != "container" }) {
+		return joined
+	}
+	if len(lists) == 2 {
+		return expr.Named("containers", joined)
+	}
+	return expr.Named("allContainers", joined)
+}
+
+// size is the length of a list, whatever its elements are turned into.
+func size(e *expr.Expr) *expr.Expr {
+	if isLoop(e, "map") || isMethod(e, "sort") {
+		return size(e.Args[0])
+	}
+	return expr.Size(e)
+}
+
+// project maps each element by step, and drops those for which it is null or not kept.
+func project(list *expr.Expr, name string, step func(*expr.Expr) (kept *expr.Expr, value Value)) Value {
+	if isLoop(list, "map") {
+		return project(list.Args[0], list.Args[1].Name, func(element *expr.Expr) (*expr.Expr, Value) { return step(bodyFor(list, element)) })
+	}
+	if isMethod(list, "sort") && isLoop(list.Args[0], "map") && list.Args[0].Args[0].Form() != schema.List {
+		name = "key"
+	}
+	element, alone := expr.Local(name, list), list.Op == expr.OpList && len(list.Args) == 1
+	if alone {
+		element = list.Args[0]
+	}
+	kept, value := step(element)
+	present, result := value.UnlessNull()
+	if alone {
+		return Choose(expr.And(kept, present), Of(listOf(result)), Of(expr.List())).After(value)
+	}
+	filtered := expr.Bind("filter", list, element, expr.And(kept, present))
+	projected := expr.Bind("map", filtered, element, result)
+	if isLoop(projected, "map") && len(result.Schemas()) == 0 {
+		projected = projected.As(listOf(result).Schemas()...)
+	}
+	return Value{leaf: projected, fails: expr.Bind("exists", list, element, expr.And(kept, value.Fails())), unsure: value.unsure}
+}
+
+func listOf(element *expr.Expr) *expr.Expr {
+	node := &schema.Node{Form: element.Form()}
+	if known := element.Schemas(); len(known) == 1 {
+		node = known[0]
+	}
+	return expr.List(element).As(&schema.Node{Form: schema.List, Element: node})
+}
+
+// UnlessNull tells when v is not null, and what it then is.
+func (v Value) UnlessNull() (present, value *expr.Expr) {
+	c := v.choice
+	if c == nil {
+		return expr.And(expr.Lit(!IsNull(v.leaf)), v.leaf.Present()), v.leaf.Value()
+	}
+	ifThen, then := c.then.UnlessNull()
+	ifOtherwise, otherwise := c.otherwise.UnlessNull()
+	switch present = either(c.when, ifThen, ifOtherwise); {
+	case ifThen.Is(false):
+		return present, otherwise
+	case ifOtherwise.Is(false):
+		return present, then
+	}
+	return present, Choose(c.when, Of(then), Of(otherwise)).Expr()
+}
+
+// onList applies change where v is a list. Anything else becomes null.
+func (v Value) onList(change func(*expr.Expr) Value) Value {
+	return v.Map(func(e *expr.Expr) Value {
+		if IsNull(e) || AsList(e).Form() != schema.List {
+			return null()
+		}
+		return change(AsList(e))
+	})
+}
+
+// flatten is v[].
+func (v Value) flatten() Value {
+	return v.each(func(v Value) Value {
+		if v.items == nil {
+			return v.onList(func(list *expr.Expr) Value { return Of(flatten(list)) })
+		}
+		var lists []*expr.Expr
+		for _, item := range v.items {
+			if item.choice == nil && isMarker(item.leaf, imagesMarker) {
+				return mergedImages(v.items)
+			}
+			lists = append(lists, item.Map(func(e *expr.Expr) Value {
+				if IsNull(e) {
+					return Of(expr.List())
+				} else if AsList(e).Form() != schema.List {
+					return Of(listOf(e))
+				}
+				return Of(AsList(e))
+			}).Expr())
+		}
+		return Of(Concat(lists...))
+	})
+}
+
+func flatten(list *expr.Expr) *expr.Expr {
+	inner := Sample(list)
+	switch {
+	case list.Op == expr.OpList && len(list.Args) == 1 && list.Args[0].Form() == schema.List:
+		return list.Args[0]
+	// Without a schema, a.b[] is taken for a flat list and a[].b[] for a list of lists.
+	case inner.Form() != schema.List && (inner.Form() != schema.Any || !isLoop(list, "map") || isMethod(list.Args[0], "sort")):
+		return list
+	}
+	if isLoop(list, "map") && isLoop(list.Args[0], "filter") {
+		// The elements that lack the inner list need not be left out first.
+		filter, element := list.Args[0], list.Args[1]
+		whole := Choose(bodyFor(filter, element), Of(AsList(inner)), Of(expr.List())).Expr()
+		if whole.Op != expr.OpIf {
+			list = expr.Bind("map", filter.Args[0], element, whole)
+		}
+	}
+	return list.Call("flatten").As(AsList(inner).Schemas()...)
+}
+
+func keys(mapping *expr.Expr) *expr.Expr {
+	if constant, ok := mapping.Constant(); ok && mapping.Op == expr.OpMap {
+		return expr.Lit(sortedKeys(constant))
+	}
+	list := expr.Collect(assume(mapping, schema.Map), "key", func(key *expr.Expr) *expr.Expr { return key })
+	return list.Call("sort").As(list.Schemas()...)
+}
+
+func values(mapping *expr.Expr) *expr.Expr {
+	return expr.Collect(keys(mapping), "key", func(key *expr.Expr) *expr.Expr { return mapping.At(key).Value() })
+}
+
+// index is list[position], which counts from the end if it is negative.
+func index(list *expr.Expr, position int) Value {
+	if position >= 0 && (position > 0 || !isMethod(list, "split")) {
+		return Of(list.At(expr.Lit(position)))
+	}
+	if position >= 0 {
+		return Of(list.At(expr.Lit(position)).Value())
+	}
+	return Of(list.At(expr.Binary(size(list), "-", expr.Lit(-position))))
+}
+
+func slice(list *expr.Expr, from, to *int) *expr.Expr {
+	bound := func(written *int, absent *expr.Expr) *expr.Expr {
+		switch length := size(list); {
+		case written == nil:
+			return absent
+		case *written == 0:
+			return expr.Lit(0)
+		case *written < 0:
+			return expr.List(expr.Binary(length, "-", expr.Lit(-*written)), expr.Lit(0)).Call("max")
+		default:
+			return expr.List(expr.Lit(*written), length).Call("min")
+		}
+	}
+	start, end := bound(from, expr.Lit(0)), bound(to, size(list))
+	if from != nil && to != nil && *from != 0 {
+		end = expr.List(start, end).Call("max")
+	}
+	return list.Call("slice", start, end).As(list.Schemas()...)
+}
