@@ -43,6 +43,8 @@ func (t *translator) equal(p path, a, b value) *expr.Expr {
 	}
 	x, y := t.exact(p, a), t.exact(p, b)
 	switch {
+	case identical(x, y):
+		return expr.Lit(true)
 	case x.kinds.within(numberKind) && y.kinds.within(numberKind):
 		numbers := aligned([]*term{x, y})
 		x, y = numbers[0], numbers[1]

@@ -10,7 +10,7 @@ import (
 
 // conclude makes as few solutions as it can of the values that a function has on p, since
 // all that follows is repeated for each.
-func (t *translator) conclude(p path, name string, found []solution) []solution {
+func (t *translator) conclude(p path, name names, found []solution) []solution {
 	var looping, plain []solution
 	for _, s := range found {
 		if dependsOn(s.value, s.path[len(p):]) {
@@ -23,25 +23,43 @@ func (t *translator) conclude(p path, name string, found []solution) []solution 
 		return choice{reachable(len(p), group), group[0].value}
 	})
 	concluded := flatMap(groupBy(cases, func(a, b choice) bool { return mergeable(a.value, b.value) }), func(group []choice) []solution {
-		if len(group) == 1 {
-			only, _ := group[0].value.(*term)
-			if only != nil && only.e.Is(true) {
-				return p.yields(only, named(name, group[0].when))
-			}
-			return p.yields(group[0].value, group[0].when)
-		}
 		some := p.assume(either(transform(group, func(c choice) *expr.Expr { return c.when })...))
+		if certain(some) {
+			some = expr.Lit(true)
+		}
+		if len(group) == 1 {
+			return p.yields(group[0].value, named(name.test, some))
+		}
 		// Messages for different faults read best as checks of their own.
 		if !some.Is(true) && !slices.ContainsFunc(group, func(c choice) bool { return !isFormatted(c.value) }) {
 			return flatMap(group, func(c choice) []solution { return p.yields(c.value, c.when) })
 		}
-		chosen := t.choose(p, group)
-		if !chosen.formatted {
-			chosen.e = named(name, chosen.e)
-		}
-		return p.yields(chosen, named("has_"+name, some))
+		return p.yields(t.chosen(p, name.value, group), named(name.test, some))
 	})
 	return append(concluded, looping...)
+}
+
+// names are what a function's value is called, and the condition that it has one.
+type names struct{ value, test string }
+
+// chosen is [translator.choose] for values that may be objects, whose fields are chosen one by one.
+func (t *translator) chosen(p path, name string, cases []choice) value {
+	first, isRecord := cases[0].value.(*composite)
+	if !isRecord || first.kind != objectKind {
+		merged := t.choose(p, cases)
+		if !merged.formatted {
+			merged.e = named(name, merged.e)
+		}
+		return merged
+	}
+	record := &composite{kind: objectKind, keys: first.keys}
+	for i, key := range first.keys {
+		field, _ := literal[string](key)
+		record.items = append(record.items, t.chosen(p, name+"_"+field, transform(cases, func(c choice) choice {
+			return choice{c.when, c.value.(*composite).items[i]}
+		})))
+	}
+	return record
 }
 
 type choice struct {
@@ -63,9 +81,13 @@ func isEmpty(v value) bool {
 func mergeable(a, b value) bool {
 	_, aIsTerm := a.(*term)
 	_, bIsTerm := b.(*term)
+	left, aIsWritten := a.(*composite)
+	right, bIsWritten := b.(*composite)
 	switch kind := a.possible().widened(); {
 	case kind != b.possible().widened():
 		return false
+	case kind == objectKind:
+		return aIsWritten && bIsWritten && slices.EqualFunc(left.keys, right.keys, identical) && slices.EqualFunc(left.items, right.items, mergeable)
 	case kind == arrayKind:
 		return (aIsTerm || isEmpty(a)) && (bIsTerm || isEmpty(b))
 	default:
@@ -76,11 +98,11 @@ func mergeable(a, b value) bool {
 // choose returns the value of the first case that holds. One of them must.
 func (t *translator) choose(p path, cases []choice) *term {
 	values := aligned(transform(cases, func(c choice) *term { return t.term(p, c.value) }))
-	chosen, nodes := &term{}, []*schema.Node(nil)
+	chosen, nodes := &term{formatted: true}, []*schema.Node(nil)
 	var conditions []*expr.Expr
 	for i, v := range values {
 		chosen.kinds |= v.kinds
-		chosen.assumed, chosen.rough, chosen.formatted = chosen.assumed || v.assumed, chosen.rough || v.rough, chosen.formatted || v.formatted
+		chosen.assumed, chosen.rough, chosen.formatted = chosen.assumed || v.assumed, chosen.rough || v.rough, chosen.formatted && v.formatted
 		if !isEmpty(cases[i].value) {
 			nodes = append(nodes, v.nodes()...)
 		}
@@ -132,7 +154,7 @@ func mergeLoops(depth int, solutions []solution, name string) []solution {
 			variable.Name = expr.Local(singular(lastName(lists[0])), over).Name
 		}
 		merged.key, merged.value = substituted(merged.key, old, variable), substituted(merged.value, old, variable)
-		rest := transform(merged.path[i+1:], func(s *step) *step { return s.substituted(old, variable) })
+		rest := merged.path[i+1:].substituted(old, variable)
 		merged.path = merged.path[:i].then(&step{over: over, variable: variable}).then(rest...)
 		return merged
 	})
@@ -163,9 +185,7 @@ func sameRest(a, b solution, i int) bool {
 		if j > i && !expr.Equal(mine.over, theirs.over) {
 			return false
 		}
-		for k := j + 1; k < len(rest); k++ {
-			rest[k] = rest[k].substituted(theirs.variable, mine.variable)
-		}
+		copy(rest[j+1:], rest[j+1:].substituted(theirs.variable, mine.variable))
 		b.key, b.value = substituted(b.key, theirs.variable, mine.variable), substituted(b.value, theirs.variable, mine.variable)
 	}
 	return isWritten(a.key) && isWritten(a.value) && identical(a.key, b.key) && identical(a.value, b.value)
@@ -193,10 +213,12 @@ func substituted(v value, old, replacement *expr.Expr) value {
 	return v
 }
 
-func (s *step) substituted(old, replacement *expr.Expr) *step {
-	changed := *s
-	changed.test, changed.over, changed.shared = replaced(s.test, old, replacement), replaced(s.over, old, replacement), replaced(s.shared, old, replacement)
-	return &changed
+func (p path) substituted(old, replacement *expr.Expr) path {
+	return transform(p, func(s *step) *step {
+		changed := *s
+		changed.test, changed.over, changed.shared = replaced(s.test, old, replacement), replaced(s.over, old, replacement), replaced(s.shared, old, replacement)
+		return &changed
+	})
 }
 
 func replaced(e, old, replacement *expr.Expr) *expr.Expr {

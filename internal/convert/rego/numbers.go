@@ -1,6 +1,9 @@
 package rego
 
 import (
+	"regexp"
+	"slices"
+
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -72,7 +75,7 @@ func (c *invocation) toNumber() value {
 	if v.kinds.within(numberKind) {
 		return v
 	}
-	if v.kinds&textKind != 0 {
+	if v.kinds&textKind != 0 && !c.path.knowsDecimal(v.e) {
 		c.guard(expr.Implies(is(v, textKind), v.e.Call("matches", expr.Named("numberPattern", expr.Lit(numberPattern)))))
 	}
 	if v.kinds.within(numberKind | textKind) {
@@ -80,4 +83,17 @@ func (c *invocation) toNumber() value {
 	}
 	flag := expr.If(expr.Eq(v.e, expr.Lit(true)), expr.Lit(1.0), expr.Lit(0.0))
 	return double(expr.If(is(v, numberKind|textKind), expr.Call("double", v.e), flag))
+}
+
+// knowsDecimal reports whether p has matched a text with one of the usual patterns for a number.
+func (p path) knowsDecimal(text *expr.Expr) bool {
+	const digits, point = `(\[0-9\]|\\d)\+`, `(\\\.|\[\.\])`
+	usual := regexp.MustCompile(`^\^` + digits + `(` + point + digits + `|\((\?:)?` + point + digits + `\)\?)?\$$`)
+	return slices.ContainsFunc(p, func(s *step) bool {
+		if s.test == nil || s.test.Op != expr.OpMethod || s.test.Name != "matches" || !expr.Equal(s.test.Args[0], text) {
+			return false
+		}
+		pattern, _ := s.test.Args[1].Literal.(string)
+		return usual.MatchString(pattern)
+	})
 }

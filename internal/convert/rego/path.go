@@ -12,6 +12,8 @@ type step struct {
 	over, variable *expr.Expr
 	// shared is set if the loop has this one element, and only serves to name it.
 	shared *expr.Expr
+	// leaning marks a part of a larger test, which may rely on a later part to absorb its error.
+	leaning bool
 	// unordered is set if the loop may run in another order than it would in Rego.
 	unordered bool
 }
@@ -33,7 +35,7 @@ func (p path) and(tests ...*expr.Expr) (path, bool) {
 			return nil, false
 		case test.Op == expr.OpAnd:
 			for _, part := range test.Args {
-				p = p.then(&step{test: part})
+				p = p.then(&step{test: part, leaning: true})
 			}
 		case !test.Is(true):
 			p = p.then(&step{test: test})
@@ -53,12 +55,13 @@ func (p path) yields(v value, tests ...*expr.Expr) []solution {
 }
 
 // follow continues p with steps that were found on their own.
-func (p path) follow(steps path) (_ path, ok bool) {
+func (p path) follow(steps path) (path, bool) {
 	for _, s := range steps {
-		if s.test == nil {
-			p = p.then(s)
-		} else if p, ok = p.and(s.test); !ok {
+		switch {
+		case s.test != nil && p.assume(s.test).Is(false):
 			return nil, false
+		case s.test == nil || !p.assume(s.test).Is(true):
+			p = p.then(s)
 		}
 	}
 	return p, true
@@ -83,26 +86,21 @@ func mentions(e, variable *expr.Expr) bool {
 // assume simplifies a condition by what the tests of p have established.
 func (p path) assume(e *expr.Expr) *expr.Expr {
 	if e.Op == expr.OpNot {
-		return expr.Not(p.assume(e.Args[0]))
+		return e.With(p.assume(e.Args[0]))
 	}
-	opposite := expr.Not(e)
 	for _, s := range p {
 		switch {
 		case s.test == nil:
 		case implies(s.test, e):
 			return expr.Lit(true)
-		case implies(s.test, opposite):
+		case excludes(s.test, e):
 			return expr.Lit(false)
 		}
 	}
-	if e.Op != expr.OpAnd && e.Op != expr.OpOr {
+	if !isConnective(e) {
 		return e
 	}
-	parts := make([]*expr.Expr, len(e.Args))
-	for i, part := range e.Args {
-		parts[i] = p.assume(part)
-	}
-	return e.With(parts...)
+	return e.With(transform(e.Args, p.assume)...)
 }
 
 // implies knows the few cases in which a fact evidently settles a claim.
@@ -110,26 +108,33 @@ func implies(fact, claim *expr.Expr) bool {
 	switch {
 	case expr.Equal(fact, claim):
 		return true
-	case fact.Op == expr.OpNot && claim.Op == expr.OpNot:
-		return implies(claim.Args[0], fact.Args[0])
 	case fact.Op == expr.OpPresent && claim.Op == expr.OpPresent:
 		for field := fact.Args[0]; field.Op == expr.OpSelect || field.Op == expr.OpIndex; field = field.Args[0] {
 			if expr.Equal(field.Value(), claim.Args[0].Value()) {
 				return true
 			}
 		}
-	case fact.Op == expr.OpBinary && fact.Name == "==" && fact.Args[1].Op == expr.OpLiteral:
-		if claim.Op == expr.OpNot {
-			return settled(claim.Args[0], fact).Is(false)
-		}
-		return settled(claim, fact).Is(true)
+	}
+	return settled(claim, fact).Is(true)
+}
+
+// excludes is [implies] for the opposite of a claim.
+func excludes(fact, claim *expr.Expr) bool {
+	switch {
+	case fact.Op == expr.OpNot:
+		return implies(claim, fact.Args[0])
+	case fact.Op == claim.Op && (fact.Op == expr.OpBinary || fact.Op == expr.OpLoop) && expr.Equal(fact.Args[0], claim.Args[0]):
+		return settled(claim, fact).Is(false) || expr.Equal(fact, expr.Not(claim))
+	case fact.Op == expr.OpOr && claim.Op == expr.OpAnd && len(fact.Args) == len(claim.Args):
+		return expr.Equal(fact, expr.Not(claim))
 	}
 	return false
 }
 
 // settled puts the constant of an equation into a comparison of the same thing.
 func settled(comparison, equation *expr.Expr) *expr.Expr {
-	if comparison.Op != expr.OpBinary || !expr.Equal(comparison.Args[0], equation.Args[0]) {
+	isEquation := equation.Op == expr.OpBinary && equation.Name == "==" && equation.Args[1].Op == expr.OpLiteral
+	if !isEquation || comparison.Op != expr.OpBinary || !expr.Equal(comparison.Args[0], equation.Args[0]) {
 		return comparison
 	}
 	return comparison.With(equation.Args[1], comparison.Args[1])
@@ -180,52 +185,6 @@ func groupBy[T any](items []T, alike func(a, b T) bool) (groups [][]T) {
 	return groups
 }
 
-func conjuncts(e *expr.Expr) []*expr.Expr {
-	if e.Op == expr.OpAnd {
-		return e.Args
-	}
-	return []*expr.Expr{e}
-}
-
-// given returns the path on which nothing is known but the condition.
-func given(condition *expr.Expr) (p path) {
-	for _, part := range conjuncts(condition) {
-		p = append(p, &step{test: part})
-	}
-	return p
-}
-
-func both(a, b *expr.Expr) *expr.Expr { return expr.And(a, given(a).assume(b)) }
-
-// either is a disjunction in which no way repeats that another has failed, or its loop.
-func either(ways ...*expr.Expr) *expr.Expr {
-	ways = slices.Clone(ways)
-	for i := range ways {
-		for j, other := range ways {
-			if i != j && other.Op != expr.OpLiteral {
-				ways[i] = given(expr.Not(other)).assume(ways[i])
-			}
-		}
-	}
-	var joined []*expr.Expr
-	for _, group := range groupBy(ways, func(a, b *expr.Expr) bool {
-		return isExists(a) && isExists(b) && expr.Equal(a.Args[0], b.Args[0])
-	}) {
-		way := group[0]
-		for _, other := range group[1:] {
-			if isExists(way) {
-				way = way.With(way.Args[0], way.Args[1], either(way.Args[2], expr.Replace(other.Args[2], other.Args[1], way.Args[1])))
-			} else {
-				way = expr.Or(way, other)
-			}
-		}
-		joined = append(joined, way)
-	}
-	return expr.Or(joined...)
-}
-
-func isExists(e *expr.Expr) bool { return e.Op == expr.OpLoop && e.Name == "exists" }
-
 // exists closes a loop around as little of body as it can.
 func (s *step) exists(body *expr.Expr) *expr.Expr {
 	var outside, inside []*expr.Expr
@@ -236,30 +195,29 @@ func (s *step) exists(body *expr.Expr) *expr.Expr {
 			outside = append(outside, part)
 		}
 	}
-	rest := expr.And(inside...)
-	switch wanted := s.wanted(inside); {
+	switch wanted, at := s.wanted(inside); {
 	case s.shared != nil && len(inside) == 0:
 	case s.shared == nil && wanted != nil:
-		outside = append(outside, expr.In(wanted, s.over), expr.Replace(rest, s.variable, wanted))
+		outside = append(outside, expr.In(wanted, s.over), replaced(expr.And(slices.Delete(inside, at, at+1)...), s.variable, wanted))
 	default:
-		outside = append(outside, expr.Bind("exists", s.over, s.variable, rest))
+		outside = append(outside, expr.Bind("exists", s.over, s.variable, expr.And(inside...)))
 	}
 	return expr.And(outside...)
 }
 
-// wanted returns the one value of the loop's variable that passes the tests, if one says so.
-func (s *step) wanted(tests []*expr.Expr) *expr.Expr {
-	for _, test := range tests {
+// wanted returns the one value of the loop's variable that passes the tests, and the test that says so.
+func (s *step) wanted(tests []*expr.Expr) (_ *expr.Expr, at int) {
+	for at, test := range tests {
 		if test.Op != expr.OpBinary || test.Name != "==" {
 			continue
 		}
 		for i, side := range test.Args {
 			if other := test.Args[1-i]; expr.Equal(side, s.variable) && !mentions(other, s.variable) {
-				return other
+				return other, at
 			}
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 // weight is about the number of words in e as it is printed.

@@ -2,6 +2,7 @@ package rego
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -145,10 +146,16 @@ func (t *translator) apply(p path, rules []*ast.Rule, args []value, isTest bool)
 	if i := slices.IndexFunc(rules, func(rule *ast.Rule) bool { return rule.Default }); i >= 0 {
 		found = t.otherwise(p, found, rules[i], args)
 	}
+	called := names{value: strings.TrimPrefix(name, "get_"), test: name}
+	if slices.ContainsFunc(found, func(s solution) bool { return s.value.possible() != booleanKind }) {
+		called.test = "has_" + called.value
+	} else if !isTest && slices.ContainsFunc(found, func(s solution) bool { return !identical(s.value, constant(true)) }) {
+		called.test += "_is_known"
+	}
 	if isTest {
 		found = flatMap(found, func(s solution) []solution { return s.path.yields(constant(true), truth(s.value)) })
 	}
-	return t.conclude(p, name, found)
+	return t.conclude(p, called, found)
 }
 
 func (t *translator) clause(p path, rule *ast.Rule, args []value) []solution {

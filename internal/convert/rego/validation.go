@@ -10,12 +10,10 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 )
 
-// validations returns a check for each violation, whose value is its message.
+// validations returns the checks for some violations, whose values are their messages.
 func validations(violations []solution) []form.Validation {
-	violations = mergeLoops(0, violations, "")
-	sameMessage := func(a, b solution) bool { return !dependsOn(a.value, a.path) && identical(a.value, b.value) }
-	return transform(groupBy(violations, sameMessage), func(group []solution) form.Validation {
-		p, message := group[0].path, group[0].value.(*term).e
+	return transform(groupBy(sharingFilters(mergeLoops(0, violations, "")), sameMessage), func(group []solution) form.Validation {
+		p, message := group[0].path, messageOf(group[0])
 		check := form.Validation{Message: outline(message)}
 		if !p.binds(message) {
 			check.Allow, check.MessageExpression = expr.Not(reachable(0, group)), message
@@ -23,12 +21,50 @@ func validations(violations []solution) []form.Validation {
 		}
 		i := p.firstLoop()
 		loop := p[i]
-		offenders := expr.Named(subject(check.Message), expr.Bind("filter", loop.over, loop.variable, walkable(p[i+1:])))
+		offends := walkable(transform(group, func(s solution) path { return s.path[i+1:].substituted(s.path[i].variable, loop.variable) })...)
+		offenders := expr.Named(subject(check.Message), expr.Bind("filter", loop.over, loop.variable, offends))
 		check.Allow = expr.Implies(walkable(p[:i]), expr.Eq(expr.Size(offenders), expr.Lit(0)))
 		check.MessageExpression = joinedMessages(offenders, p[i:], message)
 		return check
 	})
 }
+
+func messageOf(violation solution) *expr.Expr { return violation.value.(*term).e }
+
+// sameMessage reports whether two violations say the same, of the request or of the elements of one list.
+func sameMessage(a, b solution) bool {
+	if !a.path.binds(messageOf(a)) {
+		return identical(a.value, b.value)
+	}
+	i := a.path.firstLoop()
+	return i == b.path.firstLoop() && slices.EqualFunc(a.path[:i], b.path[:i], (*step).same) && expr.Equal(a.path[i].over, b.path[i].over) &&
+		!a.path[i+1:].binds(messageOf(a)) && expr.Equal(messageOf(a), replaced(messageOf(b), b.path[i].variable, a.path[i].variable))
+}
+
+// sharingFilters names a list without its exempt elements, where several violations begin by passing over those.
+func sharingFilters(violations []solution) []solution {
+	filters := transform(violations, func(s solution) *expr.Expr {
+		i := s.path.firstLoop()
+		if i < 0 || i+1 == len(s.path) || s.path[i].shared != nil || !s.path[i+1].isWorthSharing() {
+			return nil
+		}
+		return expr.Bind("filter", s.path[i].over, s.path[i].variable, s.path[i+1].test)
+	})
+	shared := slices.Clone(violations)
+	for n, filter := range filters {
+		isSame := func(other *expr.Expr) bool { return other != nil && expr.Equal(filter, other) }
+		if filter != nil && (slices.ContainsFunc(filters[:n], isSame) || slices.ContainsFunc(filters[n+1:], isSame)) {
+			p := violations[n].path
+			i := p.firstLoop()
+			loop := *p[i]
+			loop.over = expr.Named("relevant_"+cmp.Or(lastName(loop.over), "items"), filter)
+			shared[n].path = p[:i].then(&loop).then(p[i+2:]...)
+		}
+	}
+	return shared
+}
+
+func (s *step) isWorthSharing() bool { return s.test != nil && !s.leaning && weight(s.test) >= heavy }
 
 // joinedMessages returns the messages of the elements that have passed p, which begins with their loop.
 func joinedMessages(elements *expr.Expr, p path, message *expr.Expr) *expr.Expr {
@@ -42,8 +78,7 @@ func messageOn(p path, message *expr.Expr) *expr.Expr {
 	}
 	p = p[p.firstLoop():]
 	if loop := p[0]; loop.shared != nil {
-		rest := transform(p[1:], func(s *step) *step { return s.substituted(loop.variable, loop.shared) })
-		return messageOn(rest, replaced(message, loop.variable, loop.shared))
+		return messageOn(p[1:].substituted(loop.variable, loop.shared), replaced(message, loop.variable, loop.shared))
 	}
 	return joinedMessages(expr.Bind("filter", p[0].over, p[0].variable, walkable(p[1:])), p, message)
 }
