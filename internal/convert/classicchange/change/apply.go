@@ -67,7 +67,7 @@ func (w *configurationWriter) change(c *Change, path doc.Path) (when, value *exp
 }
 
 func (w *configurationWriter) replacement(c *Change, path doc.Path, shape mutation.Shape) (when, value *expr.Expr) {
-	w.need(!c.Value.Optional())
+	w.need(c.Given.Is(true))
 	onlyIfAbsent := expr.Replace(c.When, c.Current.Present(), expr.Lit(true)).Is(false)
 	if isScalar(c.Current) {
 		if expr.Equal(c.When, expr.Not(c.Current.Present())) {

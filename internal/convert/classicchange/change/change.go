@@ -18,8 +18,8 @@ type Change struct {
 	Current *expr.Expr
 	When    *expr.Expr
 
-	// Value replaces Current. If it is optional and has no value, the place is removed.
-	Value *expr.Expr
+	// Value replaces Current if Given holds. Otherwise the place is removed.
+	Value, Given *expr.Expr
 
 	Fields []Field
 	// Entries is a computed map of scalars, in which null removes its key.
@@ -85,23 +85,24 @@ func (l Loop) Some(test *expr.Expr) *expr.Expr {
 	switch {
 	case reads(l.Index, test):
 		return expr.Bind("exists", l.Over, l.Index, l.Element, test)
-	case !reads(l.Element, test) && neverEmpty(l.Over):
+	case !reads(l.Element, test) && NeverEmpty(l.Over):
 		return test
 	default:
 		return expr.Bind("exists", l.Over, l.Element, test)
 	}
 }
 
-func neverEmpty(list *expr.Expr) bool {
+// NeverEmpty reports whether kube-apiserver demands an element in the list.
+func NeverEmpty(list *expr.Expr) bool {
 	if list.Op == expr.OpBinary {
-		return slices.ContainsFunc(list.Args, neverEmpty)
+		return slices.ContainsFunc(list.Args, NeverEmpty)
 	}
-	return list.Op == expr.OpSelect && list.Form() == schema.List && Required(list) &&
+	return list.Op == expr.OpSelect && list.Form() == schema.List && required(list) &&
 		!slices.ContainsFunc(list.Schemas(), func(node *schema.Node) bool { return node.MayBeEmpty })
 }
 
-// Required reports whether the schema of a selection's parent demands the field.
-func Required(field *expr.Expr) bool {
+// required reports whether the schema of a selection's parent demands the field.
+func required(field *expr.Expr) bool {
 	parents := field.Args[0].Schemas()
 	return len(parents) > 0 && !slices.ContainsFunc(parents, func(node *schema.Node) bool { return node == nil || !slices.Contains(node.Required, field.Name) })
 }
@@ -121,7 +122,7 @@ func (c *Change) Empty() bool {
 
 // Expressions returns all that the change computes.
 func (c *Change) Expressions() []*expr.Expr {
-	all := []*expr.Expr{c.When, c.Value, c.Entries}
+	all := []*expr.Expr{c.When, c.Value, c.Given, c.Entries}
 	for _, field := range c.Fields {
 		all = append(append(all, field.Key), field.Expressions()...)
 		for _, loop := range field.Loops {
@@ -195,4 +196,13 @@ func (c *Change) unnamed(element *expr.Expr) *expr.Expr {
 	}
 }
 
-func (c *Change) removes() bool { return c.Value != nil && c.Value.Op == expr.OpNone }
+func (c *Change) removes() bool { return c.Value != nil && c.Given.Is(false) }
+
+// Each calls a function that returns true in every turn of the loop. It needs no macro of two variables.
+func (l Loop) Each(call *expr.Expr) *expr.Expr {
+	if !reads(l.Index, l.Only, call) {
+		return expr.Bind("all", expr.Bind("filter", l.Over, l.Element, l.Only), l.Element, call)
+	}
+	body := expr.Replace(expr.If(l.Only, call, expr.Lit(true)), l.Element, l.Over.At(l.Index).Value())
+	return expr.Bind("all", expr.Call("lists.range", expr.Size(l.Over)), l.Index, body)
+}

@@ -13,10 +13,9 @@ func (c *Change) at(path *expr.Expr) Operations {
 	var operations Operations
 	switch {
 	case c.Value != nil:
-		given := c.Value.Present()
 		operations = Operations{
-			Step(given, "add", path, "value", c.Value.Value()),
-			Step(expr.And(expr.Not(given), c.Current.Present()), "remove", path, "", nil),
+			Step(c.Given, "add", path, "value", c.Value),
+			Step(expr.And(expr.Not(c.Given), c.Current.Present()), "remove", path, "", nil),
 		}
 	case len(c.Front) > 0:
 		operations = Operations{Step(always, "add", path, "value", c.reordered())}

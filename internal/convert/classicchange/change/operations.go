@@ -113,16 +113,12 @@ func split(condition *expr.Expr, loop Loop) (outside, inside *expr.Expr) {
 	return expr.And(same...), expr.And(varying...)
 }
 
-// Terms returns the operands of a conjunction: none for true, and e alone if it is no conjunction.
+// Terms returns the operands of a conjunction, and none for true.
 func Terms(e *expr.Expr) []*expr.Expr {
-	switch {
-	case e.Is(true):
+	if e.Is(true) {
 		return nil
-	case e.Op == expr.OpAnd:
-		return e.Args
-	default:
-		return []*expr.Expr{e}
 	}
+	return e.Conjuncts()
 }
 
 // Shared returns what all operations ask for, and the operations without it.

@@ -1,0 +1,147 @@
+package classicchange
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/convert/classic/query"
+	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/schema"
+)
+
+func (r rule) generation() *form.Policy {
+	p, env := r.begin()
+	written, at := r.Generate, r.at.Child("generate")
+	p.Scope.Conditions = append(p.Scope.Conditions, r.preconditions(env)...)
+	p.Generation = &form.Generation{
+		Synchronize: written.Synchronize, Orphan: written.OrphanDownstreamOnPolicyDelete, ServerSideApply: r.policy.UseServerSideApply,
+		Existing: *cmp.Or(written.GenerateExisting, r.policy.GenerateExistingOnPolicyUpdate, &r.policy.GenerateExisting),
+	}
+	if len(written.ForEach) == 0 {
+		p.Generation.Expressions = r.blueprint(env, at, &written.Blueprint)
+	}
+	for i := range written.ForEach {
+		at := at.Child("foreach").Index(i)
+		loop, inner := enter(env, at, &written.ForEach[i].Loop, 0)
+		for _, made := range r.blueprint(inner, at, &written.ForEach[i].Blueprint) {
+			p.Generation.Expressions = append(p.Generation.Expressions, loop.Each(made))
+		}
+	}
+	return p
+}
+
+// blueprint returns the calls that make the objects of a generate block, or of one turn of its loop.
+func (r rule) blueprint(env *query.Env, at doc.Path, written *spec.Blueprint) []*expr.Expr {
+	namespace := env.Text(at.Child("namespace"), written.Namespace)
+	switch {
+	case len(written.CloneList.Kinds) > 0:
+		return r.cloneList(env, at.Child("cloneList"), &written.CloneList, namespace)
+	case written.Clone.Name != "":
+		return r.clone(env, at, written, namespace)
+	}
+	data, isObject := written.Data.(doc.Object)
+	if _, plain := data["metadata"].(doc.Object); !isObject && written.Data != nil || !plain && data["metadata"] != nil {
+		r.refuse("computed-merge", at.Child("data"), "the data or its metadata is one variable, and CEL cannot add a name to an object that is computed")
+		return nil
+	}
+	apiVersion := written.APIVersion
+	if apiVersion == "" {
+		_, kind, _ := r.typeOf(at, apiVersion, written.Kind)
+		apiVersion = kind.GroupVersion().String()
+	}
+	data = doc.Delete(doc.Set(data, doc.Path{"metadata", "name"}, written.Name), doc.Path{"metadata", "namespace"})
+	data = maps.Clone(data)
+	data["apiVersion"], data["kind"] = apiVersion, cmp.Or(doc.Get[string](data, "kind"), written.Kind)
+	object := identityFirst(env.Tree(at.Child("data"), data).Expr())
+	return []*expr.Expr{generate(namespace, expr.List(expr.Named(lowerFirst(written.Kind), object)))}
+}
+
+func generate(namespace, objects *expr.Expr) *expr.Expr {
+	return expr.Ident("generator").Call("Apply", namespace, objects)
+}
+
+func lowerFirst(kind string) string { return strings.ToLower(kind[:1]) + kind[1:] }
+
+// identityFirst orders the keys of map literals as people write them.
+func identityFirst(e *expr.Expr) *expr.Expr {
+	if e.Op != expr.OpMap && e.Op != expr.OpList {
+		return e
+	}
+	args := make([]*expr.Expr, len(e.Args))
+	for i, arg := range e.Args {
+		args[i] = identityFirst(arg)
+	}
+	if e.Op == expr.OpMap {
+		rank := func(entry []*expr.Expr) int { key, _ := entry[0].Literal.(string); return patches.Rank(key) }
+		args = slices.Concat(slices.SortedStableFunc(slices.Chunk(args, 2), func(a, b []*expr.Expr) int { return rank(a) - rank(b) })...)
+	}
+	return e.With(args...)
+}
+
+func (r rule) source(at doc.Path) expr.Need {
+	return expr.Need{Name: "inventory", Construct: "a clone", At: r.in.Main.At(at)}
+}
+
+func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namespace *expr.Expr) []*expr.Expr {
+	found, kind, known := r.typeOf(at, written.APIVersion, written.Kind)
+	if !known {
+		return nil
+	}
+	from := at.Child("clone")
+	name := env.Text(at.Child("name"), written.Name)
+	sourceNamespace, sourceName := env.Text(from.Child("namespace"), written.Clone.Namespace), env.Text(from.Child("name"), written.Clone.Name)
+	copied := expr.Named("source", expr.Get(r.source(from), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace, sourceName))
+	same := expr.Eq(namespace, sourceNamespace)
+	if !expr.Equal(name, sourceName) {
+		copied, same = r.renamed(from, copied, schema.Of(kind, r.in.Types), name, written.Name), expr.And(same, expr.Eq(name, sourceName))
+	}
+	return []*expr.Expr{unless(same, generate(namespace, expr.List(copied)))}
+}
+
+// unless keeps an object from being copied onto itself. || would hide the generator's error only where it is not called.
+func unless(condition, call *expr.Expr) *expr.Expr { return expr.Or(condition, call) }
+
+// renamed copies an object field by field, since CEL cannot change one key of a map.
+func (r rule) renamed(at doc.Path, source *expr.Expr, node *schema.Node, name *expr.Expr, writtenName string) *expr.Expr {
+	if node == nil || r.Generate.Synchronize {
+		r.refuse("renamed-clone", at, "a copy under the new name %s is built field by field, which needs the kind's schema and is not synchronized with its source", writtenName)
+	}
+	source = source.AsObject(node)
+	entry := func(parent *expr.Expr, key string) expr.Entry {
+		return expr.Entry{Key: expr.Lit(key), Value: parent.Field(key)}
+	}
+	metadata := source.Field("metadata")
+	entries := []expr.Entry{entry(source, "apiVersion"), entry(source, "kind"), {Key: expr.Lit("metadata"), Value: expr.Map(
+		expr.Entry{Key: expr.Lit("name"), Value: name}, entry(metadata, "labels"), entry(metadata, "annotations"), entry(metadata, "finalizers"),
+	)}}
+	for _, key := range slices.Sorted(maps.Keys(source.Schemas()[0].Fields)) {
+		if key != "apiVersion" && key != "kind" && key != "metadata" {
+			entries = append(entries, entry(source, key))
+		}
+	}
+	return expr.Map(entries...)
+}
+
+func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, namespace *expr.Expr) []*expr.Expr {
+	var calls []*expr.Expr
+	sourceNamespace := env.Text(at.Child("namespace"), written.Namespace)
+	for i, qualified := range written.Kinds {
+		slash := strings.LastIndex(qualified, "/")
+		found, kind, known := r.typeOf(at.Child("kinds").Index(i), qualified[:max(slash, 0)], qualified[slash+1:])
+		if !known {
+			continue
+		}
+		all := expr.ListAll(r.source(at), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace)
+		sources := expr.Filter(all, "source", func(source *expr.Expr) *expr.Expr {
+			return r.selected(env, at.Child("selector"), source.AsObject(), written.Selector)
+		})
+		calls = append(calls, unless(expr.Eq(namespace, sourceNamespace), generate(namespace, expr.Named(found.Resource, sources))))
+	}
+	return calls
+}

@@ -1,0 +1,137 @@
+package patches
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/patch"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+func (r *Reader) noteOrder(at, list doc.Path) {
+	name := list[len(list)-1]
+	r.Quirk("merge-order", at, fmt.Sprintf("Kyverno moves the %s that a patch changes to the front of their list; now they stay where they are", name),
+		sameBut(func(key string, value any) any {
+			if elements, isList := value.([]any); isList && key == name {
+				return sorted(elements)
+			}
+			return value
+		}))
+}
+
+func sorted(elements []any) []any {
+	return slices.SortedFunc(slices.Values(elements), func(a, b any) int {
+		x, y := doc.Hash(a), doc.Hash(b)
+		return bytes.Compare(x[:], y[:])
+	})
+}
+
+func (r *Reader) noteDecidedOnce(at, list doc.Path, element doc.Object) {
+	name, added := list[len(list)-1], addedPaths(element, nil)
+	r.Quirk("add-anchor-decided-once", at,
+		fmt.Sprintf("Kyverno decides +(key) on the first of the %s and applies that to all; now each gets what it lacks", name),
+		sameBut(func(key string, value any) any {
+			elements, _ := value.([]any)
+			if key != name || len(elements) < 2 {
+				return value
+			}
+			elements = slices.Clone(elements)
+			for i := range elements {
+				object, _ := elements[i].(doc.Object)
+				for _, path := range added {
+					object = pruned(object, path)
+				}
+				elements[i] = object
+			}
+			return sorted(elements)
+		}))
+}
+
+// addedPaths lists the keys that tree adds if they are absent, and the lists that hold such keys.
+func addedPaths(tree doc.Object, at doc.Path) []doc.Path {
+	var paths []doc.Path
+	for _, m := range membersOf(tree, nil) {
+		if object, isObject := m.value.(doc.Object); isObject && m.anchor != anchor.AddIfAbsent {
+			paths = append(paths, addedPaths(object, at.Child(m.key))...)
+		} else if m.anchor == anchor.AddIfAbsent || hasAnchor(m.value, anchor.AddIfAbsent) {
+			paths = append(paths, at.Child(m.key))
+		}
+	}
+	return paths
+}
+
+// pruned deletes a path, and the parents that this leaves empty.
+func pruned(object doc.Object, path doc.Path) doc.Object {
+	object = doc.Delete(object, path)
+	if parent := path[:len(path)-1]; len(parent) > 0 && len(doc.Get[doc.Object](object, parent...)) == 0 {
+		return pruned(object, parent)
+	}
+	return object
+}
+
+func (r *Reader) noteValueFrom(at doc.Path) {
+	r.Quirk("env-value-from", at,
+		"Kyverno leaves a variable's valueFrom beside the value that it sets, which kube-apiserver refuses; now the value replaces it",
+		sameBut(func(_ string, value any) any {
+			if variable, _ := value.(doc.Object); variable["value"] != nil {
+				return without(variable, "valueFrom")
+			}
+			return value
+		}))
+}
+
+// sameBut explains a difference that is gone once each value of both results has passed through
+// blur, children first. An element of a list has the empty key.
+func sameBut(blur func(key string, value any) any) func(form.Witness) bool {
+	var walk func(key string, value any) any
+	walk = func(key string, value any) any {
+		switch typed := value.(type) {
+		case doc.Object:
+			object := make(doc.Object, len(typed))
+			for name, child := range typed {
+				object[name] = walk(name, child)
+			}
+			value = object
+		case []any:
+			list := make([]any, len(typed))
+			for i, child := range typed {
+				list[i] = walk("", child)
+			}
+			value = list
+		}
+		return blur(key, value)
+	}
+	return func(w form.Witness) bool {
+		old, oldKnown := resultOf(w, w.Old)
+		updated, newKnown := resultOf(w, w.New)
+		return oldKnown && newKnown && doc.Equal(walk("", old), walk("", updated))
+	}
+}
+
+// resultOf returns the request's object as a side left it, and the other objects that it changed.
+func resultOf(w form.Witness, side form.Side) ([]any, bool) {
+	text, err := json.Marshal(side.Patch)
+	if err != nil || side.Decision == policy.Error {
+		return nil, false
+	}
+	operations, err := patch.JSON(string(text))
+	if err != nil {
+		return nil, false
+	}
+	object, err := operations.Apply(w.Request.Object)
+	return append(doc.List(side.Objects), object), err == nil
+}
+
+// FailedWith explains a difference in which only the source fails, with one of these words in its error.
+func FailedWith(words ...string) func(form.Witness) bool {
+	return func(w form.Witness) bool {
+		return w.Old.Decision == policy.Error && w.New.Decision != policy.Error &&
+			slices.ContainsFunc(words, func(word string) bool { return strings.Contains(w.Old.Message, word) })
+	}
+}

@@ -1,0 +1,201 @@
+package classicchange
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
+	"sanmon.dev/sanmon/internal/convert/classic/condition"
+	"sanmon.dev/sanmon/internal/convert/classic/query"
+	"sanmon.dev/sanmon/internal/convert/classic/selection"
+	"sanmon.dev/sanmon/internal/convert/classicchange/change"
+	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/schema"
+)
+
+// targetName stands for the target until [besideTarget] makes it the object.
+const targetName = "target"
+
+// targets returns a policy for each entry of mutate.targets.
+func (r rule) targets() []*form.Policy {
+	onUpdate := r.policy.MutateExistingOnPolicyUpdate
+	if r.Mutate.MutateExistingOnPolicyUpdate != nil {
+		onUpdate = *r.Mutate.MutateExistingOnPolicyUpdate
+	}
+	if !onUpdate {
+		r.note(form.Loss, "mutate-on-policy-update", r.at.Child("mutate", "targets"),
+			"a MutatingPolicy cannot turn off mutateExistingOnPolicyUpdate: Kyverno also runs it when the policy is created or changed", nil)
+	}
+	var policies []*form.Policy
+	for i := range r.Mutate.Targets {
+		if p := r.target(r.at.Child("mutate", "targets").Index(i), &r.Mutate.Targets[i]); p != nil {
+			if len(r.Mutate.Targets) > 1 {
+				p.Name += "-" + strconv.Itoa(i+1)
+			}
+			policies = append(policies, p)
+		}
+	}
+	return policies
+}
+
+func (r rule) target(at doc.Path, written *spec.Target) *form.Policy {
+	found, kind, known := r.typeOf(at, written.APIVersion, written.Kind)
+	if !known {
+		return nil
+	}
+	p, env := r.begin()
+	if len(p.Exceptions) > 0 {
+		r.refuse("target-exception", at, "an exception to a classic rule picks triggers, and one to a MutatingPolicy picks targets")
+		p.Exceptions = nil
+	}
+	p.Scope.Conditions = append(p.Scope.Conditions, r.preconditions(env)...)
+	object := expr.Ident(targetName).AsObject(schema.Of(kind, r.in.Types))
+	existing := r.existing(env, at, &written.Selection, found, kind, object)
+
+	env = env.With(targetName, query.Of(object)).WithContext(at.Child("context"), written.Context)
+	existing.Conditions = append(existing.Conditions, condition.Named(env, at.Child("preconditions"), written.Preconditions)...)
+	e := editor{rule: r, env: env, object: object, kinds: []runtimeschema.GroupVersionKind{kind}}
+	steps := e.steps(r.at.Child("mutate"), &r.Mutate.Edit)
+	if len(steps) == 1 {
+		for _, term := range change.Terms(steps[0].when) {
+			existing.Conditions = append(existing.Conditions, named(term))
+		}
+		steps[0].when = expr.Lit(true)
+	}
+	for i := range steps {
+		steps[i] = steps[i].edited(besideTarget)
+	}
+	existing.Conditions = form.EditAll(existing.Conditions, besideTarget)
+	p.Mutation = mutationOf(steps)
+	p.Mutation.Existing = existing
+	return p
+}
+
+// besideTarget spells e as a MutatingPolicy does while it changes a target: that is the object, and the trigger is in the request.
+func besideTarget(e *expr.Expr) *expr.Expr {
+	return expr.Rewrite(e, func(node *expr.Expr) *expr.Expr {
+		switch {
+		case node.Op != expr.OpIdent:
+		case node.Name == targetName:
+			return expr.Ident("object").As(node.Schemas()...)
+		case node.Name == "object", node.Name == "oldObject":
+			return expr.Request().Field(node.Name).Value().As(node.Schemas()...)
+		}
+		return nil
+	})
+}
+
+// existing picks the targets. Where their namespace is known they are looked up, so that Kyverno need not list the whole cluster.
+func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, found kube.Type, kind runtimeschema.GroupVersionKind, object *expr.Expr) *form.Existing {
+	resource := found.Resource
+	if subresource := spec.ParseKind(written.Kind).Subresource; subresource != "" {
+		resource += "/" + subresource
+	}
+	existing := &form.Existing{}
+	existing.ResourceRules = []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
+		Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
+		Rule:       admissionv1.Rule{APIGroups: []string{kind.Group}, APIVersions: []string{kind.Version}, Resources: []string{resource}},
+	}}}
+	writtenNamespace := cmp.Or(selection.Namespace(r.in), written.Namespace)
+	name, namespace := env.Text(at.Child("name"), written.Name), env.Text(at.Child("namespace"), writtenNamespace)
+	oneName, oneNamespace := isExact(written.Name), isExact(writtenNamespace)
+	if !found.Namespaced && (oneName && oneNamespace || writtenNamespace == "") {
+		namespace = expr.Lit("")
+	}
+	need := expr.Need{Name: "inventory", Construct: "a target", At: r.in.Main.At(at)}
+	apiVersion := expr.Lit(kind.GroupVersion().String())
+	if oneName && oneNamespace {
+		// Kyverno asks for this one object, whatever the selector says.
+		existing.Expression = expr.Get(need, apiVersion, expr.Lit(found.Resource), namespace, name)
+		r.note(form.Quirk, "missing-target", at, "Kyverno reports an error if the target does not exist; now there is nothing to change", patches.FailedWith("not found"))
+		return existing
+	}
+	test := func(field, written string, wanted *expr.Expr) {
+		actual := object.Field("metadata", field).Or(expr.Lit(""))
+		holds := expr.Eq(actual, wanted)
+		if !isExact(written) {
+			holds = compare.Wildcard(actual, wanted)
+		}
+		if written != "" {
+			existing.Conditions = append(existing.Conditions, form.Named{Name: "target " + field, Value: holds})
+		}
+	}
+	if oneNamespace && found.Namespaced {
+		existing.Expression = expr.Needing(need, expr.Ident("resource").Call("List", apiVersion, expr.Lit(found.Resource), namespace))
+		if selection.Namespace(r.in) != "" {
+			existing.Expression = nil
+		}
+	} else {
+		test("namespace", writtenNamespace, namespace)
+	}
+	test("name", written.Name, name)
+	if written.Selector != nil {
+		existing.Conditions = append(existing.Conditions, form.Named{Name: "target labels", Value: r.selected(env, at.Child("selector"), object, written.Selector)})
+	}
+	return existing
+}
+
+// isExact takes a variable for one name, since no name can hold a wildcard.
+func isExact(written string) bool {
+	if template.HasVariable(written) {
+		return !glob.HasWildcard(outsideVariables(written))
+	}
+	return written != "" && !glob.HasWildcard(written)
+}
+
+// typeOf finds the kind that a reference names. Without an apiVersion it must be the only one of its name.
+func (r rule) typeOf(at doc.Path, apiVersion, written string) (kube.Type, runtimeschema.GroupVersionKind, bool) {
+	kind := runtimeschema.FromAPIVersionAndKind(apiVersion, spec.ParseKind(written).Kind)
+	if template.HasVariable(apiVersion+written) || glob.HasWildcard(apiVersion+kind.Kind) {
+		r.refuse("computed-kind", at, "the kind %s %s is a variable or a wildcard, so its resource is not known", apiVersion, written)
+		return kube.Type{}, kind, false
+	}
+	if apiVersion != "" {
+		return r.in.Types.ForKind(kind.GroupKind()), kind, true
+	}
+	namesakes := slices.DeleteFunc(slices.Collect(r.in.Types.All()), func(t kube.Type) bool { return t.Kind != kind.Kind || len(t.Versions) == 0 })
+	if len(namesakes) != 1 {
+		r.refuse("computed-kind", at, "the group of %s is not known: add apiVersion", written)
+		return kube.Type{}, kind, false
+	}
+	kind.Group, kind.Version = namesakes[0].Group, namesakes[0].Versions[0]
+	return namesakes[0], kind, true
+}
+
+func outsideVariables(written string) string {
+	return written[:strings.Index(written, "{{")] + written[strings.LastIndex(written, "}}"):]
+}
+
+// selected tests an object's labels against a selector whose values may hold variables.
+func (r rule) selected(env *query.Env, at doc.Path, object *expr.Expr, selector *metav1.LabelSelector) *expr.Expr {
+	var terms []*expr.Expr
+	for _, requirement := range requirementsOf(selector) {
+		label := object.Field("metadata", "labels").At(env.Text(at, requirement.Key))
+		holds := label.Present()
+		if len(requirement.Values) > 0 {
+			var values []*expr.Expr
+			for _, value := range requirement.Values {
+				values = append(values, env.Text(at, value))
+			}
+			holds = expr.And(holds, expr.In(label.Value(), expr.List(values...)))
+		}
+		if requirement.Operator == metav1.LabelSelectorOpNotIn || requirement.Operator == metav1.LabelSelectorOpDoesNotExist {
+			holds = expr.Not(holds)
+		}
+		terms = append(terms, holds)
+	}
+	return expr.And(terms...)
+}
