@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/convert"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/testfile"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
@@ -120,12 +122,17 @@ func (c *convertCommand) run(paths []string) error {
 	for _, source := range slices.Concat(batch.Sources, inventory.Sources) {
 		folder.Sources = append(folder.Sources, source.Location.File)
 	}
+	var tests []testfile.Outcome
 	if c.folder == standardOutput {
 		c.printPolicies(found.Results)
 	} else if err := folder.Write(found.Results); err != nil {
 		return errors.Join(loadErr, err)
+	} else {
+		tests = (&testfile.Converter{Folder: folder, Results: found.Results, Target: c.options.Target}).Convert(c.cmd.Context(), paths)
 	}
-	if err := errors.Join(loadErr, c.print(found.Results, folder)); err != nil {
+	printErr := c.print(found.Results, folder)
+	c.printTests(tests)
+	if err := errors.Join(loadErr, printErr); err != nil {
 		return err
 	}
 	return c.conclude(found.Results)
@@ -135,7 +142,7 @@ func (c *convertCommand) printPolicies(results []*convert.Result) {
 	for _, result := range results {
 		switch {
 		case result.Status == convert.Converted:
-			fmt.Fprintf(c.cmd.OutOrStdout(), "---\n%s", result.Text())
+			fmt.Fprintf(c.cmd.OutOrStdout(), "---\n%s%s", result.Heading(), result.YAML)
 		case c.verbose && len(result.YAML) > 0:
 			fmt.Fprintf(c.cmd.ErrOrStderr(), "--- # refused\n%s", result.YAML)
 		}
@@ -146,9 +153,13 @@ func (c *convertCommand) printPolicies(results []*convert.Result) {
 func (c *convertCommand) print(results []*convert.Result, folder *convert.Folder) error {
 	records := make([]convert.Record, len(results))
 	for i, result := range results {
-		records[i] = result.Record(folder.File(result))
+		var files []string
+		for _, file := range folder.Files(result) {
+			files = append(files, file.Path)
+		}
+		records[i] = result.Record(files)
 		if c.format == report.Text && (result.Status != convert.Unchanged || c.verbose) {
-			result.WriteText(c.cmd.OutOrStdout(), c.style(), folder.File(result))
+			result.WriteText(c.cmd.OutOrStdout(), c.style(), files)
 		}
 	}
 	switch c.format {
@@ -158,6 +169,17 @@ func (c *convertCommand) print(results []*convert.Result, folder *convert.Folder
 		return report.WriteJSON(c.cmd.OutOrStdout(), records)
 	default:
 		return nil
+	}
+}
+
+func (c *convertCommand) printTests(tests []testfile.Outcome) {
+	for _, test := range tests {
+		if test.Output != "" {
+			c.summarize(fmt.Sprintf("TEST %s -> %s: %d passed, %d failed", test.Source, test.Output, test.Passed, len(test.Problems)))
+		}
+		for _, problem := range test.Problems {
+			c.warn(policy.Diagnostic{Location: policy.Location{File: cmp.Or(test.Output, test.Source)}, Message: problem})
+		}
 	}
 }
 

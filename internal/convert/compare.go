@@ -89,7 +89,10 @@ func (j *job) inventory() []doc.Object {
 
 func (j *job) fixtures() []diff.Fixture {
 	// What is no request is only a sample the fewer.
-	fixtures, _, _ := diff.Fixtures(j.samples)
+	fixtures, _, _ := diff.Fixtures(slices.DeleteFunc(slices.Clone(j.samples), func(source *policy.Source) bool {
+		group := kube.KindOf(source.Object).Group
+		return group == "cli.kyverno.io" || group == "test.gatekeeper.sh" || group == "kustomize.config.k8s.io"
+	}))
 	return fixtures
 }
 

@@ -12,11 +12,15 @@ import (
 	"strconv"
 
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/target"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
-// header starts every file that is written, and tells it from those that must not be replaced.
-const header = "# Written by sanmon convert"
+// Header starts every file that is written, and tells it from those that must not be replaced.
+const Header = "# Written by sanmon convert"
 
 // Folder is where the output goes.
 type Folder struct {
@@ -24,44 +28,80 @@ type Folder struct {
 	// Sources are the files that were read. None of them is ever replaced.
 	Sources []string
 
-	files map[*Result]string
-	taken []string
+	files map[*Result][]File
+	taken map[string]bool
 }
 
-// File returns the file that [Folder.Write] gave a result, or "".
-func (f *Folder) File(result *Result) string { return f.files[result] }
+// File is a part of a result. Kyverno's and Gatekeeper's tools want some kinds in files of their own.
+type File struct {
+	Path      string
+	Documents []doc.Object
+}
 
-// Write gives each converted policy a file that is named after it. If one of
+// HoldsExceptions reports whether the file has PolicyExceptions, and so nothing else.
+func (f File) HoldsExceptions() bool { return f.Documents[0]["kind"] == api.ExceptionKind }
+
+// Files returns the files that [Folder.Write] gave a result, the main one first.
+func (f *Folder) Files(result *Result) []File { return f.files[result] }
+
+// Write gives each converted policy files that are named after it. If one of
 // those is in the way, it writes nothing.
 func (f *Folder) Write(results []*Result) error {
-	f.files = map[*Result]string{}
+	f.files = map[*Result][]File{}
 	contents := map[string][]byte{}
 	for _, result := range results {
-		if result.Status == Converted {
-			object := result.Source.Object
-			file := f.claim(form.Slug(kube.Namespace(object)+" "+kube.Name(object)), ".yaml")
-			f.files[result], contents[file] = file, result.Text()
+		if result.Status != Converted {
+			continue
+		}
+		name := form.Slug(kube.Namespace(result.Source.Object) + " " + kube.Name(result.Source.Object))
+		f.files[result] = f.split(name, result.Documents)
+		for _, file := range f.files[result] {
+			text, err := target.YAML(file.Documents)
+			if err != nil {
+				return err
+			}
+			contents[file.Path] = append([]byte(result.Heading()), text...)
 		}
 	}
-	return f.put(contents)
+	return f.Put(contents)
 }
 
-// Text returns the output below a line that says where it came from.
-func (r *Result) Text() []byte {
-	return fmt.Appendf(nil, "%s from %s %q.\n%s", header, kube.KindOf(r.Source.Object).Kind, kube.Name(r.Source.Object), r.YAML)
+func (f *Folder) split(name string, documents []doc.Object) []File {
+	var files []File
+	for _, document := range documents {
+		switch kind, last := kube.KindOf(document), len(files)-1; {
+		case kind.Group == gatekeeper.ConstraintGroup:
+			files = append(files, File{Path: f.Claim(name+"-constraint", ".yaml")})
+		case kind.Kind == api.ExceptionKind && (last < 0 || !files[last].HoldsExceptions()):
+			files = append(files, File{Path: f.Claim(name+"-exceptions", ".yaml")})
+		case last < 0, kind.Group == gatekeeper.TemplateGroup:
+			files = append(files, File{Path: f.Claim(name, ".yaml")})
+		}
+		files[len(files)-1].Documents = append(files[len(files)-1].Documents, document)
+	}
+	return files
 }
 
-// claim returns a path in the folder that this run has not used.
-func (f *Folder) claim(name, extension string) string {
+// Heading is the comment line that says where the output came from.
+func (r *Result) Heading() string {
+	return fmt.Sprintf("%s from %s %q.\n", Header, kube.KindOf(r.Source.Object).Kind, kube.Name(r.Source.Object))
+}
+
+// Claim returns a path in the folder that this run has not used.
+func (f *Folder) Claim(name, extension string) string {
+	if f.taken == nil {
+		f.taken = map[string]bool{}
+	}
 	path := filepath.Join(f.Path, name+extension)
-	for n := 2; slices.Contains(f.taken, path); n++ {
+	for n := 2; f.taken[path]; n++ {
 		path = filepath.Join(f.Path, name+"-"+strconv.Itoa(n)+extension)
 	}
-	f.taken = append(f.taken, path)
+	f.taken[path] = true
 	return path
 }
 
-func (f *Folder) put(contents map[string][]byte) error {
+// Put writes all of the files or, if one may not be replaced, none.
+func (f *Folder) Put(contents map[string][]byte) error {
 	var errs []error
 	for _, file := range slices.Sorted(maps.Keys(contents)) {
 		errs = append(errs, f.mayReplace(file))
@@ -70,10 +110,10 @@ func (f *Folder) put(contents map[string][]byte) error {
 		return err
 	}
 	for file, content := range contents {
-		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
 			return err
 		}
-		if err := os.WriteFile(file, content, 0o644); err != nil {
+		if err := os.WriteFile(file, content, 0o666); err != nil {
 			return err
 		}
 	}
@@ -93,7 +133,7 @@ func (f *Folder) mayReplace(file string) error {
 		}
 	}
 	content, err := os.ReadFile(file)
-	if err == nil && !bytes.HasPrefix(content, []byte(header)) {
+	if err == nil && !bytes.HasPrefix(content, []byte(Header)) {
 		return fmt.Errorf("%s is in the way, and convert did not write it; remove it or choose another --out", file)
 	}
 	return err

@@ -104,7 +104,12 @@ func (j *job) share(objects []*policy.Source) {
 		}
 	}
 	const mostSamples = 200
-	j.samples = near[:min(len(near), mostSamples)]
+	j.samples = near[:min(len(near), mostSamples):min(len(near), mostSamples)]
+	if j.source.Location.File != manifest.StdinName {
+		// Kyverno's tests are by custom in a folder that is otherwise passed over. Most policies have none.
+		tests, _ := (&manifest.Reader{Lenient: true}).Read(filepath.Join(folder, ".kyverno-test"))
+		j.samples = append(j.samples, tests.Sources[:min(len(tests.Sources), mostSamples)]...)
+	}
 	j.input.Inventory = slices.Concat(j.options.Inventory, near, far)
 }
 

@@ -13,15 +13,15 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 )
 
-// WriteText reports on the conversion. File is where the output went, if anywhere.
-func (r *Result) WriteText(out io.Writer, style report.Style, file string) {
+// WriteText reports on the conversion. Files are where the output went, if anywhere.
+func (r *Result) WriteText(out io.Writer, style report.Style, files []string) {
 	line := func(format string, args ...any) {
 		fmt.Fprintln(out, strings.Repeat(" ", len(Converted)+2)+report.OneLine(fmt.Sprintf(format, args...)))
 	}
 	colour := map[Status]report.Colour{Converted: report.Green, Refused: report.Red, Unchanged: report.Faint}[r.Status]
 	where := r.Source.Location.String()
-	if file != "" {
-		where += " -> " + file
+	if len(files) > 0 {
+		where += " -> " + strings.Join(files, ", ")
 	}
 	fmt.Fprintf(out, "%s  %s  %s\n", style.Paint(colour, fmt.Sprintf("%-9s", strings.ToUpper(string(r.Status)))), style.Paint(report.Bold, report.OneLine(r.ID)), report.OneLine(where))
 
@@ -86,7 +86,7 @@ type Record struct {
 	PolicyID string          `json:"policyId"`
 	Status   Status          `json:"status"`
 	Source   policy.Location `json:"source"`
-	Output   string          `json:"output,omitempty"`
+	Output   []string        `json:"output,omitempty"`
 	Notes    []NoteRecord    `json:"notes,omitempty"`
 	Search   *Search         `json:"diff,omitempty"`
 }
@@ -102,9 +102,9 @@ type NoteRecord struct {
 	Difference *diff.Difference `json:"difference,omitempty"`
 }
 
-// Record returns the result for -o jsonl. File is where the output went, if anywhere.
-func (r *Result) Record(file string) Record {
-	record := Record{PolicyID: r.ID, Status: r.Status, Source: r.Source.Location, Output: file, Search: r.Search}
+// Record returns the result for -o jsonl. Files are where the output went, if anywhere.
+func (r *Result) Record(files []string) Record {
+	record := Record{PolicyID: r.ID, Status: r.Status, Source: r.Source.Location, Output: files, Search: r.Search}
 	for _, f := range r.Findings {
 		record.Notes = append(record.Notes, NoteRecord{f.Kind, f.Name, f.Text, f.At, f.KeptBy, f.Because, f.Difference})
 	}

@@ -119,7 +119,8 @@ func (r *ruleSet) add(groups, kinds []string) {
 		if !known && slices.ContainsFunc(subresources(), func(s subresource) bool { return s.kind == kind }) {
 			continue
 		}
-		r.namespaced = r.namespaced && known && found.Namespaced
+		// A namesake in another group may have another scope.
+		r.namespaced = r.namespaced && found.Namespaced && slices.Contains(groups, found.Group)
 		if !known {
 			// A guess at the plural that was wrong would match nothing.
 			resources, r.tooWide, r.namespaced = []string{"*"}, r.tooWide || kind != "*", false
@@ -152,14 +153,14 @@ func (r *ruleSet) addRule(groups, resources []string, operations []admissionv1.O
 	}})
 }
 
-// typeOf finds a kind whose resource is known for certain.
-func (r *ruleSet) typeOf(groups []string, kind string) (kube.Type, bool) {
-	for known := range r.types.All() {
-		if known.Kind == kind && len(known.Versions) > 0 && (groups[0] == "*" || slices.Contains(groups, known.Group)) {
-			return known, true
+// typeOf finds a kind whose resource is known: in one of the groups or, failing that, in another.
+func (r *ruleSet) typeOf(groups []string, kind string) (found kube.Type, known bool) {
+	for candidate := range r.types.All() {
+		if candidate.Kind == kind && len(candidate.Versions) > 0 && (!known || slices.Contains(groups, candidate.Group)) {
+			found, known = candidate, true
 		}
 	}
-	return kube.Type{}, false
+	return found, known
 }
 
 // matchesAny tests a name against patterns that may have a * at either end.

@@ -61,7 +61,7 @@ func Corpus(tb testing.TB, to form.Target, budget int, share float64, paths ...s
 // Describe returns the report on a result.
 func Describe(result *convert.Result) string {
 	var out strings.Builder
-	result.WriteText(&out, report.Style{}, "")
+	result.WriteText(&out, report.Style{}, nil)
 	return out.String()
 }
 

@@ -41,7 +41,7 @@ func Read(in *form.Input) []*form.Policy {
 			p.Scope.Controllers = append(p.Scope.Controllers, rule.Resources...)
 		}
 	}
-	p.AddClauses(clauses, doc.Path{"spec"}, func(text string, path doc.Path) *expr.Expr { return read(p, text, in.Main.At(path)) })
+	p.AddClauses(clauses, doc.Path{"spec"}, func(text string, path doc.Path) *expr.Expr { return read(in, p, text, in.Main.At(path)) })
 	for _, source := range in.Related {
 		addException(in, p, source)
 	}
@@ -62,20 +62,42 @@ func addException(in *form.Input, p *form.Policy, source *policy.Source) {
 		exception := form.Exception{Name: kube.Name(source.Object), Namespace: kube.Namespace(source.Object)}
 		for i, condition := range spec.MatchConditions {
 			at := source.At(doc.Path{"spec", "matchConditions"}.Index(i))
-			exception.Conditions = append(exception.Conditions, form.Named{Name: condition.Name, Value: read(p, condition.Expression, at)})
+			exception.Conditions = append(exception.Conditions, form.Named{Name: condition.Name, Value: read(in, p, condition.Expression, at)})
 		}
 		p.Exceptions = append(p.Exceptions, exception)
 	}
 }
 
-// libraryCall matches the calls that reach outside the request. The group is the library.
+// libraryCall matches a call of one of Kyverno's own functions. The second group is set for those that reach outside the request.
 var libraryCall = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[^.\w])((resource|http|globalContext|image)\s*\.\s*(?i:get|list|post|client|getMetadata))\(`)
+	return regexp.MustCompile(`(?:^|[^.\w])((resource|http|globalContext|image)\s*\.\s*(?i:get|list|post|client|getMetadata)|` +
+		`(?:(?:hash|random|transform|user)\.)?(?:md5|sha1|sha256|random|listObjToMap|parseServiceAccount)|image|parseImageReference|isImage|` +
+		`(?:json|yaml|time|gzip|x509)\.(?:marshal|unmarshal|parse|now|truncate|toCron|compress|decompress|decode))\(`)
 })
 
+// plainOrValue matches orValue on a field that is not optional, which only Kyverno allows.
+var plainOrValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^.?\w])((?:\w+\.)+)(\w+\.orValue\()`) })
+
+// withOptionals writes a.b.orValue(c) as a.?b.orValue(c).
+func withOptionals(in *form.Input, text string, at policy.Location) string {
+	return plainOrValue().ReplaceAllStringFunc(text, func(call string) string {
+		parts := plainOrValue().FindStringSubmatch(call)
+		if parts[2] == "variables." {
+			return call
+		}
+		in.Note(form.Note{
+			Kind: form.Quirk, Name: "plain-or-value", At: at, Text: "orValue on a field without ? fails in Kyverno if the field is absent, and now gives the fallback",
+			Explains: func(w form.Witness) bool {
+				return w.Old.Decision == policy.Error && strings.HasSuffix(w.Old.Message, "no such key: "+strings.TrimSuffix(parts[3], ".orValue("))
+			},
+		})
+		return parts[1] + parts[2] + "?" + parts[3]
+	})
+}
+
 // read returns an expression that means in kube-apiserver what text means in Kyverno.
-func read(p *form.Policy, text string, at policy.Location) *expr.Expr {
-	e := expr.Verbatim(text)
+func read(in *form.Input, p *form.Policy, text string, at policy.Location) *expr.Expr {
+	e := expr.Verbatim(withOptionals(in, text, at))
 	if e.Op == expr.OpVerbatim {
 		args := slices.Clone(e.Args)
 		for i, arg := range args {
@@ -89,7 +111,7 @@ func read(p *form.Policy, text string, at policy.Location) *expr.Expr {
 	nothingAllowed := expr.Call("dyn", expr.Lit(doc.Object{"allowedImages": []any{}, "allowedValues": []any{}}))
 	e = expr.Replace(e, expr.Ident("exceptions"), expr.Named("exceptions", nothingAllowed))
 	for _, call := range libraryCall().FindAllStringSubmatch(text, -1) {
-		name := map[string]string{"resource": "inventory", "http": "external-data", "globalContext": "external-data", "image": "image-data"}[call[2]]
+		name := map[string]string{"": "kyverno-library", "resource": "inventory", "http": "external-data", "globalContext": "external-data", "image": "image-data"}[call[2]]
 		e = expr.Needing(expr.Need{Name: name, Construct: strings.Join(strings.Fields(call[1]), ""), At: at}, e)
 	}
 	return e

@@ -35,7 +35,7 @@ func plainValidation(in *form.Input, p *form.Policy) *form.Policy {
 		p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "except-" + exception.Name, Value: expr.Not(expr.And(all...))})
 	}
 	if p.Namespace != "" {
-		p.Name = p.Namespace + "-" + p.Name
+		p.Name = ClusterWideName(p)
 		p.Scope.NamespaceSelector = scope.Both(p.Scope.NamespaceSelector, &metav1.LabelSelector{MatchLabels: map[string]string{"kubernetes.io/metadata.name": p.Namespace}})
 		p.Scope.ResourceRules = slices.Clone(p.Scope.ResourceRules)
 		for i := range p.Scope.ResourceRules {

@@ -27,7 +27,7 @@ func withoutUnmetNeeds(in *form.Input, p *form.Policy) *form.Policy {
 				found = true
 				in.Note(form.Note{
 					Kind: form.Refusal, Name: need.Name, At: need.At, KeptBy: keeper(need),
-					Text: fmt.Sprintf("%s is beyond what %s can read", need.Construct, noun(in.Target)),
+					Text: fmt.Sprintf("it uses %s, which %s cannot", need.Construct, noun(in.Target)),
 				})
 			}
 		}

@@ -27,6 +27,11 @@ func Write(in *form.Input, policies []*form.Policy) []doc.Object {
 // Name returns the name under which p is written. Engines put it into labels, so a long one is cut.
 func Name(p *form.Policy) string { return shortened(p.Name) }
 
+// ClusterWideName is [Name] for the targets that have no namespaced policies.
+func ClusterWideName(p *form.Policy) string {
+	return shortened(strings.TrimPrefix(p.Namespace+"-"+p.Name, "-"))
+}
+
 func shortened(name string) string { return cut(name, 63) }
 
 // cut ends a name that is too long in a digest of it, which keeps it apart from others.

@@ -17,7 +17,7 @@ const keyOrder = `apiVersion kind metadata spec name namespace labels annotation
 	validationActions enforcementAction failurePolicy evaluation autogen paramKind paramRef apiGroups apiVersions operations
 	matchConstraints resourceRules excludeResourceRules match matchConditions matchCondition targetMatchConstraints targetMatchConditions
 	variables conditions validations patchType expression message messageExpression mutations generate auditAnnotations
-	crd target engine source type description policies policy resources`
+	crd target engine source type description policyId implementations policies exceptions policy template constraint resources`
 
 // YAML prints documents for people to read and edit.
 func YAML(documents []doc.Object) ([]byte, error) {
