@@ -105,15 +105,15 @@ func isConfinedAnnotation(value string) bool {
 	return value == "runtime/default" || strings.HasPrefix(value, "localhost/")
 }
 
-func isDefaultCapability(name string) bool {
-	switch name {
-	case "AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD",
-		"NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT":
-		return true
-	default:
-		return false
+// DefaultCapabilities are those that the baseline level lets a container add.
+func DefaultCapabilities() []string {
+	return []string{
+		"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD",
+		"NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
 	}
 }
+
+func isDefaultCapability(name string) bool { return slices.Contains(DefaultCapabilities(), name) }
 
 func (p *pod) capabilities(h *holder, key string) []any {
 	return get[[]any](p, get[doc.Object](p, h.security, "capabilities"), key)
@@ -164,10 +164,15 @@ func hostPathVolumes(p *pod) {
 	}
 }
 
+// RestrictedVolumeTypes are those that the restricted level allows.
+func RestrictedVolumeTypes() []string {
+	return []string{"emptyDir", "configMap", "secret", "projected", "persistentVolumeClaim", "downwardAPI", "csi", "ephemeral", "image"}
+}
+
 func volumeTypes(p *pod) {
 	for i, element := range get[[]any](p, p.spec().object, "volumes") {
 		volume := as[doc.Object](p, element, "volumes")
-		if p.sourceOf(volume, "emptyDir", "configMap", "secret", "projected", "persistentVolumeClaim", "downwardAPI", "csi", "ephemeral", "image") != "unknown" {
+		if p.sourceOf(volume, RestrictedVolumeTypes()...) != "unknown" {
 			continue
 		}
 		source := p.sourceOf(volume, "hostPath", "gcePersistentDisk", "awsElasticBlockStore", "gitRepo", "nfs", "iscsi",
@@ -295,26 +300,28 @@ func seccompIsSet(p *pod) {
 func sysctls(p *pod) {
 	for i, sysctl := range get[[]any](p, p.spec().security, "sysctls") {
 		name := get[string](p, as[doc.Object](p, sysctl, "sysctls"), "name")
-		if since, safe := safeSince(name); !safe || p.minor < since {
+		if !slices.Contains(SafeSysctls(p.minor), name) {
 			p.forbid(p.spec(), name, securityContext, "sysctls", strconv.Itoa(i), "name")
 		}
 	}
 }
 
-func safeSince(sysctl string) (minor int, safe bool) {
-	switch sysctl {
-	case "kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.tcp_syncookies",
-		"net.ipv4.ping_group_range", "net.ipv4.ip_unprivileged_port_start":
-		return 0, true
-	case "net.ipv4.ip_local_reserved_ports":
-		return 27, true
-	case "net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_fin_timeout", "net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes":
-		return 29, true
-	case "net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem":
-		return 32, true
-	default:
-		return 0, false
+// SafeSysctls are those that the standards allow at version v1.minor.
+func SafeSysctls(minor int) []string {
+	safe := []string{
+		"kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.tcp_syncookies",
+		"net.ipv4.ping_group_range", "net.ipv4.ip_unprivileged_port_start",
 	}
+	if minor >= 27 {
+		safe = append(safe, "net.ipv4.ip_local_reserved_ports")
+	}
+	if minor >= 29 {
+		safe = append(safe, "net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_fin_timeout", "net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes")
+	}
+	if minor >= 32 {
+		safe = append(safe, "net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem")
+	}
+	return safe
 }
 
 func hostProcess(p *pod, h *holder) {

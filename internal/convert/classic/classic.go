@@ -1,11 +1,220 @@
 // Package classic reads the validating rules of Kyverno's ClusterPolicy and Policy, with their exceptions.
 package classic
 
-import "sanmon.dev/sanmon/internal/convert/form"
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"sanmon.dev/sanmon/internal/convert/classic/condition"
+	"sanmon.dev/sanmon/internal/convert/classic/query"
+	"sanmon.dev/sanmon/internal/convert/classic/selection"
+	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
 
 // Read is a [form.FrontEnd]. It passes over mutate and generate rules, which classicchange
 // reads, and refuses every other rule that it cannot express.
 func Read(in *form.Input) []*form.Policy {
-	in.Refuse("validate", in.Main.Location, "classic validation cannot be converted")
-	return nil
+	shared := &spec.Policy{}
+	if !in.Decode(in.Main, shared, "spec") {
+		return nil
+	}
+	shared.DropEmptyActions()
+	derives := slices.ContainsFunc(shared.Rules, func(written spec.Rule) bool {
+		_, variants := selection.Controllers(in, shared, &written)
+		return len(variants) > 0
+	})
+	var policies []*form.Policy
+	validating := 0
+	for i := range shared.Rules {
+		r := rule{in: in, shared: shared, written: &shared.Rules[i], path: doc.Path{"spec", "rules"}.Index(i)}
+		// Derived rules replace any that were stored with the policy.
+		if derives && strings.HasPrefix(r.written.Name, spec.AutogenPrefix) || !r.isValidating() {
+			continue
+		}
+		if validating++; validating > 1 && shared.ApplyRules == "One" {
+			in.Refuse("apply-rules", in.Main.At(doc.Path{"spec", "applyRules"}), "applyRules: One makes each rule depend on those before it, which separate policies cannot")
+		}
+		policies = append(policies, r.withVariants()...)
+	}
+	return policies
+}
+
+// rule is a validating rule, or one of its autogen variants.
+type rule struct {
+	in      *form.Input
+	shared  *spec.Policy
+	written *spec.Rule
+	path    doc.Path
+	// controllers and variants are what autogen adds, if that is converted along with the rule.
+	controllers []string
+	variants    []spec.Rule
+}
+
+// isValidating refuses the rules that no front end reads.
+func (r rule) isValidating() bool {
+	refuse := func(name, text string, at ...string) bool {
+		r.in.Refuse(name, r.in.Main.At(r.path.Child(at...)), "%s", text)
+		return false
+	}
+	switch validation := r.written.Validate; {
+	case len(r.written.VerifyImages) > 0:
+		return refuse("verify-images", "verifyImages cannot be converted", "verifyImages")
+	case validation == nil:
+		return false
+	case validation.Manifests != nil:
+		return refuse("manifests", "validate.manifests checks signatures, which CEL cannot", "validate", "manifests")
+	case validation.Assert != nil:
+		return refuse("assert", "validate.assert cannot be converted", "validate", "assert")
+	case len(r.written.ImageExtractors) > 0:
+		return refuse("image-extractors", "imageExtractors cannot be converted", "imageExtractors")
+	}
+	return true
+}
+
+func (r rule) withVariants() []*form.Policy {
+	controllers, variants := selection.Controllers(r.in, r.shared, r.written)
+	identity := r.in.Identity(r.in.Main, r.written.Name)
+	identity.At, identity.Namespace = r.in.Main.At(r.path), selection.Namespace(r.in)
+	delete(identity.Annotations, spec.ControllersAnnotation)
+	if controllers != nil {
+		r.controllers, r.variants = controllers, variants
+		return r.convert(identity)
+	}
+	policies := r.convert(identity)
+	for i := range variants {
+		derived := identity
+		if derived.Name += "-controllers"; strings.HasPrefix(variants[i].Name, spec.AutogenPrefix+"cronjob-") {
+			derived.Name = identity.Name + "-cronjobs"
+		}
+		r.written, derived.Rule = &variants[i], variants[i].Name
+		policies = append(policies, r.convert(derived)...)
+	}
+	return policies
+}
+
+func (r rule) convert(identity form.Identity) []*form.Policy {
+	scope, env := selection.Rule(r.in, r.path, r.shared, r.written, r.operations()...)
+	if len(scope.ResourceRules) == 0 {
+		r.in.Note(form.Note{Kind: form.Loss, Name: "idle-rule", At: identity.At, Text: "the rule " + r.written.Name + " matches no request, and is left out"})
+		return nil
+	}
+	p := &form.Policy{
+		Identity: identity, Scope: scope, FailurePolicy: r.failurePolicy(), TimeoutSeconds: r.shared.WebhookTimeoutSeconds,
+		Scans: isOn(r.shared.Background), NoAdmission: !isOn(r.shared.Admission),
+	}
+	if webhook := r.shared.WebhookConfiguration; webhook != nil {
+		p.TimeoutSeconds = cmp.Or(webhook.TimeoutSeconds, p.TimeoutSeconds)
+	}
+	p.Scope.Controllers = r.controllers
+	var waivers []selection.Exception
+	for _, exception := range selection.Exceptions(r.in, r.written, r.variants...) {
+		if len(exception.Waives) > 0 && r.written.Validate.PodSecurity != nil {
+			waivers = append(waivers, exception)
+		} else {
+			p.Exceptions = append(p.Exceptions, exception.Exception)
+		}
+	}
+	if r.fill(env, p, waivers); env.Refused() {
+		return nil
+	}
+	r.leaveOutDebugging(p)
+	r.noteDifferences(env, p)
+	return r.byAction(env, p)
+}
+
+func isOn(setting *bool) bool { return setting == nil || *setting }
+
+func (r rule) failurePolicy() policy.FailurePolicy {
+	written := r.shared.FailurePolicy
+	if webhook := r.shared.WebhookConfiguration; webhook != nil {
+		written = cmp.Or(webhook.FailurePolicy, written)
+	}
+	if policy.FailurePolicy(written) == policy.Ignore {
+		return policy.Ignore
+	}
+	return ""
+}
+
+// operations returns those on which the rule can object to a request.
+func (r rule) operations() []admissionv1.OperationType {
+	scratch := r
+	scratch.in = new(*r.in)
+	scratch.in.Notes = nil
+	possible := slices.DeleteFunc(selection.Operations(), func(operation admissionv1.OperationType) bool {
+		scope, env := selection.Rule(scratch.in, r.path, r.shared, r.written, operation)
+		if len(scope.ResourceRules) == 0 {
+			return true
+		}
+		p := &form.Policy{Scope: scope}
+		scratch.fill(env, p, nil)
+		return !env.Refused() && (slices.ContainsFunc(p.Scope.Conditions, func(c form.Named) bool { return c.Value.Is(false) }) ||
+			!slices.ContainsFunc(p.Validations, func(v form.Validation) bool { return !v.Allow.Is(true) }))
+	})
+	if len(possible) == 0 {
+		// A rule that never objects is still written, so that its author sees that.
+		return selection.Operations()
+	}
+	return possible
+}
+
+// fill adds the rule's preconditions and checks to p.
+func (r rule) fill(env *query.Env, p *form.Policy, waivers []selection.Exception) {
+	env = env.WithContext(r.path.Child("context"), r.written.Context)
+	p.Scope.Conditions = append(p.Scope.Conditions, condition.Named(env, r.path.Child("preconditions"), r.written.Preconditions)...)
+	switch validation := r.written.Validate; {
+	case validation.CEL != nil:
+		r.addCEL(env, p)
+	case validation.PodSecurity != nil:
+		p.Validations = r.podSecurity(env, waivers)
+	default:
+		p.Validations = r.validations(env)
+	}
+}
+
+// leaveOutDebugging stops p from seeing the containers that are added to a running Pod, if it
+// cannot say anything new of them. Kyverno's own autogen needs a policy to be about Pods alone.
+func (r rule) leaveOutDebugging(p *form.Policy) {
+	plainUses := 0
+	if !p.Scope.Sees(admissionv1.Create) && p.Scope.Sees(admissionv1.Update) || p.Contains(func(e *expr.Expr) bool {
+		// Each use of the object and of its spec must go on to a field.
+		if isWhole(e) {
+			plainUses++
+		}
+		if e.Op == expr.OpSelect && isWhole(e.Args[0]) {
+			plainUses--
+		}
+		return p.Scope.Sees(admissionv1.Update) && (strings.Contains(e.Name, "ephemeralContainers") || isAboutRequest(e))
+	}) || plainUses > 0 && p.Scope.Sees(admissionv1.Update) && r.written.Validate.CEL == nil {
+		return
+	}
+	for i := range p.Scope.ResourceRules {
+		resources := &p.Scope.ResourceRules[i].Resources
+		if slices.Contains(*resources, "pods") {
+			*resources = slices.DeleteFunc(*resources, func(name string) bool { return name == selection.EphemeralContainers })
+		}
+	}
+	r.in.Note(form.Note{
+		Kind: form.Quirk, Name: "ephemeral-containers", At: p.At,
+		Text: "adding an ephemeral container no longer runs this rule again, since it reads nothing that changes then",
+		Explains: func(w form.Witness) bool {
+			return w.Request.SubResource == "ephemeralcontainers" && w.New.Decision == policy.Skip
+		},
+	})
+}
+
+func isWhole(e *expr.Expr) bool {
+	return e.Op == expr.OpIdent && e.Name == "object" || e.Op == expr.OpSelect && e.Name == "spec" && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "object"
+}
+
+// isAboutRequest reports whether e may come out differently for two requests with one object.
+func isAboutRequest(e *expr.Expr) bool {
+	return e.Need != nil || e.Op == expr.OpIdent && (e.Name == "oldObject" || e.Name == "authorizer") ||
+		e.Op == expr.OpSelect && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "request" && e.Name != "namespace" && e.Name != "kind"
 }

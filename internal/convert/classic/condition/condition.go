@@ -37,12 +37,13 @@ func translateAll(env *query.Env, path doc.Path, written []spec.Condition) []que
 	}
 	tests := make([]query.Value, len(written))
 	for i, condition := range written {
-		tests[i] = translate(env, path.Index(i), condition)
+		tests[i] = One(env, path.Index(i), condition)
 	}
 	return tests
 }
 
-func translate(env *query.Env, path doc.Path, written spec.Condition) query.Value {
+// One tells whether the condition at path holds.
+func One(env *query.Env, path doc.Path, written spec.Condition) query.Value {
 	key, value := env.Tree(path.Child("key"), written.Key), env.Tree(path.Child("value"), written.Value)
 	c := comparer{env, path}
 	test := key.Map(func(key *expr.Expr) query.Value {

@@ -141,6 +141,16 @@ func (c collection) list(labels ...*expr.Expr) *expr.Expr {
 	return expr.ListAll(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, labels...).As(&schema.Node{Form: schema.List, Element: element})
 }
 
+// Get looks up an object by its kind. One of a namespaced kind is in the request's namespace unless another is given.
+func (env *Env) Get(path doc.Path, apiVersion, kind, namespace, name string) *expr.Expr {
+	known := env.In.Types.ForKind(runtimeschema.FromAPIVersionAndKind(apiVersion, kind).GroupKind())
+	target := collection{env.at(path), expr.Lit(apiVersion), expr.Lit(known.Resource), expr.Lit(namespace), path[len(path)-1]}
+	if namespace == "" && known.Namespaced {
+		target.namespace = env.Request().Field("namespace").Value()
+	}
+	return target.get(expr.Lit(name)).leaf
+}
+
 func withName(list, name *expr.Expr) *expr.Expr {
 	return expr.Filter(list, ElementName(list), func(object *expr.Expr) *expr.Expr {
 		return expr.Eq(object.Field("metadata", "name").Value(), name)

@@ -132,7 +132,7 @@ func (env *Env) Object() *expr.Expr { return expr.Object(env.Kinds...) }
 
 // Subject returns a field of the object that the request is about, which on DELETE is the old one.
 func (env *Env) Subject(name string) *expr.Expr {
-	deleting, old := env.operationIn(deleteOperation), expr.OldObject(env.Kinds...)
+	deleting, old := env.OperationIn(deleteOperation), expr.OldObject(env.Kinds...)
 	switch {
 	case deleting.Op == expr.OpLiteral:
 		return expr.If(deleting, old, env.Object()).Field(name)
@@ -149,7 +149,7 @@ func (env *Env) isPod() bool {
 
 // WholeSubject returns the object that the request is about. Autogen does not move what is read from it.
 func (env *Env) WholeSubject() *expr.Expr {
-	subject := expr.If(env.operationIn(deleteOperation), expr.OldObject(), env.Object()).AsObject(env.Kinds...)
+	subject := expr.If(env.OperationIn(deleteOperation), expr.OldObject(), env.Object()).AsObject(env.Kinds...)
 	if subject.Op != expr.OpIf {
 		return subject
 	}
@@ -165,8 +165,8 @@ func (env *Env) Request() *expr.Expr {
 	return expr.Request().As(&request)
 }
 
-// operationIn tells whether the request has one of these operations.
-func (env *Env) operationIn(operations ...admissionv1.OperationType) *expr.Expr {
+// OperationIn tells whether the request has one of these operations.
+func (env *Env) OperationIn(operations ...admissionv1.OperationType) *expr.Expr {
 	var possible []string
 	for _, operation := range env.Operations {
 		if slices.Contains(operations, operation) {
@@ -237,9 +237,9 @@ func (env *Env) requestField(name string, objectIsSubject bool) Value {
 		}
 		return Value{leaf: env.WholeSubject(), members: func(name string) Value { return Of(env.Subject(name)) }}
 	case name == "object":
-		return Choose(expr.Not(env.operationIn(deleteOperation)), Of(env.Object()), null())
+		return Choose(expr.Not(env.OperationIn(deleteOperation)), Of(env.Object()), null())
 	case name == "oldObject":
-		return Choose(env.operationIn(admissionv1.Update, deleteOperation), Of(expr.OldObject(env.Kinds...)), null())
+		return Choose(env.OperationIn(admissionv1.Update, deleteOperation), Of(expr.OldObject(env.Kinds...)), null())
 	case name == "operation" && len(env.Operations) == 1:
 		return Of(expr.Lit(string(env.Operations[0])))
 	case name == "operation":

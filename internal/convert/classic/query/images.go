@@ -31,20 +31,25 @@ func builtin(name string, members func(string) Value) Value {
 // Containers returns the lists of a Pod's containers.
 func Containers() []string { return []string{"containers", "initContainers", "ephemeralContainers"} }
 
-func (env *Env) images() Value {
+// PodTemplate returns the Pod, or the template of a controller. It is nil unless all kinds keep that in one place.
+func (env *Env) PodTemplate() *expr.Expr {
 	object := env.Object()
-	podSpec := object.Field("spec")
-	switch {
-	case env.isPod():
-	case allSchemas(object, func(node *schema.Node) bool { return node.Type == "CronJob" }):
-		podSpec = podSpec.Field("jobTemplate", "spec", "template", "spec")
-	default:
-		podSpec = podSpec.Field("template", "spec")
+	for _, template := range []*expr.Expr{object, object.Field("spec", "template"), object.Field("spec", "jobTemplate", "spec", "template")} {
+		podSpec := template.Field("spec")
+		if len(podSpec.Schemas()) == len(object.Schemas()) && allSchemas(podSpec, func(node *schema.Node) bool { return node.Type == "PodSpec" }) {
+			return template
+		}
 	}
-	if !allSchemas(podSpec, func(node *schema.Node) bool { return node.Type == "PodSpec" }) {
+	return nil
+}
+
+func (env *Env) images() Value {
+	template := env.PodTemplate()
+	if template == nil {
 		return env.unsupported("images", "the variable images, in a rule for kinds that keep their containers in different places,")
 	}
-	return Choose(env.operationIn(deleteOperation), Of(expr.None()), builtin("images", func(list string) Value {
+	podSpec := template.Field("spec")
+	return Choose(env.OperationIn(deleteOperation), Of(expr.None()), builtin("images", func(list string) Value {
 		if !slices.Contains(Containers(), list) {
 			return Of(expr.None())
 		}
