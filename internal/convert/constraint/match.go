@@ -53,11 +53,8 @@ func scopeOf(in *form.Input, constraint *policy.Source, match target.Match) form
 	}
 
 	// Objects that are in no namespace are never filtered by it.
-	namespace, elsewhere := expr.Request().Field("namespace").Value(), expr.Lit(false)
-	if !rules.namespaced {
-		namespace = expr.Request().Field("namespace").Or(expr.Lit(""))
-		elsewhere = expr.Eq(namespace, expr.Lit(""))
-	}
+	namespace := expr.Request().Field("namespace").Or(expr.Lit(""))
+	elsewhere := expr.And(expr.Lit(!rules.namespaced), expr.Eq(namespace, expr.Lit("")))
 	if len(match.Namespaces) > 0 {
 		s.Conditions = append(s.Conditions, form.Named{Name: "namespaces", Value: expr.Or(elsewhere, matchesAny(namespace, match.Namespaces...))})
 	}

@@ -17,10 +17,16 @@ var token = sync.OnceValue(func() *regexp.Regexp {
 		`|(?:\.\??\s*)?\w+(?:\.[A-Za-z_]\w*)*`)
 })
 
+var trailingSpace = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[ \t]+\n`) })
+
 // Verbatim is CEL that somebody wrote. It keeps its layout and comments, but where it
 // reads a global (object.spec, params, variables.name) there is a node for [Rewrite] to see.
 func Verbatim(source string) *Expr {
 	source = strings.TrimSpace(source)
+	// YAML cannot print a line that ends in a space as a block. Only a string in triple quotes can mean one.
+	if !strings.Contains(source, `"""`) && !strings.Contains(source, "'''") {
+		source = trailingSpace().ReplaceAllString(source, "\n")
+	}
 	e := &Expr{Op: OpVerbatim}
 	var kept strings.Builder
 	done := 0

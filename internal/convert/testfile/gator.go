@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+"strconv"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -98,7 +99,11 @@ func (c *Converter) contracts(ctx context.Context, source *policy.Source) ([]Out
 				continue
 			}
 			old := d.copyFields(doc.Get[doc.Object](element), "object", "inventory")
-			own := doc.Object{"name": old["name"], "fixture": old["object"], "expected": string(contract.Violation)}
+			name := doc.Get[string](old, "name")
+			if name == "" || slices.ContainsFunc(cases, func(earlier any) bool { return doc.Get[string](earlier, "name") == name }) {
+				name += "-" + strconv.Itoa(j+1)
+			}
+			own := doc.Object{"name": name, "fixture": old["object"], "expected": string(contract.Violation)}
 			if !violates {
 				own["expected"], own["orSkip"] = string(contract.Allow), true
 			}
