@@ -109,7 +109,7 @@ func layout(e *Expr) block {
 	case OpGet:
 		return enclosed("resource.Get(", layouts(e.Args), ")")
 	case OpListAll:
-		return row(enclosed("resource.List(", layouts(e.Args), ")"), text(".items"))
+		return row(text("dyn("), enclosed("resource.List(", layouts(e.Args), ")"), text(").items"))
 	case OpNeeding:
 		return layout(e.Args[0])
 	}

@@ -86,7 +86,7 @@ func lookingUp(in *form.Input, p *form.Policy, kind schema.GroupVersionKind, ref
 		namespace = expr.Request().Field("namespace").Value()
 	}
 	need := expr.Need{Name: "parameters", Construct: "the look-up of " + kind.Kind + " " + ref.Name, At: at}
-	params := expr.Get(need, expr.Lit(kind.GroupVersion().String()), expr.Lit(known.Resource), namespace, expr.Lit(ref.Name))
+	params := expr.Call("dyn", expr.Get(need, expr.Lit(kind.GroupVersion().String()), expr.Lit(known.Resource), namespace, expr.Lit(ref.Name)))
 	p = withParams(p, params)
 	found := expr.Ne(expr.Named("params", params), expr.Lit(nil))
 	if ref.ParameterNotFoundAction != nil && *ref.ParameterNotFoundAction == admissionv1.AllowAction {

@@ -27,7 +27,8 @@ var (
 // reads returns what a rule depends on besides its request.
 func (u *unit) reads(compiler *validation.Compiler, selected *matcher) policy.Reads {
 	reads := policy.Reads{
-		Inventory: compiler.Mentions(library.Resource, library.GlobalContext),
+		// A loop's variable may be called resource too.
+		Inventory: compiler.Mentions(library.Resource, library.GlobalContext) && compiler.Mentions("Get", "get", "List", "list", "Post", "post"),
 		Network:   compiler.Mentions(library.HTTP),
 	}
 	if compiler.Mentions(library.Resource) {
