@@ -197,7 +197,7 @@ func (t *translator) bind(s state, variable *ast.Term, v value) state {
 	name := t.nameOf(variable)
 	if known, ok := v.(*term); ok && name != "" && !known.formatted && !known.rough {
 		known = known.with(named(name, known.e))
-		if v = known; weight(known.e) >= 3*heavy && s.usage.count[variable.Value.(ast.Var)] > 2 {
+		if v = known; isUnwieldy(known) && s.usage.count[variable.Value.(ast.Var)] > 2 {
 			// Kubernetes has no cel.bind. Without dyn the loop would be simplified away.
 			over := expr.Call("dyn", expr.List(known.e))
 			local := expr.Local(name, over).As(known.nodes()...)
@@ -211,6 +211,11 @@ func (t *translator) bind(s state, variable *ast.Term, v value) state {
 	maps.Copy(vars, s.vars)
 	s.vars = vars
 	return s
+}
+
+// isUnwieldy reports whether repeating a value would be worse than a loop that names it. A loop over a list repeats it too.
+func isUnwieldy(v *term) bool {
+	return weight(v.e) >= 3*heavy || v.kinds == arrayKind && weight(v.e) > heavy
 }
 
 // nameOf returns what the author called a variable, or "".

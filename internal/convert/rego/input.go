@@ -30,22 +30,15 @@ func (t *translator) inputOf(p *form.Policy) value {
 func (t *translator) review(scope form.Scope) *stream {
 	request := typed(expr.Request())
 	operation := request.e.Field("operation")
-	deletes := len(scope.ResourceRules) == 0 || slices.ContainsFunc(scope.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
-		return slices.Contains(rule.Operations, admissionv1.Delete) || slices.Contains(rule.Operations, admissionv1.OperationAll)
-	})
-	current, hasOld := expr.Ident("object"), expr.Eq(operation, expr.Lit("UPDATE"))
-	if deletes {
-		isDelete := expr.Eq(operation, expr.Lit("DELETE"))
-		current, hasOld = expr.Named("subject", expr.If(isDelete, expr.Ident("oldObject"), current)), expr.Or(hasOld, isDelete)
-	}
-	if t.in.Target == form.Gatekeeper {
-		current = expr.Ident("variables.anyObject")
+	hasOld := expr.Eq(operation, expr.Lit("UPDATE"))
+	if len(scope.ResourceRules) == 0 || scope.Sees(admissionv1.Delete) {
+		hasOld = expr.Or(hasOld, expr.Eq(operation, expr.Lit("DELETE")))
 	}
 	nodes := t.in.Schemas(eachVersion(scope, t.in))
 	field := func(p path, key string) []solution {
 		switch key {
 		case "object":
-			return p.yields(t.resource(current, nodes))
+			return p.yields(t.resource(expr.Ident(key), nodes))
 		case "oldObject":
 			return slices.Concat(p.yields(t.resource(expr.Ident(key), nodes), hasOld), p.yields(constant(nil), expr.Not(hasOld)))
 		case "namespaceObject":

@@ -18,7 +18,18 @@ func given(condition *expr.Expr) path {
 	return transform(conjuncts(condition), func(part *expr.Expr) *step { return &step{test: part} })
 }
 
-func both(a, b *expr.Expr) *expr.Expr { return expr.And(a, given(a).assume(b)) }
+// both is a conjunction in which neither side repeats what the other settles.
+func both(a, b *expr.Expr) *expr.Expr {
+	b = given(a).assume(b)
+	return expr.And(slices.DeleteFunc(given(b), func(s *step) bool { return !isEquation(s.test) }).assume(a), b)
+}
+
+func isPresenceTest(e *expr.Expr) bool { return e.Op == expr.OpPresent }
+
+// isEquation reports whether e equates something with a constant.
+func isEquation(e *expr.Expr) bool {
+	return e.Op == expr.OpBinary && e.Name == "==" && e.Args[1].Op == expr.OpLiteral
+}
 
 // either is a disjunction that says once what its ways share.
 func either(ways ...*expr.Expr) *expr.Expr {
@@ -34,7 +45,8 @@ func either(ways ...*expr.Expr) *expr.Expr {
 	ways = sharingLoops(factored(factored(ways, true), false))
 	for i := range ways {
 		for j, other := range ways {
-			if i != j && other.Op != expr.OpLiteral {
+			// A later test for a field may fail where an earlier one decides.
+			if j < i && other.Op != expr.OpLiteral || j > i && other.Op != expr.OpLiteral && !other.Contains(isPresenceTest) {
 				ways[i] = given(expr.Not(other)).assume(ways[i])
 			}
 		}

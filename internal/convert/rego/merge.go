@@ -151,7 +151,7 @@ func mergeLoops(depth int, solutions []solution, name string) []solution {
 		over := expr.Named(cmp.Or(name, old.Name+"s"), concatenated(lists))
 		variable := old.As(flatMap(group, func(s solution) []*schema.Node { return s.path[i].variable.Schemas() })...)
 		if len(variable.Name) == 1 {
-			variable.Name = expr.Local(singular(lastName(lists[0])), over).Name
+			variable.Name = expr.Local(cmp.Or(singular(lastName(lists[0])), old.Name), over).Name
 		}
 		merged.key, merged.value = substituted(merged.key, old, variable), substituted(merged.value, old, variable)
 		rest := merged.path[i+1:].substituted(old, variable)

@@ -36,6 +36,7 @@ func (c *invocation) numeric() value {
 	case ast.Divide.Name:
 		dividend, divisor := asDouble(c.operand(0, numberKind)), asDouble(c.operand(1, numberKind))
 		c.guard(expr.Ne(divisor, expr.Lit(0.0)))
+		c.noteRounding()
 		return double(expr.Binary(dividend, "/", divisor))
 	case ast.Rem.Name:
 		dividend, divisor := c.whole(0), c.whole(1)
@@ -56,6 +57,7 @@ func (c *invocation) arithmetic(operator string) value {
 	if numbers[0].kinds == integerKind {
 		return integer(result)
 	}
+	c.noteRounding()
 	return double(result)
 }
 

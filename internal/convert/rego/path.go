@@ -133,8 +133,7 @@ func excludes(fact, claim *expr.Expr) bool {
 
 // settled puts the constant of an equation into a comparison of the same thing.
 func settled(comparison, equation *expr.Expr) *expr.Expr {
-	isEquation := equation.Op == expr.OpBinary && equation.Name == "==" && equation.Args[1].Op == expr.OpLiteral
-	if !isEquation || comparison.Op != expr.OpBinary || !expr.Equal(comparison.Args[0], equation.Args[0]) {
+	if !isEquation(equation) || comparison.Op != expr.OpBinary || !expr.Equal(comparison.Args[0], equation.Args[0]) {
 		return comparison
 	}
 	return comparison.With(equation.Args[1], comparison.Args[1])

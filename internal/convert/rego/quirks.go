@@ -33,6 +33,10 @@ func (t *translator) noteComputedPattern() {
 		func(w form.Witness) bool { return failedWith(w.New, "error parsing regexp") })
 }
 
+func (t *translator) noteRounding() {
+	t.loss("precision", "CEL computes with about 16 digits and Rego with 19, so a number with a fraction may fall on the other side of a limit that it equals")
+}
+
 func failedWith(side form.Side, text string) bool {
 	return side.Decision == policy.Error && strings.Contains(side.Message, text)
 }

@@ -257,7 +257,10 @@ func (t *translator) termMembers(p path, collection *term, how iteration) []solu
 }
 
 func (t *translator) loop(p path, collection *term, how iteration) []solution {
-	name := cmp.Or(how.name, singular(lastName(collection.e)))
+	name := singular(lastName(collection.e))
+	if len(how.name) > 1 || name == "" {
+		name = cmp.Or(how.name, "item")
+	}
 	enter := func(name string, over *expr.Expr, nodes ...*schema.Node) *expr.Expr {
 		variable := expr.Local(name, over).As(nodes...)
 		p = p.then(&step{over: over, variable: variable, unordered: collection.kinds != arrayKind || collection.rough})
@@ -325,5 +328,5 @@ func singular(name string) string {
 	case strings.HasSuffix(name, "s") && !strings.HasSuffix(name, "ss") && len(name) > 1:
 		return strings.TrimSuffix(name, "s")
 	}
-	return "item"
+	return ""
 }

@@ -30,7 +30,8 @@ import (
 //
 // It is called once for each constraint, with the scope and the parameters (defaults applied)
 // filled in. To add a CEL half to the template it is called once, with an empty scope and
-// Parameters that have only a Schema, and then serves any constraint.
+// Parameters that have only a Schema, and then serves any constraint. On DELETE the caller
+// must put the old object in place of the object, as Gatekeeper does.
 func Translate(in *form.Input, p *form.Policy) {
 	source, codePath := findCode(in.Main.Object)
 	compiler, err := lang.Analyze(source)

@@ -85,11 +85,15 @@ func messageOn(p path, message *expr.Expr) *expr.Expr {
 
 // outline returns the constant parts of a message, for when its expression fails.
 func outline(message *expr.Expr) string {
-	switch {
-	case message.Op == expr.OpBinary:
-		return outline(message.Args[0]) + outline(message.Args[1])
-	case message.Op == expr.OpIf, message.Op == expr.OpOrValue:
+	if message.Op == expr.OpIf || message.Op == expr.OpOrValue {
 		return slices.MaxFunc(transform(message.Args[1:], outline), func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+	}
+	return fixedParts(message)
+}
+
+func fixedParts(message *expr.Expr) string {
+	if message.Op == expr.OpBinary {
+		return fixedParts(message.Args[0]) + fixedParts(message.Args[1])
 	}
 	if fixed, ok := message.Literal.(string); ok {
 		return fixed
