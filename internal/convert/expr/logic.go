@@ -81,7 +81,8 @@ func If(condition, then, otherwise *Expr) *Expr {
 		return condition
 	case then.Is(false) && otherwise.Is(true):
 		return Not(condition)
-	case condition.Op == OpPresent && Equal(condition.Args[0].Value(), then):
+	// Kyverno evaluates a fallback that it does not need, so it must not be able to fail.
+	case condition.Op == OpPresent && Equal(condition.Args[0].Value(), then) && !otherwise.Contains((*Expr).isAccess):
 		return condition.Args[0].Or(otherwise)
 	}
 	return &Expr{Op: OpIf, Args: []*Expr{condition, then, otherwise}}

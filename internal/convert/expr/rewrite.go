@@ -66,7 +66,8 @@ func (e *Expr) With(args ...*Expr) *Expr {
 	changed.Args = args
 	switch e.Op {
 	case OpNamed:
-		if args[0].Optional() {
+		// What has come down to nothing takes its checks with it.
+		if args[0].Optional() || args[0].isEmpty() || args[0].Is(true) || args[0].Is(false) {
 			return args[0]
 		}
 	case OpSelect, OpIndex:

@@ -24,8 +24,10 @@ func (t *translator) noteConflicts() {
 }
 
 func (t *translator) noteNameless() {
-	t.quirk("nameless-object", "kube-apiserver names an object before it validates it, so the output does not test for a missing name",
-		func(w form.Witness) bool { return w.Request.Object != nil && kube.Name(w.Request.Object) == "" })
+	t.quirk("nameless-object", "kube-apiserver names an object before it validates it, so the output takes a missing name for an empty one",
+		func(w form.Witness) bool {
+			return w.Request.Object != nil && kube.Name(w.Request.Object) == "" && w.New.Decision != policy.Error
+		})
 }
 
 func (t *translator) noteComputedPattern() {

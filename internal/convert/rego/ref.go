@@ -161,10 +161,17 @@ func (t *translator) field(p path, base, key *term) []solution {
 	switch {
 	case field.Op == expr.OpNone:
 		return nil
-	case name == "name" && !field.Optional() && base.e.Name == "metadata":
+	case isOwnName(field):
+		// It is always there in a cluster, but not in a file with generateName.
 		t.noteNameless()
+		field = base.e.As(schema.Metadata()).Field(name).Or(expr.Lit(""))
 	}
 	return p.yields(base.part(field))
+}
+
+func isOwnName(field *expr.Expr) bool {
+	return field.Op == expr.OpSelect && field.Name == "name" && field.Args[0].Op == expr.OpSelect && field.Args[0].Name == "metadata" &&
+		expr.Equal(field.Args[0].Args[0], expr.Ident("object"))
 }
 
 // asMap returns an object as a map, whose elements may have the schema of any of its fields.

@@ -90,7 +90,7 @@ func (t *translator) violations(rule *ast.Rule) (found []solution) {
 			if !isTerm || text.kinds&textKind == 0 {
 				t.refuse("a violation whose msg is not a string")
 			}
-			found = append(found, message)
+			found = append(found, solution{path: message.path, value: text.with(withPlainName(text.e))})
 		}
 	}
 	return found

@@ -29,6 +29,16 @@ func validations(violations []solution) []form.Validation {
 	})
 }
 
+// withPlainName drops the fallback of the object's name from a message, which may fail without harm.
+func withPlainName(message *expr.Expr) *expr.Expr {
+	return expr.Rewrite(message, func(e *expr.Expr) *expr.Expr {
+		if e.Op == expr.OpOrValue && isOwnName(e.Args[0]) {
+			return e.Args[0].Value()
+		}
+		return nil
+	})
+}
+
 func messageOf(violation solution) *expr.Expr { return violation.value.(*term).e }
 
 // sameMessage reports whether two violations say the same, of the request or of the elements of one list.
