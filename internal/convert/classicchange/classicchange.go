@@ -11,7 +11,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/classic/condition"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
-	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
@@ -96,9 +95,8 @@ func (r rule) begin() (*form.Policy, *query.Env) {
 	}
 	var env *query.Env
 	p.Scope, env = selection.Rule(r.in, r.at, r.policy, r.Rule, operations...)
-	r.note(form.Quirk, "unused-variable", r.at,
-		"Kyverno fails on a variable that has no value even where the change does not need it; now only those that it needs are read",
-		patches.FailedWith("variable substitution failed"))
+	r.noteAccidents()
+	r.noteDebugging(p.Scope)
 	return p, env.WithContext(r.at.Child("context"), r.Context)
 }
 

@@ -72,6 +72,7 @@ func (e editor) steps(at doc.Path, written *spec.Edit) []step {
 // enter returns a foreach's loop and the variables of its body.
 func enter(env *query.Env, at doc.Path, written *spec.Loop, depth int) (change.Loop, *query.Env) {
 	list := env.List(at.Child("list"), written.List)
+	env.Quirk("missing-list", at.Child("list"), "Kyverno fails if the list of a foreach is missing; now there is nothing to do", lacksList)
 	loop := change.NewLoop(list, query.ElementName(list), depth)
 	env = env.WithElement(loop.Element, loop.Index).WithContext(at.Child("context"), written.Context)
 	loop.Only = condition.Block(env, at.Child("preconditions"), written.Preconditions).Expr()

@@ -2,6 +2,7 @@ package classicchange
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -22,6 +25,10 @@ func (r rule) generation() *form.Policy {
 	p.Generation = &form.Generation{
 		Synchronize: written.Synchronize, Orphan: written.OrphanDownstreamOnPolicyDelete, ServerSideApply: r.policy.UseServerSideApply,
 		Existing: *cmp.Or(written.GenerateExisting, r.policy.GenerateExistingOnPolicyUpdate, &r.policy.GenerateExisting),
+	}
+	if written.Synchronize {
+		r.note(form.Loss, "adoption", at.Child("synchronize"),
+			"an object that exists is no longer overwritten, unless a policy of the new name generated it for the same trigger", leftExisting)
 	}
 	if len(written.ForEach) == 0 {
 		p.Generation.Expressions = r.blueprint(env, at, &written.Blueprint)
@@ -34,6 +41,15 @@ func (r rule) generation() *form.Policy {
 		}
 	}
 	return p
+}
+
+// leftExisting reports whether the sides differ only in objects that exist, and that the new one leaves alone.
+func leftExisting(w form.Witness) bool {
+	fresh := slices.DeleteFunc(slices.Clone(w.Old.Objects), func(object doc.Object) bool {
+		existing, _ := w.Request.World.Cluster.Get(context.Background(), kube.KindOf(object), kube.Namespace(object), kube.Name(object))
+		return existing != nil
+	})
+	return w.Old.Decision != policy.Error && w.New.Decision != policy.Error && doc.Equal(doc.List(fresh), doc.List(w.New.Objects))
 }
 
 // blueprint returns the calls that make the objects of a generate block, or of one turn of its loop.
@@ -101,10 +117,14 @@ func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namesp
 	if !expr.Equal(name, sourceName) {
 		copied, same = r.renamed(from, copied, schema.Of(kind, r.in.Types), name, written.Name), expr.And(same, expr.Eq(name, sourceName))
 	}
+	if !same.Is(false) {
+		r.note(form.Quirk, "clone-onto-itself", from, "Kyverno asks for the source even where the copy would be the source itself; now that trigger is passed over",
+			func(w form.Witness) bool { return patches.FailedWith("source resource")(w) && len(w.New.Objects) == 0 })
+	}
 	return []*expr.Expr{unless(same, generate(namespace, expr.List(copied)))}
 }
 
-// unless keeps an object from being copied onto itself. || would hide the generator's error only where it is not called.
+// unless keeps an object from being copied onto itself.
 func unless(condition, call *expr.Expr) *expr.Expr { return expr.Or(condition, call) }
 
 // renamed copies an object field by field, since CEL cannot change one key of a map.

@@ -13,7 +13,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
-	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
@@ -61,6 +60,7 @@ func (r rule) mutation() *mutation {
 	m := &mutation{rule: r, policy: p, preconditions: r.preconditions(env), steps: e.steps(r.at.Child("mutate"), &r.Mutate.Edit)}
 	if !m.writes().overlaps(places{{"spec", "ephemeralContainers"}}) {
 		m.leaveDebuggingAlone()
+		r.noteDebugging(p.Scope)
 	}
 	return m
 }
@@ -71,13 +71,6 @@ func (m *mutation) leaveDebuggingAlone() {
 		rule := &m.policy.Scope.ResourceRules[i]
 		if at := slices.Index(rule.Resources, selection.EphemeralContainers); at >= 0 && slices.Contains(rule.Resources, "pods") {
 			rule.Resources = slices.Delete(slices.Clone(rule.Resources), at, at+1)
-			m.rule.note(form.Quirk, "ephemeral-containers", m.rule.at.Child("match"),
-				"Kyverno also patches a Pod when an ephemeral container is added, and kube-apiserver throws that patch away",
-				func(w form.Witness) bool {
-					return w.Request.SubResource == "ephemeralcontainers" && !slices.ContainsFunc(w.Old.Patch, func(operation doc.Object) bool {
-						return strings.HasPrefix(doc.Get[string](operation, "path"), "/spec/ephemeralContainers")
-					})
-				})
 		}
 	}
 }

@@ -177,6 +177,10 @@ func (e *Expr) Or(fallback *Expr) *Expr {
 		return e
 	}
 	result := &Expr{Op: OpOrValue, Args: []*Expr{e, fallback}}
+	if fallback.Contains((*Expr).mayFail) {
+		// Kyverno evaluates the argument of orValue even where it is not needed.
+		result = &Expr{Op: OpIf, Args: []*Expr{e.Present(), e.Value(), fallback}}
+	}
 	switch form := e.Form(); {
 	case form == schema.Object && fallback.Op == OpMap:
 		// The fallback need not have the fields that the schema requires.
@@ -189,6 +193,15 @@ func (e *Expr) Or(fallback *Expr) *Expr {
 		result.schemas = e.schemas
 	}
 	return result
+}
+
+// mayFail reports whether e insists on a field that its schema lets be absent.
+func (e *Expr) mayFail() bool {
+	if !e.isAccess() || e.Optional() {
+		return false
+	}
+	parents := e.Args[0].schemas
+	return len(parents) == 0 || slices.ContainsFunc(parents, func(node *schema.Node) bool { return node == nil || !slices.Contains(node.Required, e.Name) })
 }
 
 // Present tells whether e has a value. A null is a value.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	celgo "github.com/google/cel-go/cel"
 
@@ -45,7 +46,9 @@ func (u *unit) generatingRules() []*policy.Rule {
 		g.generations = append(g.generations, u.generation(compiler, specPath("generate").Index(i), entry))
 	}
 	g.annotations = compileAnnotations(compiler, spec.AuditAnnotations)
-	return []*policy.Rule{u.newRule(policy.Generate, compiler, g.matcher, g)}
+	rule := u.newRule(policy.Generate, compiler, g.matcher, g)
+	rule.Reads.Inventory = true
+	return []*policy.Rule{rule}
 }
 
 func (u *unit) generation(compiler *validation.Compiler, path doc.Path, spec api.Generation) generation {
@@ -98,11 +101,34 @@ func (g *generator) Evaluate(ctx context.Context, request *policy.Request) polic
 			return failed(evaluationFailed, err)
 		}
 	}
+	if !offline {
+		if made.objects, err = pending(ctx, request, made.objects); err != nil {
+			return failed(evaluationFailed, err)
+		}
+	}
 	audit, err := g.annotations.evaluate(activation)
 	if err != nil {
 		return failed(evaluationFailed, err)
 	}
 	return policy.Outcome{Decision: policy.Allow, Message: "policy evaluated successfully", Generated: made.objects, AuditAnnotations: audit}
+}
+
+// pending leaves out the objects that exist, unless the policy made them for the same trigger.
+func pending(ctx context.Context, request *policy.Request, objects []doc.Object) ([]doc.Object, error) {
+	ownership := []string{"app.kubernetes.io/managed-by", "generate.kyverno.io/policy-name", "generate.kyverno.io/trigger-uid"}
+	var left []doc.Object
+	for _, object := range objects {
+		existing, err := request.World.Cluster.Get(ctx, kube.KindOf(object), kube.Namespace(object), kube.Name(object))
+		if err != nil {
+			return nil, err
+		}
+		if existing == nil || !slices.ContainsFunc(ownership, func(key string) bool {
+			return kube.Labels(existing).Get(key) != kube.Labels(object).Get(key)
+		}) {
+			left = append(left, object)
+		}
+	}
+	return left, nil
 }
 
 // output collects what one evaluation generates.

@@ -88,6 +88,8 @@ func (env *Env) unsupported(name, what string) Value {
 func (env *Env) checked(v Value) Value {
 	for e := range v.Expr().Nodes() {
 		switch {
+		case e.Need != nil && e.Need.At == policy.Location{}:
+			e.Need.At = env.Location(env.path)
 		case isMarker(e, imagesMarker, imageMarker):
 			return env.unsupported("images", "a whole entry of the variable images")
 		case isMarker(e, variableMarker):
@@ -221,6 +223,9 @@ func (env *Env) variable(name string) Value {
 		}
 		part := split(username, expr.Lit(":")).At(expr.Lit(position)).Or(expr.Lit(""))
 		return Of(expr.Named(name, expr.If(username.Call("startsWith", expr.Lit(prefix)), part, expr.Lit(""))))
+	case "":
+		// Many policies write "" for the empty string, and get null.
+		return null()
 	case "@":
 		return untranslatable("{{ @ }} in this place")
 	}

@@ -273,7 +273,11 @@ func written(value *expr.Expr) *expr.Expr {
 	case IsNull(value):
 		return expr.Lit("null")
 	case value.Form() == schema.List || isMapping(value):
-		return untranslatable("a list or an object as text").leaf.AsForm(schema.String)
+		if value.Op != expr.OpSelect && value.Op != expr.OpNamed || value.Contains(func(e *expr.Expr) bool { return e.Op == expr.OpMap }) {
+			// Kyverno's json.marshal fails on most maps that CEL has built.
+			return untranslatable("a computed list or object as text").leaf.AsForm(schema.String)
+		}
+		return expr.Needing(expr.Need{Name: "kyverno-library", Construct: "a list or an object as text"}, expr.Call("json.marshal", value).AsForm(schema.String))
 	}
 	return compare.Text(value)
 }

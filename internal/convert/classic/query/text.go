@@ -184,6 +184,9 @@ func (env *Env) Message(text string) *expr.Expr {
 				return Of(expr.Lit(""))
 			case e.Form() == schema.List && (Sample(e).Form() == schema.String || Sample(e).Form() == schema.Any):
 				return Of(e.Call("join", expr.Lit(", ")))
+			case e.Form() == schema.List || isMapping(e):
+				// A message is not worth tying the policy to Kyverno's JSON library.
+				return untranslatable("a list or an object in a message")
 			}
 			return Of(e)
 		})

@@ -140,8 +140,11 @@ func (c *Change) Expressions() []*expr.Expr {
 
 // fills is true if the change puts something into its place, given that the place is absent.
 func (c *Change) fills() *expr.Expr {
-	return expr.Replace(c.writes(), c.Current, expr.None())
+	return Absent(c.writes(), c.Current)
 }
+
+// Absent simplifies e for the case that a place is absent.
+func Absent(e, place *expr.Expr) *expr.Expr { return expr.Replace(e, place, expr.None()) }
 
 // writes leaves out Updates, which need their list to be there.
 func (c *Change) writes() *expr.Expr {

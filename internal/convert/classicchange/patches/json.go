@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	kubeyaml "sigs.k8s.io/yaml"
 
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classicchange/change"
@@ -45,6 +44,7 @@ func (r *Reader) JSON(at doc.Path, text string) change.Operations {
 	if len(j.variables) > 0 {
 		r.Quirk("patch-text", at, "Kyverno pastes a variable into the patch's text, where a quote or a colon breaks it; now it stays one value",
 			FailedWith("failed to convert patchesJSON6902", "failed to decode patches"))
+		r.noteSpelling(at)
 	}
 	for _, step := range steps {
 		j.step(step)
@@ -115,11 +115,8 @@ func (j *jsonReader) value(node *yaml.Node) *expr.Expr {
 	if node.Style != 0 || j.token.MatchString(node.Value) {
 		return j.text(node.Value, node.Style != 0)
 	}
-	// Kyverno reads YAML 1.1, in which yes is true.
-	if encoded, err := kubeyaml.YAMLToJSON([]byte(node.Value)); err == nil {
-		if scalar, err := doc.Decode(string(encoded)); err == nil && !isStructure(scalar) {
-			return expr.Lit(scalar)
-		}
+	if scalar, isScalar := readScalar(node.Value); isScalar {
+		return expr.Lit(scalar)
 	}
 	return expr.Lit(node.Value)
 }

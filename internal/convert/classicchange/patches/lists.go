@@ -146,7 +146,9 @@ func isAmongContainers(list, joined *expr.Expr) bool {
 
 func (r *Reader) addUpdate(c *change.Change, p place, at doc.Path, update change.Update, element doc.Object) {
 	c.Updates = append(c.Updates, update)
-	r.noteOrder(at, p.path)
+	if !update.Only.Is(true) || len(c.Updates) > 1 {
+		r.noteOrder(at, p.path)
+	}
 	if hasAnchor(element, anchor.AddIfAbsent) {
 		r.noteDecidedOnce(at, p.path, element)
 	}

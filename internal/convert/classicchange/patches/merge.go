@@ -73,6 +73,10 @@ func (r *Reader) field(parent place, m member) change.Field {
 	case m.anchor == anchor.AddIfAbsent:
 		field.Change, _ = r.whole(p, m.value)
 		field.When = expr.And(field.When, expr.Not(p.current.Present()))
+		if field.Value != nil && p.current.Optional() {
+			field.Given, field.Value = change.Absent(field.Given, p.current), change.Absent(field.Value, p.current)
+			field.When, field.Given = expr.And(field.When, field.Given), expr.Lit(true)
+		}
 	case m.value == nil, directive == "delete":
 		field.Change = replacement(p, expr.None())
 	case directive == "replace":
@@ -131,6 +135,9 @@ func (r *Reader) whole(p place, tree any) (c *change.Change, computed bool) {
 // leaf reads a scalar of the patch. A variable may stand for null, or for a structure, which is then merged.
 func (r *Reader) leaf(p place, scalar any) *change.Change {
 	c, computed := r.whole(p, scalar)
+	if form := c.Value.Form(); form > schema.String && form != p.current.Form() {
+		r.noteSpelling(p.at)
+	}
 	switch value := c.Value; {
 	case !computed || value.Form() >= schema.String || p.current.Form() >= schema.String:
 		return c

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/patch"
 	"sanmon.dev/sanmon/internal/doc"
@@ -86,6 +89,28 @@ func (r *Reader) noteValueFrom(at doc.Path) {
 		}))
 }
 
+func (r *Reader) noteSpelling(at doc.Path) {
+	r.Quirk("number-or-text", at, "whether a value is written as a number or as a string no longer depends on what it replaces, or on how it reads in YAML",
+		sameBut(func(_ string, value any) any {
+			if text, isText := value.(string); isText {
+				if scalar, isScalar := readScalar(text); isScalar {
+					return scalar
+				}
+			}
+			return value
+		}))
+}
+
+// readScalar reads text as YAML 1.1, as Kyverno does, in which yes is true.
+func readScalar(text string) (any, bool) {
+	encoded, err := yaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		return nil, false
+	}
+	scalar, err := doc.Decode(string(encoded))
+	return scalar, err == nil && !isStructure(scalar)
+}
+
 // sameBut explains a difference that is gone once each value of both results has passed through
 // blur, children first. An element of a list has the empty key.
 func sameBut(blur func(key string, value any) any) func(form.Witness) bool {
@@ -124,7 +149,14 @@ func resultOf(w form.Witness, side form.Side) ([]any, bool) {
 	if err != nil {
 		return nil, false
 	}
-	object, err := operations.Apply(w.Request.Object)
+	// The patch is one of the object as kube-apiserver passes it on.
+	object, _, err := defaults.Apply(w.Request.Subject(), w.Request.World.Cluster.Types())
+	if status, has := w.Request.Subject()["status"]; has && w.Request.Operation != policy.Create {
+		object = doc.Set(object, doc.Path{"status"}, status)
+	}
+	if err == nil {
+		object, err = operations.Apply(object)
+	}
 	return append(doc.List(side.Objects), object), err == nil
 }
 
