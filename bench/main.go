@@ -25,6 +25,7 @@ type bench struct {
 	duration time.Duration
 	rounds   int
 	objects  int
+	peerTime time.Duration
 	chart    string
 	scratch  string
 }
@@ -65,6 +66,7 @@ func run() error {
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "length of one measurement")
 	flag.IntVar(&b.rounds, "rounds", 3, "measurements for each figure")
 	flag.IntVar(&b.objects, "objects", 10000, "objects in the check section")
+	flag.DurationVar(&b.peerTime, "peer-time", 15*time.Second, "how long a peer's command must run before its time is scaled to all objects")
 	flag.StringVar(&b.chart, "chart", "", "write the requests section as an SVG chart to this file")
 	folder := flag.String("workload", "", "folder with reviews.jsonl, reviews.expect, namespaces.yaml and sets/ (default: generated)")
 	only := flag.String("only", strings.Join(names, ","), "sections to run")
