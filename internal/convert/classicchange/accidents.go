@@ -8,14 +8,22 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // noteAccidents names the quirks that any rule which changes or makes objects may run into.
-func (r rule) noteAccidents() {
+func (r rule) noteAccidents(env *query.Env) {
+	if slices.Contains(env.Kinds, nil) {
+		r.note(form.Quirk, "unknown-schema", r.at, "without the kind's definition, a field is taken to have the type that the rule implies, and another is an error",
+			func(w form.Witness) bool {
+				return w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
+			})
+	}
 	r.note(form.Quirk, "needless-error", r.at, "a missing field or a malformed image that does not bear on the result is no longer an error",
 		func(w form.Witness) bool {
 			return patches.FailedWith("Unknown key", "Invalid type for: <nil>", "evaluated to nil", "invalid image")(w) && !lacksList(w)

@@ -95,7 +95,7 @@ func (r rule) begin() (*form.Policy, *query.Env) {
 	}
 	var env *query.Env
 	p.Scope, env = selection.Rule(r.in, r.at, r.policy, r.Rule, operations...)
-	r.noteAccidents()
+	r.noteAccidents(env)
 	r.noteDebugging(p.Scope)
 	return p, env.WithContext(r.at.Child("context"), r.Context)
 }

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -49,7 +52,7 @@ func leftExisting(w form.Witness) bool {
 		existing, _ := w.Request.World.Cluster.Get(context.Background(), kube.KindOf(object), kube.Namespace(object), kube.Name(object))
 		return existing != nil
 	})
-	return w.Old.Decision != policy.Error && w.New.Decision != policy.Error && doc.Equal(doc.List(fresh), doc.List(w.New.Objects))
+	return (w.Old.Decision == policy.Error) == (w.New.Decision == policy.Error) && doc.Equal(doc.List(fresh), doc.List(w.New.Objects))
 }
 
 // blueprint returns the calls that make the objects of a generate block, or of one turn of its loop.
@@ -66,16 +69,35 @@ func (r rule) blueprint(env *query.Env, at doc.Path, written *spec.Blueprint) []
 		r.refuse("computed-merge", at.Child("data"), "the data or its metadata is one variable, and CEL cannot add a name to an object that is computed")
 		return nil
 	}
-	apiVersion := written.APIVersion
-	if apiVersion == "" {
-		_, kind, _ := r.typeOf(at, apiVersion, written.Kind)
-		apiVersion = kind.GroupVersion().String()
+	apiVersion, exists := written.APIVersion, expr.Lit(false)
+	if apiVersion == "" || r.regenerates(env) {
+		found, kind, _ := r.typeOf(at, apiVersion, written.Kind)
+		apiVersion, exists = kind.GroupVersion().String(), r.kept(env, at, found, kind, namespace, env.Text(at.Child("name"), written.Name))
 	}
 	data = doc.Delete(doc.Set(data, doc.Path{"metadata", "name"}, written.Name), doc.Path{"metadata", "namespace"})
 	data = maps.Clone(data)
 	data["apiVersion"], data["kind"] = apiVersion, cmp.Or(doc.Get[string](data, "kind"), written.Kind)
 	object := identityFirst(env.Tree(at.Child("data"), data).Expr())
-	return []*expr.Expr{generate(namespace, expr.List(expr.Named(lowerFirst(written.Kind), object)))}
+	return []*expr.Expr{unless(exists, generate(namespace, expr.List(expr.Named(lowerFirst(written.Kind), object))))}
+}
+
+// regenerates reports whether a GeneratingPolicy would overwrite what the classic rule leaves
+// alone: it writes its objects again whenever their trigger is updated, even without synchronize.
+func (r rule) regenerates(env *query.Env) bool {
+	return !r.Generate.Synchronize && slices.Contains(env.Operations, admissionv1.Update)
+}
+
+// kept is true if an object has to be spared from that.
+func (r rule) kept(env *query.Env, at doc.Path, found kube.Type, kind runtimeschema.GroupVersionKind, namespace, name *expr.Expr) *expr.Expr {
+	if !r.regenerates(env) || name.Contains(func(e *expr.Expr) bool { return e.Op == expr.OpCall && e.Name == "random" }) {
+		return expr.Lit(false)
+	}
+	if !found.Namespaced {
+		namespace = expr.Lit("")
+	}
+	existing := expr.Get(r.lookUp(at), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), namespace, name)
+	updating := env.Settle(expr.Eq(expr.Request().Field("operation"), expr.Lit(string(admissionv1.Update))))
+	return expr.And(updating, expr.Ne(expr.Call("dyn", existing), expr.Lit(nil)))
 }
 
 func generate(namespace, objects *expr.Expr) *expr.Expr {
@@ -100,8 +122,8 @@ func identityFirst(e *expr.Expr) *expr.Expr {
 	return e.With(args...)
 }
 
-func (r rule) source(at doc.Path) expr.Need {
-	return expr.Need{Name: "inventory", Construct: "a clone", At: r.in.Main.At(at)}
+func (r rule) lookUp(at doc.Path) expr.Need {
+	return expr.Need{Name: "inventory", Construct: "generate", At: r.in.Main.At(at)}
 }
 
 func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namespace *expr.Expr) []*expr.Expr {
@@ -112,7 +134,7 @@ func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namesp
 	from := at.Child("clone")
 	name := env.Text(at.Child("name"), written.Name)
 	sourceNamespace, sourceName := env.Text(from.Child("namespace"), written.Clone.Namespace), env.Text(from.Child("name"), written.Clone.Name)
-	copied := expr.Named("source", expr.Get(r.source(from), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace, sourceName))
+	copied := expr.Named("source", expr.Get(r.lookUp(from), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace, sourceName))
 	same := expr.Eq(namespace, sourceNamespace)
 	if !expr.Equal(name, sourceName) {
 		copied, same = r.renamed(from, copied, schema.Of(kind, r.in.Types), name, written.Name), expr.And(same, expr.Eq(name, sourceName))
@@ -121,10 +143,9 @@ func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namesp
 		r.note(form.Quirk, "clone-onto-itself", from, "Kyverno asks for the source even where the copy would be the source itself; now that trigger is passed over",
 			func(w form.Witness) bool { return patches.FailedWith("source resource")(w) && len(w.New.Objects) == 0 })
 	}
-	return []*expr.Expr{unless(same, generate(namespace, expr.List(copied)))}
+	return []*expr.Expr{unless(expr.Or(same, r.kept(env, at, found, kind, namespace, name)), generate(namespace, expr.List(copied)))}
 }
 
-// unless keeps an object from being copied onto itself.
 func unless(condition, call *expr.Expr) *expr.Expr { return expr.Or(condition, call) }
 
 // renamed copies an object field by field, since CEL cannot change one key of a map.
@@ -157,9 +178,11 @@ func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, na
 		if !known {
 			continue
 		}
-		all := expr.ListAll(r.source(at), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace)
+		all := expr.ListAll(r.lookUp(at), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), sourceNamespace)
 		sources := expr.Filter(all, "source", func(source *expr.Expr) *expr.Expr {
-			return r.selected(env, at.Child("selector"), source.AsObject(), written.Selector)
+			source = source.AsObject()
+			kept := r.kept(env, at, found, kind, namespace, source.Field("metadata", "name").Value())
+			return expr.And(r.selected(env, at.Child("selector"), source, written.Selector), expr.Not(kept))
 		})
 		calls = append(calls, unless(expr.Eq(namespace, sourceNamespace), generate(namespace, expr.Named(found.Resource, sources))))
 	}

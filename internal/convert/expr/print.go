@@ -90,7 +90,11 @@ func layout(e *Expr) block {
 	case OpMethod:
 		return method(e.Args[0], e.Name, e.Args[1:])
 	case OpLoop:
-		return row(operand(e.Args[0], primary), hanging("."+e.Name+"("+e.Args[1].Name+",", layouts(e.Args[2:]), ")"))
+		variables, bodies := e.Args[1].Name, e.Args[2:]
+		if e.Name == "transformList" {
+			variables, bodies = variables+", "+bodies[0].Name, bodies[1:]
+		}
+		return row(operand(e.Args[0], primary), hanging("."+e.Name+"("+variables+",", layouts(bodies), ")"))
 	case OpNot:
 		return row(text("!"), operand(e.Args[0], primary))
 	case OpAnd:

@@ -23,7 +23,7 @@ type Configuration struct {
 // Configuration reports false if an apply configuration would mean something else in one
 // of the kinds: it cannot remove, it replaces an atomic map, and it knows only built-in types here.
 func (c *Change) Configuration(kinds []runtimeschema.GroupVersionKind) (Configuration, bool) {
-	w := &configurationWriter{kinds: kinds, possible: len(kinds) > 0}
+	w := &configurationWriter{kinds: kinds, possible: len(kinds) > 0, lone: c.isLone()}
 	when, object := w.change(c, nil)
 	return Configuration{when, object, w.atomic}, w.possible
 }
@@ -31,7 +31,11 @@ func (c *Change) Configuration(kinds []runtimeschema.GroupVersionKind) (Configur
 type configurationWriter struct {
 	kinds            []runtimeschema.GroupVersionKind
 	possible, atomic bool
+	// lone is set if there is only one value to write, whose condition can then stand before the whole.
+	lone bool
 }
+
+func (c *Change) isLone() bool { return c.Value != nil || len(c.Fields) == 1 && c.Fields[0].isLone() }
 
 func (w *configurationWriter) need(met bool) { w.possible = w.possible && met }
 
@@ -70,7 +74,7 @@ func (w *configurationWriter) replacement(c *Change, path doc.Path, shape mutati
 	w.need(c.Given.Is(true))
 	onlyIfAbsent := expr.Replace(c.When, c.Current.Present(), expr.Lit(true)).Is(false)
 	if isScalar(c.Current) {
-		if expr.Equal(c.When, expr.Not(c.Current.Present())) {
+		if !w.lone && expr.Equal(c.When, expr.Not(c.Current.Present())) {
 			return expr.Lit(true), c.Current.Or(c.Value)
 		}
 		return c.When, c.Value

@@ -79,6 +79,14 @@ func reads(variable *expr.Expr, expressions ...*expr.Expr) bool {
 	})
 }
 
+// Distinguishes reports whether a text differs in each turn, since it has the index or a name that is unique.
+func (l Loop) Distinguishes(text *expr.Expr) bool {
+	if text.Op == expr.OpBinary && text.Name == "+" {
+		return slices.ContainsFunc(text.Args, l.Distinguishes)
+	}
+	return expr.Equal(text, expr.Call("string", l.Index)) || uniqueBy(l.Over, "name") && expr.Equal(text, l.Element.Field("name").Value())
+}
+
 // Some is true if test holds in some turn of the loop.
 func (l Loop) Some(test *expr.Expr) *expr.Expr {
 	test = expr.And(l.Only, test)

@@ -27,11 +27,22 @@ type jsonReader struct {
 	operations change.Operations
 	// written is what the operations so far have put at some paths.
 	written []writtenPlace
-	// shifted are the lists whose elements they have moved.
-	shifted []*expr.Expr
+	// created are the paths of the parents that they have seen to, and shifted those of the lists whose elements they have moved.
+	created, shifted [][]*expr.Expr
 }
 
-type writtenPlace struct{ path, value *expr.Expr }
+type writtenPlace struct {
+	keys  []*expr.Expr
+	value *expr.Expr
+}
+
+func hasPrefix(keys, prefix []*expr.Expr) bool {
+	return len(keys) >= len(prefix) && slices.EqualFunc(keys[:len(prefix)], prefix, expr.Equal)
+}
+
+func among(keys []*expr.Expr, paths [][]*expr.Expr) bool {
+	return slices.ContainsFunc(paths, func(path []*expr.Expr) bool { return slices.EqualFunc(path, keys, expr.Equal) })
+}
 
 // JSON reads the patchesJson6902 at a path of the policy.
 func (r *Reader) JSON(at doc.Path, text string) change.Operations {
@@ -157,12 +168,12 @@ func pointer(keys []*expr.Expr) *expr.Expr {
 func (j *jsonReader) current(keys []*expr.Expr) *expr.Expr {
 	value := j.Patched
 	for i, key := range keys {
-		if isIndex(key) && i < len(keys)-1 && slices.ContainsFunc(j.shifted, func(list *expr.Expr) bool { return expr.Equal(list, pointer(keys[:i])) }) {
+		if isIndex(key) && i < len(keys)-1 && among(keys[:i], j.shifted) {
 			j.Refuse("shifting-index", j.at, "the patch reaches into an element of %s after it has moved the elements", pointer(keys[:i]))
 		}
 		value = j.below(value, key)
 		for _, place := range j.written {
-			if expr.Equal(place.path, pointer(keys[:i+1])) {
+			if slices.EqualFunc(place.keys, keys[:i+1], expr.Equal) {
 				value = place.value
 			}
 		}
@@ -206,7 +217,7 @@ func (j *jsonReader) step(written map[string]yaml.Node) {
 		j.operations = append(j.operations, change.Step(always, op, path, "value", result))
 	case "remove":
 		j.refuseRisingRemoval(last)
-		j.operations = append(j.operations, change.Step(j.current(keys).Present(), op, path, "", nil))
+		j.operations = append(j.operations, change.Step(expr.Or(expr.Lit(among(keys, j.created)), j.current(keys).Present()), op, path, "", nil))
 	case "copy", "move":
 		from := j.segments(written["from"].Value)
 		result = j.current(from).Value()
@@ -229,9 +240,11 @@ func (j *jsonReader) record(op string, keys []*expr.Expr, value *expr.Expr) {
 	switch last := keys[len(keys)-1]; {
 	case last.Is("-"):
 	case isIndex(last) && op != "replace":
-		j.shifted = append(j.shifted, pointer(keys[:len(keys)-1]))
+		j.shifted = append(j.shifted, keys[:len(keys)-1])
 	default:
-		j.written = append(j.written, writtenPlace{pointer(keys), value})
+		j.written = slices.DeleteFunc(j.written, func(place writtenPlace) bool { return hasPrefix(place.keys, keys) })
+		j.created = slices.DeleteFunc(j.created, func(parent []*expr.Expr) bool { return hasPrefix(parent, keys) })
+		j.written = append(j.written, writtenPlace{keys, value})
 	}
 }
 
@@ -242,9 +255,9 @@ func (j *jsonReader) createParents(keys []*expr.Expr) {
 		if isIndex(keys[i]) {
 			empty = expr.List()
 		}
-		if parent.Optional() {
+		if parent.Optional() && !among(keys[:i], j.created) {
 			j.operations = append(j.operations, change.Create(expr.Not(parent.Present()), pointer(keys[:i]), empty))
-			j.written = append(j.written, writtenPlace{pointer(keys[:i]), parent.Or(empty)})
+			j.created = append(j.created, keys[:i])
 		}
 	}
 }

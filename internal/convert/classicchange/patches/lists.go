@@ -90,8 +90,8 @@ func (r *Reader) update(c *change.Change, p place, at doc.Path, element doc.Obje
 			return
 		}
 	}
-	loop := change.NewLoop(p.current, query.ElementName(p.current), len(r.Loops)+len(p.path))
-	body := r.object(place{at: at, path: p.path, current: loop.Element}, without(element, nameKey))
+	loop := change.NewLoop(p.current, query.ElementName(p.current), len(r.Loops)+p.depth)
+	body := r.object(place{at: at, path: p.path, current: loop.Element, depth: p.depth + 1}, without(element, nameKey))
 	if body.Empty() {
 		return
 	}
@@ -116,7 +116,7 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 	if !whole && (written == key || !isAmongContainers(p.current, loop.Over)) {
 		return false
 	}
-	body := r.object(place{at: at, path: p.path, current: loop.Element, loops: p.loops[1:]}, rest)
+	body := r.object(place{at: at, path: p.path, current: loop.Element, loops: p.loops[1:], depth: p.depth}, rest)
 	loop.Only = expr.And(loop.Only, r.decide(at, rest, loop.Element).holds)
 	if !whole {
 		if slices.ContainsFunc(append(body.Expressions(), loop.Only), func(e *expr.Expr) bool {
@@ -184,7 +184,7 @@ func (r *Reader) named(c *change.Change, p place, at doc.Path, tree any) {
 		}
 	}
 	namesakes := expr.Filter(p.current.Or(expr.List()), query.ElementName(p.current), func(other *expr.Expr) *expr.Expr { return element.Is(c.Keys, other) })
-	own := place{at: at, path: p.path, current: namesakes.At(expr.Lit(0))}
+	own := place{at: at, path: p.path, current: namesakes.At(expr.Lit(0)), depth: p.depth}
 	switch {
 	case object[directiveKey] == "delete":
 		element.Change = replacement(own, expr.None())

@@ -20,6 +20,8 @@ type place struct {
 	loops []change.Loop
 	// tested is set below a conditional anchor, where no further anchor is decided.
 	tested bool
+	// depth counts the lists above, whose elements are being changed.
+	depth int
 }
 
 // Strategic reads the patchStrategicMerge at a path of the policy.
@@ -63,9 +65,12 @@ func isStructure(tree any) bool {
 
 func (r *Reader) field(parent place, m member) change.Field {
 	field := change.Field{Key: r.Text(m.at, m.key)}
-	p := place{m.at, parent.path.Child(m.key), parent.current.At(field.Key), parent.loops, parent.tested || m.anchor.Conditional()}
+	p := place{m.at, parent.path.Child(m.key), parent.current.At(field.Key), parent.loops, parent.tested || m.anchor.Conditional(), parent.depth}
 	if binds(p.loops, field.Key) {
-		field.Loops, p.loops = p.loops, nil
+		field.Loops, p.loops = slices.Clone(p.loops), nil
+		if only := &field.Loops[0]; len(field.Loops) == 1 && only.Distinguishes(field.Key) {
+			only.Descending = false
+		}
 	}
 	object, isObject := m.value.(doc.Object)
 	list, isList := m.value.([]any)
@@ -75,6 +80,9 @@ func (r *Reader) field(parent place, m member) change.Field {
 		field.When = expr.And(field.When, expr.Not(p.current.Present()))
 		if field.Value != nil && p.current.Optional() {
 			field.Given, field.Value = change.Absent(field.Given, p.current), change.Absent(field.Value, p.current)
+			if !field.Given.Is(true) {
+				r.noteEmptyParent(p.at)
+			}
 			field.When, field.Given = expr.And(field.When, field.Given), expr.Lit(true)
 		}
 	case m.value == nil, directive == "delete":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,6 +85,16 @@ func (r *Reader) noteValueFrom(at doc.Path) {
 		sameBut(func(_ string, value any) any {
 			if variable, _ := value.(doc.Object); variable["value"] != nil {
 				return without(variable, "valueFrom")
+			}
+			return value
+		}))
+}
+
+func (r *Reader) noteEmptyParent(at doc.Path) {
+	r.Quirk("empty-parent", at, "Kyverno adds the empty parents of a key whose default turns out to be null; now nothing is added",
+		sameBut(func(_ string, value any) any {
+			if object, isObject := value.(doc.Object); isObject {
+				maps.DeleteFunc(object, func(_ string, child any) bool { return doc.Equal(child, doc.Object{}) })
 			}
 			return value
 		}))
