@@ -46,11 +46,11 @@ func (r rule) validations(env *query.Env) []form.Validation {
 
 func (r rule) worded(env *query.Env, allow *expr.Expr, message string) form.Validation {
 	message = cmp.Or(strings.Join(strings.Fields(message), " "), "validation error: rule "+r.written.Name+" failed")
-	if computed := env.Message(message); computed != nil {
-		return form.Validation{Allow: allow, MessageExpression: computed}
+	computed, whole := env.Message(message)
+	if !whole {
+		r.in.Note(form.Note{Kind: form.Loss, Name: "message", At: env.Location(r.path.Child("validate", "message")), Text: "a variable of this message is left as it is written"})
 	}
-	r.in.Note(form.Note{Kind: form.Loss, Name: "message", At: env.Location(r.path.Child("validate", "message")), Text: "the variables of this message are left as they are written"})
-	return form.Validation{Allow: allow, Message: message}
+	return form.Validation{Allow: allow, MessageExpression: computed}
 }
 
 // denials makes a validation of each alternative, if they have messages of their own.

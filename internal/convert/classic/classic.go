@@ -121,11 +121,12 @@ func (r rule) convert(identity form.Identity) []*form.Policy {
 			p.Exceptions = append(p.Exceptions, exception.Exception)
 		}
 	}
+	r.noteLosses(env, p)
 	if r.fill(env, p, waivers); env.Refused() {
 		return nil
 	}
 	r.leaveOutDebugging(p)
-	r.noteDifferences(env, p)
+	r.noteQuirks(env, p)
 	return r.byAction(env, p)
 }
 
@@ -204,7 +205,7 @@ func (r rule) leaveOutDebugging(p *form.Policy) {
 		Kind: form.Quirk, Name: "ephemeral-containers", At: p.At,
 		Text: "adding an ephemeral container no longer runs this rule again, since it reads nothing that changes then",
 		Explains: func(w form.Witness) bool {
-			return w.Request.SubResource == "ephemeralcontainers" && w.New.Decision == policy.Skip
+			return w.Request.SubResource == "ephemeralcontainers" && !w.Stricter && (w.New.Decision == policy.Skip || r.wrote(w.Old.Message))
 		},
 	})
 }

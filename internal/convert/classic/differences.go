@@ -1,7 +1,7 @@
 package classic
 
 import (
-	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,21 +9,23 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"sanmon.dev/sanmon/internal/convert/classic/query"
+	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/schema"
 )
 
-// noteDifferences notes what may set any converted rule apart from its source.
-func (r rule) noteDifferences(env *query.Env, p *form.Policy) {
+// noteLosses notes what a rule has beside its checks, and the output lacks.
+func (r rule) noteLosses(env *query.Env, p *form.Policy) {
 	validation := r.written.Validate
 	if len(r.written.ReportProperties) > 0 {
 		r.in.Note(form.Note{Kind: form.Loss, Name: "report-properties", At: env.Location(r.path.Child("reportProperties")), Text: "reportProperties are left out"})
 	}
-	if validation.CEL != nil {
-		return
-	}
 	// Kyverno cannot evaluate preconditions on the old object, so a rule that has any forgives nothing.
-	if r.usuallyEnforces() && isOn(validation.AllowExistingViolations) && r.written.Preconditions == nil && p.Scope.Sees(admissionv1.Update) {
+	if r.usuallyEnforces() && isOn(validation.AllowExistingViolations) && validation.CEL == nil && r.written.Preconditions == nil && p.Scope.Sees(admissionv1.Update) {
 		r.in.Note(form.Note{
 			Kind: form.Loss, Name: "allow-existing-violations", At: r.in.Main.Location,
 			Text: "an object that already violates the policy can no longer be updated without being mended (allowExistingViolations)",
@@ -32,24 +34,99 @@ func (r rule) noteDifferences(env *query.Env, p *form.Policy) {
 			},
 		})
 	}
-	objects := func(side form.Side) bool { return side.Decision == policy.Violation || side.Decision == policy.Error }
+}
+
+// wrote reports whether a message of Kyverno's can be this rule's.
+func (r rule) wrote(message string) bool {
+	openings := []string{r.written.Name, r.written.Validate.Message}
+	if cel := r.written.Validate.CEL; cel != nil {
+		for _, validation := range cel.Expressions {
+			openings = append(openings, validation.Message, validation.Expression)
+			if validation.MessageExpression != "" {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(openings, func(opening string) bool {
+		opening, _, _ = strings.Cut(strings.TrimSpace(opening), "{{")
+		return opening != "" && strings.Contains(message, opening[:min(len(opening), 20)])
+	})
+}
+
+func objects(side form.Side) bool {
+	return side.Decision == policy.Violation || side.Decision == policy.Error
+}
+
+// noteQuirks notes what may set any converted rule apart from its source.
+func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
+	if !p.Contains(func(e *expr.Expr) bool { return e.Need != nil }) &&
+		slices.ContainsFunc(r.written.Context, func(entry spec.ContextEntry) bool { return entry.Variable == nil }) {
+		r.in.Note(form.Note{Kind: form.Loss, Name: "inventory", At: env.Location(r.path.Child("context")), Text: "look-ups on which no decision depends are left out"})
+	}
+	if r.written.Validate.CEL != nil {
+		return
+	}
+	if slices.Contains(env.Kinds, nil) {
+		assumed := assumedForms(p)
+		env.Quirk("unknown-schema", r.path, "without the kind's definition, each field is taken to have the type that the rule implies", func(w form.Witness) bool {
+			return misfits(w.Request.Object, assumed) || misfits(w.Request.OldObject, assumed) ||
+				w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
+		})
+	}
 	env.Quirk("error-or-violation", r.path, "a request that both violates the rule and makes it fail may be reported as the other of the two",
 		func(w form.Witness) bool {
 			return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && objects(w.Old) && objects(w.New)
 		})
-	env.Quirk("needless-error", r.path, "a missing field or a malformed image that does not bear on the outcome is no longer an error",
+	env.Quirk("needless-error", r.path, "a missing field, a failed look-up or a malformed image that does not bear on the outcome is no longer an error",
 		func(w form.Witness) bool {
-			return w.Old.Decision == policy.Error && !objects(w.New) && regexp.MustCompile(`Unknown key|Invalid type for: <nil>|evaluated to nil|invalid image`).MatchString(w.Old.Message)
+			return w.Old.Decision == policy.Error && !objects(w.New) && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
+				regexp.MustCompile(`Unknown key|Invalid type for: <nil>|evaluated to nil|invalid image|not found`).MatchString(w.Old.Message))
 		})
 	env.Quirk("substituted-twice", r.path, "braces and quotes in a substituted value stand for themselves, where Kyverno read them as part of the policy",
 		func(w form.Witness) bool {
-			objects, _ := json.Marshal([]any{w.Request.Object, w.Request.OldObject})
-			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "SyntaxError") || regexp.MustCompile(`\{\{.*\}\}`).Match(objects)
+			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "SyntaxError") ||
+				template.HasVariable(fmt.Sprint(w.Request.Object, w.Request.OldObject))
 		})
-	if slices.Contains(env.Kinds, nil) {
-		env.Quirk("unknown-schema", r.path, "without the kind's definition, a field is taken to have the type that the rule implies, and another is an error",
-			func(w form.Witness) bool {
-				return w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|got '.*', expected iterable`).MatchString(w.New.Message)
-			})
+}
+
+// assumedForms tells, by the names of fields, what p takes them for. A name with [] is a list's element.
+func assumedForms(p *form.Policy) map[string]schema.Form {
+	assumed := map[string]schema.Form{}
+	nameOf := func(e *expr.Expr) string {
+		if e.Op == expr.OpOrValue {
+			e = e.Args[0]
+		}
+		if e.Op != expr.OpSelect {
+			return ""
+		}
+		return e.Name
 	}
+	p.Contains(func(e *expr.Expr) bool {
+		if nameOf(e) != "" && e.Form() != schema.Any {
+			assumed[nameOf(e)] = e.Form()
+		}
+		if e.Op == expr.OpSelect {
+			assumed[nameOf(e.Args[0])] = schema.Object
+		}
+		if e.Op == expr.OpLoop && e.Contains(func(use *expr.Expr) bool { return use.Op == expr.OpSelect && expr.Equal(use.Args[0], e.Args[1]) }) {
+			assumed[nameOf(e.Args[0])+"[]"] = schema.Object
+		}
+		return false
+	})
+	return assumed
+}
+
+// misfits reports whether a field of tree has another form than is assumed.
+func misfits(tree any, assumed map[string]schema.Form) bool {
+	fields, _ := tree.(doc.Object)
+	for name, value := range fields {
+		isOdd := func(name string, value any) bool {
+			return (&schema.Node{Form: assumed[name]}).Check(value) != nil || misfits(value, assumed)
+		}
+		elements, _ := value.([]any)
+		if isOdd(name, value) || slices.ContainsFunc(elements, func(element any) bool { return isOdd(name+"[]", element) }) {
+			return true
+		}
+	}
+	return false
 }

@@ -55,7 +55,8 @@ func (env *Env) entry(entry *spec.ContextEntry) Value {
 		namespace := env.text(cmp.Or(entry.ConfigMap.Namespace, env.policyNamespace(), "default"))
 		name := env.text(entry.ConfigMap.Name)
 		target := collection{env, expr.Lit("v1"), expr.Lit("configmaps"), namespace.Expr(), "context.configMap"}
-		return target.get(name.Expr()).After(namespace, name)
+		found := named(entry.Name, target.get(name.Expr()))
+		return Value{leaf: found.leaf, members: func(name string) Value { return Of(found.leaf.Field(name)).alwaysThere() }}.After(namespace, name, found)
 	case entry.APICall != nil:
 		return env.apiCall(entry.APICall)
 	case entry.GlobalReference != nil:
@@ -77,27 +78,29 @@ func (env *Env) policyNamespace() string {
 }
 
 // query applies a jmesPath field, which may be empty, to data.
-func (env *Env) query(source string, data Value) Value { return env.search(source, data, isAnError) }
+func (env *Env) query(source string, data Value) Value {
+	return (&translator{Env: env}).query(source, data, isAnError)
+}
 
-func (env *Env) search(source string, data Value, missing missingKey) Value {
+func (t *translator) query(source string, data Value, missing missingKey) Value {
 	if source == "" {
 		return data
 	}
-	t := &translator{Env: env}
 	return t.search(t.cut(source, isAnError), data.bare(), missing).After(data)
 }
 
 func (env *Env) computed(variable *spec.Variable) Value {
-	data := env.root(false)
+	t := &translator{Env: env}
+	data := t.root(false)
 	if variable.Value != nil {
 		data = env.tree(variable.Value)
 	} else if variable.JMESPath == "" {
 		data = null()
 	}
 	if variable.Default == nil {
-		return env.query(variable.JMESPath, data).instead(failure())
+		return t.query(variable.JMESPath, data, isAnError).instead(failure())
 	}
-	value, fallback := env.search(variable.JMESPath, data.bare(), readsAsNull), env.tree(variable.Default)
+	value, fallback := t.query(variable.JMESPath, data.bare(), readsAsNull), env.tree(variable.Default)
 	result := Choose(expr.Not(value.Fails()), value.bare().instead(fallback), fallback).After(data)
 	result.unsure = result.unsure || value.unsure
 	return result
@@ -133,7 +136,9 @@ func (c collection) schema() *schema.Node {
 }
 
 func (c collection) get(name *expr.Expr) Value {
-	return Of(expr.Get(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, name).AsObject(c.schema())).risky()
+	// The checker takes the fields of what Kyverno looks up for a type that no loop can range over.
+	found := expr.Call("dyn", expr.Get(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, name))
+	return Of(found.AsObject(c.schema())).risky()
 }
 
 func (c collection) list(labels ...*expr.Expr) *expr.Expr {
@@ -173,7 +178,7 @@ func (env *Env) apiCall(call *spec.APICall) Value {
 	case call.Method == http.MethodPost:
 		body := env.body(call)
 		post := expr.Ident("resource").Call("Post", target.apiVersion, target.resource, body.Expr())
-		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), post)).risky().After(body)
+		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), expr.Call("dyn", post))).risky().After(body)
 	case name != nil && call.Default != nil:
 		// CEL cannot catch the error of getting what is not there.
 		found := withName(target.list(), name).At(expr.Lit(0))
@@ -280,7 +285,7 @@ func (env *Env) serviceCall(call *spec.APICall) Value {
 	for i, arg := range args {
 		written[i] = arg.Expr()
 	}
-	reply := expr.Needing(env.need("external-data", "context.apiCall.service"), client.Call(verb, written...))
+	reply := expr.Needing(env.need("external-data", "context.apiCall.service"), expr.Call("dyn", client.Call(verb, written...)))
 	return env.query(call.JMESPath, Of(reply).risky().After(args...))
 }
 

@@ -81,11 +81,14 @@ func (env *Env) Refused() bool { return *env.refused }
 
 func (env *Env) unsupported(name, what string) Value {
 	env.Refuse(name, env.path, "%s has no counterpart in CEL", what)
-	return Of(expr.Ident("unsupported"))
+	return untranslatable(what)
 }
 
 // checked refuses a value that holds a marker.
 func (env *Env) checked(v Value) Value {
+	if env.Refused() {
+		return v
+	}
 	for e := range v.Expr().Nodes() {
 		switch {
 		case e.Need != nil && e.Need.At == policy.Location{}:
@@ -198,12 +201,14 @@ func (env *Env) Settle(test *expr.Expr) *expr.Expr {
 }
 
 // root is all variables. In {{ }}, request.object stands for the old object on DELETE.
-func (env *Env) root(objectIsSubject bool) Value {
+func (t *translator) root(objectIsSubject bool) Value {
 	return builtin("the set of all variables", func(name string) Value {
 		if name == "request" {
-			return builtin("the whole of request", func(name string) Value { return env.requestField(name, objectIsSubject) })
+			return builtin("the whole of request", func(name string) Value { return t.requestField(name, objectIsSubject) })
 		}
-		return env.variable(name)
+		value := t.variable(name)
+		t.loaded = append(t.loaded, value)
+		return value.bare()
 	})
 }
 
@@ -242,9 +247,9 @@ func (env *Env) requestField(name string, objectIsSubject bool) Value {
 		}
 		return Value{leaf: env.WholeSubject(), members: func(name string) Value { return Of(env.Subject(name)) }}
 	case name == "object":
-		return Choose(expr.Not(env.OperationIn(deleteOperation)), Of(env.Object()), null())
+		return Choose(expr.Not(env.OperationIn(deleteOperation)), Of(env.Object()), null()).alwaysThere()
 	case name == "oldObject":
-		return Choose(env.OperationIn(admissionv1.Update, deleteOperation), Of(expr.OldObject(env.Kinds...)), null())
+		return Choose(env.OperationIn(admissionv1.Update, deleteOperation), Of(expr.OldObject(env.Kinds...)), null()).alwaysThere()
 	case name == "operation" && len(env.Operations) == 1:
 		return Of(expr.Lit(string(env.Operations[0])))
 	case name == "operation":

@@ -95,6 +95,9 @@ func dataFunctions() map[string]function {
 			if !IsNull(a[0]) && AsList(a[0]).Form() == schema.List {
 				return AsList(a[0])
 			}
+			if IsNull(a[0]) {
+				return expr.List(dyn(a[0]))
+			}
 			return expr.List(a[0])
 		}),
 		"contains":  total("va", contains),

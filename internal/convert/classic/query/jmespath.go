@@ -24,8 +24,11 @@ const (
 // translator translates the queries of one text.
 type translator struct {
 	*Env
-	// holes are the values of the variables that were cut out of the text.
-	holes []Value
+	// holes are the values of the variables that were cut out of the text, and sources their queries.
+	holes   []Value
+	sources []string
+	// loaded are the variables that the queries have named. No operator absorbs their errors.
+	loaded []Value
 }
 
 func (t *translator) search(source string, root Value, missing missingKey) Value {
@@ -33,7 +36,9 @@ func (t *translator) search(source string, root Value, missing missingKey) Value
 	if err != nil {
 		return t.unsupported("jmespath", "a query that is put together from variables, or does not parse,")
 	}
+	before := len(t.loaded)
 	result := t.node(tree, root, missing)
+	result = result.After(t.loaded[before:]...)
 	for _, part := range cutHoles(source) {
 		if part.isHole {
 			result = result.After(t.holes[part.hole])
@@ -53,7 +58,7 @@ func (t *translator) node(node syntax.ASTNode, current Value, missing missingKey
 	case syntax.ASTLiteral:
 		return t.literal(jmespath.Literal(node))
 	case syntax.ASTSubexpression, syntax.ASTIndexExpression:
-		return t.chain(t.node(node.Children[0], current, missing), node.Children[1], missing)
+		return t.step(node, current, missing)
 	case syntax.ASTPipe:
 		return t.chain(child(0), node.Children[1], readsAsNull)
 	case syntax.ASTIndex:
@@ -95,6 +100,23 @@ func (t *translator) node(node syntax.ASTNode, current Value, missing missingKey
 	return t.unsupported("jmespath", "an expression reference in this place")
 }
 
+// step is a.b or a[0]. A missing key ends the whole of it, so a function after that is not called.
+func (t *translator) step(node syntax.ASTNode, current Value, missing missingKey) Value {
+	left, last := t.node(node.Children[0], current, missing), node.Children[0]
+	for last.NodeType == syntax.ASTSubexpression {
+		last = last.Children[1]
+	}
+	if missing == isAnError || last.NodeType != syntax.ASTField || node.Children[1].NodeType != syntax.ASTFunctionExpression {
+		return t.chain(left, node.Children[1], missing)
+	}
+	return left.Map(func(e *expr.Expr) Value {
+		if IsNull(e) {
+			return null()
+		}
+		return t.node(node.Children[1], Of(e), missing)
+	})
+}
+
 // chain evaluates node on left. Even a node that does not look at left fails with it.
 func (t *translator) chain(left Value, node syntax.ASTNode, missing missingKey) Value {
 	return t.node(node, left.bare(), missing).After(left)
@@ -102,7 +124,7 @@ func (t *translator) chain(left Value, node syntax.ASTNode, missing missingKey) 
 
 // swallowed is how Kyverno treats the left side of [], [?] and *: an error is null.
 func swallowed(v Value) Value {
-	if !v.Fails().Is(false) && !v.unsure && !v.Fails().Contains(func(e *expr.Expr) bool { return e.Op == expr.OpNamed }) {
+	if !v.Fails().Is(false) && !v.unsure {
 		return Choose(expr.Not(v.Fails()), v.bare(), null())
 	}
 	return v
@@ -117,9 +139,9 @@ func (t *translator) literal(value any) Value {
 		return Of(expr.Lit(value))
 	}
 	if hole, isJSON := jsonHole(text); isJSON {
-		return t.holes[hole]
+		return t.holes[hole].bare()
 	}
-	return t.join(text)
+	return t.join(text).bare()
 }
 
 func (t *translator) fields(v Value, path doc.Path, missing missingKey) Value {
@@ -144,16 +166,13 @@ func (t *translator) fields(v Value, path doc.Path, missing missingKey) Value {
 func field(v Value, key *expr.Expr, missing missingKey) Value {
 	name, _ := key.Literal.(string)
 	found := func(member Value) Value {
-		if missing == isAnError {
+		if missing == isAnError && !member.declared {
 			return member.instead(failure())
 		}
 		return member
 	}
 	return v.each(func(v Value) Value {
 		switch object := v.leaf; {
-		case v.members != nil && (name == "object" || name == "oldObject"):
-			// These are there even where they are null.
-			return v.members(name)
 		case v.members != nil:
 			return found(v.members(name))
 		case isMarker(object, imageMarker):

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/schema"
@@ -75,6 +76,7 @@ func (t *translator) cut(text string, missing missingKey) string {
 			root = t.variable("@")
 		}
 		value := t.search(source, root, missing)
+		t.sources = append(t.sources, source)
 		text = before + holeStart + strconv.Itoa(len(t.holes)) + holeEnd + after
 		t.holes = append(t.holes, value)
 	}
@@ -160,7 +162,8 @@ func (env *Env) text(text string) Value {
 // List translates the list of a foreach. It is empty where the query finds nothing.
 func (env *Env) List(path doc.Path, source string) *expr.Expr {
 	env = env.at(path)
-	list := swallowed((&translator{Env: env}).search(source, env.root(false), readsAsNull))
+	t := &translator{Env: env}
+	list := swallowed(t.search(source, t.root(false), readsAsNull))
 	return env.checked(list.Map(func(e *expr.Expr) Value {
 		switch {
 		case IsNull(e):
@@ -173,26 +176,30 @@ func (env *Env) List(path doc.Path, source string) *expr.Expr {
 }
 
 // Message translates a text that cannot change a decision, so a missing field reads as nothing.
-// It returns nil if the text has a variable that cannot be translated.
-func (env *Env) Message(text string) *expr.Expr {
+// A variable that the target cannot have is left as it is written, and then the text is not whole.
+func (env *Env) Message(text string) (message *expr.Expr, whole bool) {
 	t := &translator{Env: env.Scratch()}
-	text = t.cut(text, readsAsNull)
+	text, whole = t.cut(text, readsAsNull), true
 	for i, hole := range t.holes {
-		t.holes[i] = hole.Map(func(e *expr.Expr) Value {
-			switch {
-			case IsNull(e):
-				return Of(expr.Lit(""))
-			case e.Form() == schema.List && (Sample(e).Form() == schema.String || Sample(e).Form() == schema.Any):
-				return Of(e.Call("join", expr.Lit(", ")))
-			case e.Form() == schema.List || isMapping(e):
-				// A message is not worth tying the policy to Kyverno's JSON library.
-				return untranslatable("a list or an object in a message")
-			}
-			return Of(e)
-		})
+		t.holes[i] = hole.Map(t.shown)
+		if t.holes[i].Expr().Contains(func(e *expr.Expr) bool {
+			return isMarker(e, variableMarker, imagesMarker, imageMarker) || e.Need != nil && env.In.Target != form.KyvernoCEL
+		}) {
+			t.holes[i], whole = Of(expr.Lit("{{ "+t.sources[i]+" }}")), false
+		}
 	}
-	if message := t.checked(t.join(text)); !t.Refused() {
-		return message.Expr()
+	return t.join(text).Expr(), whole
+}
+
+// shown is a value as a message has it.
+func (env *Env) shown(e *expr.Expr) Value {
+	switch {
+	case IsNull(e):
+		return Of(expr.Lit(""))
+	case e.Form() == schema.List && Sample(e).Form() == schema.String:
+		return Of(e.Call("join", expr.Lit(", ")))
+	case e.Form() == schema.List || isMapping(e):
+		return Of(expr.Needing(env.need("kyverno-library", "an object in a message"), expr.Call("json.marshal", e).AsForm(schema.String)))
 	}
-	return nil
+	return Of(e)
 }

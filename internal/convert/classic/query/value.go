@@ -16,6 +16,8 @@ type Value struct {
 	// items are the members of [a, b], and members makes the fields of a built-in variable.
 	items   []Value
 	members func(name string) Value
+	// declared marks a member that is there even where it is null.
+	declared bool
 
 	// fails is when Kyverno's evaluation is an error, and then so is that of the CEL. Nil is never.
 	fails *expr.Expr
@@ -78,6 +80,11 @@ func (v Value) After(earlier ...Value) Value {
 
 func (v Value) bare() Value {
 	v.fails, v.unsure = nil, false
+	return v
+}
+
+func (v Value) alwaysThere() Value {
+	v.declared = true
 	return v
 }
 
