@@ -18,6 +18,9 @@ import (
 // decodeYAML uses the YAML 1.1 library that kubectl uses, so that on, no and 0644
 // mean what they will mean to the cluster.
 func (c chunk) decodeYAML() (value any, repeated *policy.Diagnostic, err error) {
+	if object, ok := readBlock(c.text); ok {
+		return object, nil, nil
+	}
 	var raw any
 	if err = yaml11.UnmarshalStrict([]byte(c.text), &raw); err != nil {
 		if _, isTypeError := errors.AsType[*yaml11.TypeError](err); isTypeError {
