@@ -23,6 +23,8 @@ type Checker struct {
 	Requests Requests
 	// Timeout limits the time for one object.
 	Timeout time.Duration
+	// ProblemsOnly keeps no record of a pass or a skip. They are most of a large run's memory.
+	ProblemsOnly bool
 	// Progress, if set, is told how many objects are done, from several goroutines.
 	Progress func(done int)
 }
@@ -31,9 +33,16 @@ type Checker struct {
 type Checked struct {
 	Records []report.Record
 	Changes []report.Change
-	// Rules are those that matched.
-	Rules    []*policy.Rule
+	// Tally has an entry for each rule that matched, whether or not its record was kept.
+	Tally    []Tallied
 	Warnings []policy.Diagnostic
+}
+
+// Tallied is as much of a result as a summary needs.
+type Tallied struct {
+	Rule     *policy.Rule
+	Decision policy.Decision
+	Blocks   bool
 }
 
 // Input is an object, an AdmissionReview or a ready request, and where it was read.
@@ -79,7 +88,7 @@ func (c *Checker) decide(ctx context.Context, input Input, verdict *engine.Verdi
 	resource := report.ResourceOf(request.Subject())
 
 	c.Snapshot.RunInto(ctx, verdict, request, policy.Mutate)
-	checked.add(verdict.Results, resource, input.Source)
+	checked.add(verdict.Results, resource, input.Source, c.ProblemsOnly)
 	if mutators := mutatorsOf(verdict.Results); len(mutators) > 0 {
 		checked.Changes = append(checked.Changes, report.Change{
 			Resource: resource, Source: input.Source.Location, Policies: mutators, Before: request.Object, After: verdict.Object,
@@ -97,16 +106,21 @@ func (c *Checker) decide(ctx context.Context, input Input, verdict *engine.Verdi
 	}
 
 	c.Snapshot.RunInto(ctx, verdict, request, policy.Validate, policy.Expand, policy.Generate, policy.Cleanup)
-	checked.add(verdict.Results, resource, input.Source)
+	checked.add(verdict.Results, resource, input.Source, c.ProblemsOnly)
 	return checked, nil
 }
 
-func (c *Checked) add(results []policy.Result, resource report.Resource, source *policy.Source) {
-	c.Records, c.Rules = slices.Grow(c.Records, len(results)), slices.Grow(c.Rules, len(results))
+func (c *Checked) add(results []policy.Result, resource report.Resource, source *policy.Source, problemsOnly bool) {
+	c.Tally = slices.Grow(c.Tally, len(results))
+	if !problemsOnly {
+		c.Records = slices.Grow(c.Records, len(results))
+	}
 	for i := range results {
 		result := &results[i]
-		c.Records = append(c.Records, report.NewRecord(result, resource, source))
-		c.Rules = append(c.Rules, result.Rule)
+		c.Tally = append(c.Tally, Tallied{Rule: result.Rule, Decision: result.Decision, Blocks: result.Blocks()})
+		if !problemsOnly || result.Decision == policy.Violation || result.Decision == policy.Error {
+			c.Records = append(c.Records, report.NewRecord(result, resource, source))
+		}
 		change := func(before, after doc.Object) {
 			c.Changes = append(c.Changes, report.Change{
 				Resource: report.ResourceOf(after), Source: source.Location, Policies: []string{result.Rule.Policy.ID}, Before: before, After: after,

@@ -29,16 +29,15 @@ func Summarize(rules []*policy.Rule, checked []Checked) Summary {
 	s := Summary{Objects: len(checked), Decisions: map[policy.Decision]int{}, policies: map[string]int{}}
 	matched, busy := map[*policy.Rule]bool{}, map[*policy.Source]bool{}
 	for _, object := range checked {
-		if len(object.Records) == 0 {
+		if len(object.Tally) == 0 {
 			s.Unmatched++
 		}
-		for i := range object.Records {
-			record, rule := &object.Records[i], object.Rules[i]
-			s.Decisions[record.Decision]++
-			if record.Blocks && record.Decision == policy.Violation {
+		for _, result := range object.Tally {
+			s.Decisions[result.Decision]++
+			if result.Blocks && result.Decision == policy.Violation {
 				s.Blocking++
 			}
-			if !matched[rule] {
+			if rule := result.Rule; !matched[rule] {
 				matched[rule], busy[rule.Policy.Source] = true, true
 			}
 		}

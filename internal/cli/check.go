@@ -97,7 +97,7 @@ func (c *checkCommand) run(paths []string) error {
 
 	update, finish := c.progress(len(inputs), "object")
 	checker := check.Checker{
-		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update,
+		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
 		Requests: check.Requests{
 			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), supplied.Values.Operation("", "")),
 			Old:       old.Sources,
@@ -139,11 +139,12 @@ func (c *checkCommand) inputs(objects []*policy.Source, world *policy.World) ([]
 
 func (c *checkCommand) print(checked []check.Checked, summary check.Summary) error {
 	found := &report.Report{Summary: summary.Counts()}
-	for _, object := range checked {
+	records := make([][]report.Record, len(checked))
+	for i, object := range checked {
 		c.warn(object.Warnings...)
-		found.Records = append(found.Records, object.Records...)
-		found.Changes = append(found.Changes, object.Changes...)
+		records[i], found.Changes = object.Records, append(found.Changes, object.Changes...)
 	}
+	found.Records = slices.Concat(records...)
 	var mutated, generated []doc.Object
 	for _, change := range found.Changes {
 		if change.Before == nil {

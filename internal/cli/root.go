@@ -18,7 +18,7 @@ import (
 )
 
 // commandGCPercent trades memory for time in a process that soon ends. serve chooses its own.
-const commandGCPercent = 400
+const commandGCPercent = 200
 
 // Main runs the command line args, the program's name first, and returns the exit code.
 func Main(args []string) int {

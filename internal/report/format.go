@@ -44,6 +44,9 @@ func (f *Format) String() string { return string(*f) }
 // Type names the flag's value in help.
 func (*Format) Type() string { return "format" }
 
+// ShowsOnlyProblems reports whether the format leaves out what passed or was skipped.
+func (f *Format) ShowsOnlyProblems() bool { return *f == Text || *f == SARIF || *f == GitHub }
+
 // Report is the output of one command.
 type Report struct {
 	Records []Record `json:"results"`
