@@ -5,25 +5,17 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apiserver/pkg/authorization/authorizer"
-
 	"sanmon.dev/sanmon/internal/outbound"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
 // World returns a world that holds the store's objects and reaches nothing else.
 func (s *Store) World() *policy.World {
-	return &policy.World{Cluster: s, Network: outbound.New(nil), Globals: noGlobals{}, Authorizer: noAuthorizer{}, Now: time.Now}
+	return &policy.World{Cluster: s, Network: outbound.New(nil), Globals: noGlobals{}, Authorizer: s, Now: time.Now}
 }
 
 type noGlobals struct{}
 
 func (noGlobals) Get(_ context.Context, name, _ string) (any, error) {
 	return nil, fmt.Errorf("%w: GlobalContextEntry %q was not supplied", policy.ErrUnavailable, name)
-}
-
-type noAuthorizer struct{}
-
-func (noAuthorizer) Authorize(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
-	return authorizer.DecisionNoOpinion, "", fmt.Errorf("%w: the authorizer needs a cluster", policy.ErrUnavailable)
 }
