@@ -3,6 +3,7 @@ package diff_test
 import (
 	"encoding/csv"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,14 +12,16 @@ import (
 
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/diff"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
 
 // known is a published rewrite and a way in which it is known to differ from its original.
 type known struct {
-	name, kind, oldDecision, newDecision string
-	old, new                             diff.Side
+	name, pair, kind, oldDecision, newDecision string
+	old, new                                   diff.Side
 }
 
 func knownDifferences(t *testing.T) []known {
@@ -35,7 +38,7 @@ func knownDifferences(t *testing.T) []known {
 	}
 	var all []known
 	for _, row := range rows[1:] {
-		k, library := known{name: row[0], kind: row[3], oldDecision: row[4], newDecision: row[5]}, "kyverno-library"
+		k, library := known{name: row[0], pair: row[1] + row[2], kind: row[3], oldDecision: row[4], newDecision: row[5]}, "kyverno-library"
 		if row[1] == row[2] {
 			library, k.old.Engine, k.new.Engine = "gatekeeper-library", "rego", "cel"
 		}
@@ -58,20 +61,50 @@ func marks() map[string]string {
 }
 
 func TestKnownDifferencesAreFound(t *testing.T) {
-	for _, k := range knownDifferences(t) {
-		t.Run(k.name, func(t *testing.T) {
-			t.Parallel()
-			var lines []string
-			found := slices.ContainsFunc(compare(t, k.old, k.new, diff.Options{Seed: *seed, Budget: diff.DefaultBudget}).Differences(), func(d diff.Difference) bool {
-				line := d.Line(report.Style{})
-				lines = append(lines, line)
-				return d.Witness != nil && !d.OfflineOnly && strings.Contains(line, marks()[k.name]) &&
-					fmt.Sprint(kube.KindOf(d.Object).Kind, d.Old.Decision, d.New.Decision) == k.kind+k.oldDecision+k.newDecision
-			})
-			if !found {
-				t.Errorf("no %s goes from %s to %s:\n%s", k.kind, k.oldDecision, k.newDecision, strings.Join(lines, "\n"))
-			}
+	all := knownDifferences(t)
+	// Some pairs differ in several ways, and one search has to find them all.
+	reports := map[string]*diff.Report{}
+	for _, k := range all {
+		if reports[k.pair] == nil {
+			reports[k.pair] = compare(t, k.old, k.new, diff.Options{Seed: *seed, Budget: diff.DefaultBudget})
+		}
+		var lines []string
+		found := slices.ContainsFunc(reports[k.pair].Differences(), func(d diff.Difference) bool {
+			line := d.Line(report.Style{})
+			lines = append(lines, line)
+			return d.Witness != nil && !d.OfflineOnly && strings.Contains(line, marks()[k.name]) &&
+				fmt.Sprint(kube.KindOf(d.Object).Kind, d.Old.Decision, d.New.Decision) == k.kind+k.oldDecision+k.newDecision
 		})
+		if !found {
+			t.Errorf("%s: no %s goes from %s to %s:\n%s", k.name, k.kind, k.oldDecision, k.newDecision, strings.Join(lines, "\n"))
+		}
+	}
+	t.Logf("%d differences in %d pairs", len(all), len(reports))
+	t.Run("kube-apiserver accepts the saved witnesses", func(t *testing.T) {
+		requireAccepted(t, slices.Collect(maps.Values(reports)))
+	})
+}
+
+func TestTheLabsFailedMigrationsAreCaught(t *testing.T) {
+	side := func(paths ...string) diff.Side {
+		for i, path := range paths {
+			paths[i] = corpustest.Path(t, "cases", "lab", path)
+		}
+		return diff.Side{Sources: corpustest.Read(t, paths...)}
+	}
+	parameters := side("vap/param.yaml").Sources[0].Object
+	uninverted := compare(t, side("kyverno-classic/policy.yaml"), side("broken/a-not-inverted"), diff.Options{Budget: 500, Inventory: []doc.Object{parameters}})
+	if !slices.ContainsFunc(uninverted.Differences(), func(d diff.Difference) bool {
+		return d.Class == diff.Decision && d.Old.Decision == policy.Allow && d.New.Decision == policy.Violation
+	}) {
+		t.Errorf("conditions that were not inverted: %+v", uninverted.Differences())
+	}
+	quota := side("broken/b-inventory/gatekeeper/template.yaml", "broken/b-inventory/gatekeeper/constraint.yaml")
+	naive := compare(t, quota, side("broken/b-inventory/naive-vap"), diff.Options{Budget: 500})
+	for _, lost := range []diff.Ability{diff.Inventory, diff.Scans} {
+		if !slices.ContainsFunc(naive.Differences(), func(d diff.Difference) bool { return d.Ability == lost && d.Direction == diff.Weaker }) {
+			t.Errorf("the loss of %s is not among %+v", lost, naive.Differences())
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package trial
 
 import (
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -38,7 +39,7 @@ func (s *Space) Shrink(t Trial, holds func(Trial) bool) Trial {
 		}
 		paths := t.paths()
 		for i := 0; i < len(paths); {
-			if slices.ContainsFunc(t.simplerAt(paths[i]), try) {
+			if slices.ContainsFunc(t.simplerAt(paths[i], s.Hints.Constants), try) {
 				paths = t.paths()
 			} else {
 				i++
@@ -49,7 +50,7 @@ func (s *Space) Shrink(t Trial, holds func(Trial) bool) Trial {
 }
 
 // simplerAt returns the trials that are simpler than t at path.
-func (t Trial) simplerAt(path doc.Path) []Trial {
+func (t Trial) simplerAt(path doc.Path, constants []any) []Trial {
 	simpler := []Trial{t.without(path...)}
 	last := path[len(path)-1]
 	value, _ := doc.Lookup(t.Tree, path...)
@@ -77,6 +78,12 @@ func (t Trial) simplerAt(path doc.Path) []Trial {
 				break
 			}
 			simpler = append(simpler, t.with(path, plain))
+		}
+		// Text around a constant is a cause of its own only if the constant alone will not do.
+		for _, constant := range constants {
+			if part, _ := constant.(string); len(part) > len(plainText) && part != value && strings.Contains(value, part) {
+				simpler = append(simpler, t.with(path, part))
+			}
 		}
 	case int64:
 		if value != 1 {
