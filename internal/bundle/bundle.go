@@ -14,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
@@ -51,7 +52,7 @@ func (s Spec) Open() (*Bundle, error) {
 	policies, policiesErr := s.Reader.Read(s.Policies...)
 	supplied, suppliedErr := s.Reader.Read(s.Inventory...)
 	set, loadErr := s.Loader.Load(policies.Sources)
-	if err := errors.Join(policiesErr, suppliedErr, loadErr); err != nil {
+	if err := errors.Join(policiesErr, suppliedErr, loadErr, applyKyvernoConfig(set)); err != nil {
 		return nil, err
 	}
 	sources := slices.Concat(set.Inventory, supplied.Sources)
@@ -78,6 +79,26 @@ func (s Spec) Open() (*Bundle, error) {
 		LeftOut: slices.Concat(policies.LeftOut, supplied.LeftOut),
 		Hidden:  slices.Concat(policies.Hidden, supplied.Hidden),
 	}, nil
+}
+
+// applyKyvernoConfig honours Kyverno's ConfigMap if it is among the policies. One that
+// merely came with a cluster's inventory exempts nothing.
+func applyKyvernoConfig(set *load.Set) error {
+	var build policy.Build
+	var first *policy.Source
+	for _, source := range set.Inventory {
+		switch {
+		case !kyvernoconfig.Is(source.Object):
+		case first == nil:
+			first, set.Rules = source, kyvernoconfig.Compile(&build, source).Restrict(set.Rules)
+		case !doc.Equal(first.Object["data"], source.Object["data"]):
+			build.Errorf(source, nil, "Kyverno is also configured at %s; give only one of the two", first.Location)
+		}
+	}
+	if !build.Failed() {
+		set.Warnings = append(set.Warnings, build.Diagnostics...)
+	}
+	return build.Err()
 }
 
 // asStored gives an object its defaults, as the cluster that holds it has. An object
