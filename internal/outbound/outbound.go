@@ -53,6 +53,18 @@ func (n *Network) Do(ctx context.Context, call policy.HTTPCall) (policy.HTTPRepl
 	return reply, nil
 }
 
+// LookupHost implements [policy.Network]. A name may come from a request, so only an allowed one is resolved.
+func (n *Network) LookupHost(ctx context.Context, host string) ([]netip.Addr, error) {
+	if !n.allowed.Match(host) {
+		return nil, fmt.Errorf("%w: the policy resolves %s, which needs --allow-host %[2]s", policy.ErrUnavailable, host)
+	}
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", policy.ErrUnavailable, err)
+	}
+	return addresses, nil
+}
+
 func (n *Network) do(ctx context.Context, call policy.HTTPCall) (policy.HTTPReply, error) {
 	request, err := http.NewRequestWithContext(ctx, call.Method, call.URL, bytes.NewReader(call.Body))
 	if err != nil {

@@ -36,6 +36,15 @@ func TestOnlyAllowedHostsAreCalled(t *testing.T) {
 	}
 }
 
+func TestOnlyAllowedHostsAreResolved(t *testing.T) {
+	if addresses, err := New([]string{"local*"}).LookupHost(t.Context(), "localhost"); err != nil || !addresses[0].Unmap().IsLoopback() {
+		t.Errorf("got %v, %v", addresses, err)
+	}
+	if _, err := New(nil).LookupHost(t.Context(), "localhost"); !errors.Is(err, policy.ErrUnavailable) || !strings.Contains(err.Error(), "--allow-host localhost") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // The guard is a function of the address's text, so nothing is dialled here.
 func TestLinkLocalAddressesAreRefused(t *testing.T) {
 	for address, refused := range map[string]bool{"169.254.0.9:80": true, "[::ffff:169.254.0.9]:80": true, "[fe80::9]:80": true, "127.0.0.1:80": false} {

@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -43,6 +44,8 @@ type Cluster interface {
 // Network makes a policy's calls to services outside the cluster's API.
 type Network interface {
 	Do(ctx context.Context, call HTTPCall) (HTTPReply, error)
+	// LookupHost returns the addresses of a host name.
+	LookupHost(ctx context.Context, host string) ([]netip.Addr, error)
 }
 
 // HTTPCall is an outgoing request. Its time limit is the context's.

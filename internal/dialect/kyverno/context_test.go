@@ -89,6 +89,7 @@ func TestServiceCall(t *testing.T) {
 	play(t, []scenario{
 		{name: "answered", rule: call("{{ request.namespace }}"), prepare: online, want: violation, message: "<web>"},
 		{name: "refused", rule: call("lab"), prepare: online, want: failure, message: "HTTP 403"},
+		{name: "a name that may not be resolved", rule: denyIf(`"{{ is_external_url('https://shop.invalid') || 'no' }}"`, "Equals", "true"), want: failure, message: "needs --allow-host shop.invalid"},
 		{name: "offline", rule: call("shop"), want: failure, message: "dependency unavailable"},
 	})
 }

@@ -41,12 +41,16 @@ func TestFunctionsAnswerAsKyvernoDoes(t *testing.T) {
 	}
 }
 
+type hosts map[string]string
+
+func (h hosts) LookupHost(_ context.Context, host string) ([]netip.Addr, error) {
+	return []netip.Addr{netip.MustParseAddr(h[host])}, nil
+}
+
 func TestTheCallerSuppliesClockAndResolver(t *testing.T) {
 	env := &Env{
-		Now: func() time.Time { return time.Date(2030, 1, 2, 3, 0, 0, 0, time.FixedZone("", 3600)) },
-		LookupHost: func(_ context.Context, host string) ([]netip.Addr, error) {
-			return []netip.Addr{netip.MustParseAddr(map[string]string{"in": "10.0.0.1", "out": "192.0.2.1"}[host])}, nil
-		},
+		Now:      func() time.Time { return time.Date(2030, 1, 2, 3, 0, 0, 0, time.FixedZone("", 3600)) },
+		Resolver: hosts{"in": "10.0.0.1", "out": "192.0.2.1"},
 	}
 	program := compile(t, "[time_now(), time_now_utc(), time_since('', '2030-01-02T00:00:00Z', ''), is_external_url('http://in'), is_external_url('http://out')]")
 	if got, want := outcome(program.Eval(env, doc.Object{})), `["2030-01-02T03:00:00+01:00","2030-01-02T02:00:00Z","2h0m0s",false,true]`; got != want {

@@ -35,8 +35,13 @@ type Env struct {
 	Context context.Context
 	// Now defaults to the system's clock.
 	Now func() time.Time
-	// LookupHost resolves names for is_external_url, which fails for a name without it.
-	LookupHost func(ctx context.Context, host string) ([]netip.Addr, error)
+	// Resolver serves is_external_url, which fails for a name without it.
+	Resolver Resolver
+}
+
+// Resolver finds the addresses of host names.
+type Resolver interface {
+	LookupHost(ctx context.Context, host string) ([]netip.Addr, error)
 }
 
 // NotFoundError says that an object lacks a key. It is returned as a pointer, unwrapped.
@@ -108,7 +113,7 @@ func (p *Program) String() string { return p.source }
 // clock, chance or the network.
 func (p *Program) Deterministic() bool { return p.effects == 0 }
 
-// UsesNetwork reports whether the expression may call [Env.LookupHost].
+// UsesNetwork reports whether the expression may call [Env.Resolver].
 func (p *Program) UsesNetwork() bool { return p.effects&usesNetwork != 0 }
 
 type effects uint8

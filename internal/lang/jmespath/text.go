@@ -210,10 +210,14 @@ func (e *Env) resolve(host string) ([]netip.Addr, error) {
 	if host == "localhost" {
 		return []netip.Addr{netip.IPv6Loopback()}, nil
 	}
-	if e == nil || e.LookupHost == nil {
+	if e == nil || e.Resolver == nil {
 		return nil, fatalError{fmt.Errorf("lookup %s: %w: names are not resolved here", host, policy.ErrUnavailable)}
 	}
-	return e.LookupHost(e.context(), host)
+	addresses, err := e.Resolver.LookupHost(e.context(), host)
+	if err != nil {
+		return nil, fatalError{err}
+	}
+	return addresses, nil
 }
 
 func digest(newHash func() hash.Hash) body {

@@ -49,7 +49,7 @@ type scopeKey struct{}
 func Begin(ctx context.Context, request *policy.Request, policyName, ruleName string) *Scope {
 	s := policy.Memo(request, scopeKey{}, func(request *policy.Request) *Scope {
 		inputs, _ := ctx.Value(inputsKey{}).(*Inputs)
-		return &Scope{sent: newReview(request, inputs), env: jmespath.Env{Now: request.World.Now}, operation: string(request.Operation)}
+		return &Scope{sent: newReview(request, inputs), env: jmespath.Env{Now: request.World.Now, Resolver: request.World.Network}, operation: string(request.Operation)}
 	})
 	if s.Request != nil && s.User == s.sent.User {
 		s.sent.roles = s.roles
