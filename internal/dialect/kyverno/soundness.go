@@ -63,7 +63,7 @@ func (c *ruleCompiler) checkRule(path doc.Path) bool {
 	case written.Validate != nil && written.Validate.Manifests != nil:
 		c.Errorf(path.Child("validate", "manifests"), "manifest verification is not supported yet")
 	case written.Validate != nil && written.Validate.Assert != nil:
-		c.Errorf(path.Child("validate", "assert"), "assertion trees are not supported")
+		c.Errorf(path.Child("validate", "assert"), "assertion trees are not supported; Kyverno 1.19 no longer evaluates them either, so use pattern, deny or cel")
 	case written.ImageExtractors != nil:
 		c.Errorf(path.Child("imageExtractors"), "can be used only with verifyImages")
 	case count(written.Validate != nil, written.Mutate != nil, written.Generate != nil) != 1:

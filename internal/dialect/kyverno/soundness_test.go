@@ -75,6 +75,7 @@ spec:
 func TestWarnings(t *testing.T) {
 	for _, s := range []scenario{
 		{rule: `validate: {pattern: {metadata: {=(labels): {a: true}}}}`, message: "is never checked"},
+		{rule: "match: {resources: {kinds: [Widget, apps/v1/deployments]}}\n" + says("x"), message: `did you mean "Deployment"?`},
 		{rule: `validate: {pattern: {a: $(HOME)}}`, message: "refers to no text"},
 		{header: `metadata: {name: q}`, rule: says("x"), others: exception(""), message: "none of these policies is loaded"},
 	} {

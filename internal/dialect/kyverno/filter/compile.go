@@ -2,6 +2,8 @@ package filter
 
 import (
 	"slices"
+	"strings"
+	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,8 +65,12 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 	if slices.ContainsFunc(slices.Concat(resources.Kinds, resources.Names, resources.Namespaces, []string{resources.Name}), template.HasVariable) {
 		c.Errorf(at, "variables cannot be used here")
 	}
-	for _, entry := range resources.Kinds {
-		compiled.kinds = append(compiled.kinds, compileKind(spec.ParseKind(entry)))
+	for i, entry := range resources.Kinds {
+		selector := spec.ParseKind(entry)
+		if meant := misspeltKind(selector); meant != "" {
+			c.Build.Warnf(c.Source, at.Child("kinds").Index(i), "%q matches no built-in kind; did you mean %q?", entry, meant)
+		}
+		compiled.kinds = append(compiled.kinds, compileKind(selector))
 	}
 	for i, operation := range resources.Operations {
 		c.Build.OneOf(c.Source, at.Child("operations").Index(i), operation, "CREATE", "UPDATE", "DELETE", "CONNECT")
@@ -85,10 +91,26 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 	return compiled
 }
 
+var builtInTypes = sync.OnceValue(func() *kube.Types { return kube.NewTypes() })
+
+// misspeltKind returns the built-in kind that k names in the wrong case or in the plural.
+// A cluster refuses such a policy; without one it would quietly match nothing.
+func misspeltKind(k spec.KindSelector) (meant string) {
+	for known := range builtInTypes().All() {
+		switch {
+		case known.Kind == k.Kind:
+			return ""
+		case glob.Match(k.Group, known.Group) && (strings.EqualFold(k.Kind, known.Kind) || strings.EqualFold(k.Kind, known.Resource)):
+			meant = known.Kind
+		}
+	}
+	return meant
+}
+
 func compileKind(k spec.KindSelector) kind {
 	compiled := kind{group: glob.Compile(k.Group), version: glob.Compile(k.Version), kind: glob.Compile(k.Kind), subresource: glob.Compile(k.Subresource)}
 	if k.Subresource != "" {
-		compiled.parentResource = kube.NewTypes().ForKind(schema.GroupKind{Kind: k.Kind}).Resource
+		compiled.parentResource = builtInTypes().ForKind(schema.GroupKind{Kind: k.Kind}).Resource
 	}
 	return compiled
 }
