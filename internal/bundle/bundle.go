@@ -140,6 +140,11 @@ func (b *Bundle) Unsupplied(rules []*policy.Rule) []policy.Diagnostic {
 	for _, kind := range b.store.Unsupplied() {
 		warn(policy.Location{}, "a policy", kind)
 	}
+	for _, role := range b.store.MissingRoles() {
+		warnings = append(warnings, policy.Diagnostic{
+			Warning: true, Message: fmt.Sprintf("the authorizer took the %s to allow nothing; give it with --inventory", role),
+		})
+	}
 	return warnings
 }
 

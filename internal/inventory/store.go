@@ -27,6 +27,8 @@ type Store struct {
 	digest  func() doc.Digest
 	// unsupplied holds each schema.GroupKind that a rule asked for in vain.
 	unsupplied sync.Map
+	// missingRoles holds the kind and name of each role that the authorizer lacked.
+	missingRoles sync.Map
 }
 
 type listKey struct {
