@@ -92,11 +92,18 @@ func (n *Network) do(ctx context.Context, call policy.HTTPCall) (policy.HTTPRepl
 	return policy.HTTPReply{Status: response.StatusCode, Body: body}, err
 }
 
+// NotAllowedError is the refusal to make a call. It says nothing about the host's health.
+type NotAllowedError struct{ target *url.URL }
+
+func (e NotAllowedError) Error() string {
+	return fmt.Sprintf("the policy calls %s, which needs --allow-host %s", e.target.Host, e.target.Hostname())
+}
+
 func (n *Network) permit(target *url.URL) error {
 	if n.allowed.Match(target.Hostname()) || n.allowed.Match(target.Host) {
 		return nil
 	}
-	return fmt.Errorf("the policy calls %s, which needs --allow-host %s", target.Host, target.Hostname())
+	return NotAllowedError{target}
 }
 
 func (n *Network) client(caBundle string) (*http.Client, error) {

@@ -106,7 +106,7 @@ func TestExternalDataInRego(t *testing.T) {
 		{"values", scene{policies: asking(`["a", "bad"]`, "responses") + u.provider(), adjust: u.allow}, denied + `[["a", "A"]]`},
 		{"errors", scene{policies: asking(`["a", "bad"]`, "errors") + u.provider(), adjust: u.allow}, denied + `[["bad", "refused"]]`},
 		{"a time-out", scene{policies: asking(`["slow"]`, "system_error") + u.provider(), adjust: u.allow}, unsent},
-		{"a host that was not allowed", scene{policies: asking(`["a"]`, "system_error") + u.provider()}, unsent},
+		{"a host that was not allowed", scene{policies: asking(`["a"]`, "errors[0]") + u.provider()}, "error deny: failed to send external data request: dependency unavailable..."},
 		{
 			"a certificate that is not trusted",
 			scene{policies: asking(`["a"]`, "system_error") + u.provider(), adjust: func(r *policy.Request) { r.World.Network = distrusting{u.network()} }},

@@ -1,6 +1,7 @@
 package gatekeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,11 +48,13 @@ func (d *dialect) compileRego(build *policy.Build, source *policy.Source, path d
 			if reads.Inventory {
 				input.Inventory = request.World.Cluster.Inventory()
 			}
-			if reads.ExternalData {
-				input.ExternalData = d.externalDataIn(request.World)
+			if !reads.ExternalData {
+				return regoOutcome(query.Violations(ctx, input))
 			}
+			calls := externalCalls{builtin: &d.externalData, world: request.World}
+			input.ExternalData = calls.answer
 			violations, err := query.Violations(ctx, input)
-			return regoOutcome(violations, err)
+			return regoOutcome(violations, cmp.Or(calls.refusal, err))
 		}
 	}
 	return compiled
@@ -90,17 +93,25 @@ func regoReads(program *rego.Program) policy.Reads {
 	}
 }
 
-func (d *dialect) externalDataIn(world *policy.World) func(context.Context, any) (any, error) {
-	return func(ctx context.Context, argument any) (any, error) {
-		var call struct {
-			Provider string   `json:"provider"`
-			Keys     []string `json:"keys"`
-		}
-		if err := doc.Into(argument, &call); err != nil {
-			return nil, err
-		}
-		return d.externalData.Call(ctx, world, call.Provider, call.Keys), nil
+// externalCalls answers external_data for one evaluation.
+type externalCalls struct {
+	builtin *provider.Builtin
+	world   *policy.World
+	// refusal is kept here because to Rego a built-in that fails is merely undefined, which passes.
+	refusal error
+}
+
+func (c *externalCalls) answer(ctx context.Context, argument any) (any, error) {
+	var call struct {
+		Provider string   `json:"provider"`
+		Keys     []string `json:"keys"`
 	}
+	if err := doc.Into(argument, &call); err != nil {
+		return nil, err
+	}
+	value, err := c.builtin.Call(ctx, c.world, call.Provider, call.Keys)
+	c.refusal = cmp.Or(c.refusal, err)
+	return value, err
 }
 
 // reportRego puts each fault on its own line of the file.

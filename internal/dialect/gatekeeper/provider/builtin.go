@@ -2,10 +2,12 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/outbound"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -24,13 +26,14 @@ type itemKey struct {
 
 // Call returns the value of external_data. A provider that cannot be reached is
 // part of that value, because it is for the policy to say what follows from it.
-func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, keys []string) doc.Object {
+// The error is for one that may not be called, and that a cluster would have heard from.
+func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, keys []string) (doc.Object, error) {
 	if len(keys) == 0 {
-		return render(Response{})
+		return render(Response{}), nil
 	}
 	endpoint, err := Find(ctx, world.Cluster, name)
 	if err != nil {
-		return failure(http.StatusBadRequest, err)
+		return failure(http.StatusBadRequest, err), nil
 	}
 	var known []Item
 	var unknown []string
@@ -44,8 +47,11 @@ func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, ke
 	// Gatekeeper reports status 0 here, so a policy that wants 200 fails on every second request.
 	response := Response{Status: http.StatusOK}
 	if len(unknown) > 0 {
-		if response, err = endpoint.Ask(ctx, world.Network, unknown); err != nil {
-			return failure(http.StatusInternalServerError, err)
+		response, err = endpoint.Ask(ctx, world.Network, unknown)
+		if _, refused := errors.AsType[outbound.NotAllowedError](err); refused {
+			return nil, err
+		} else if err != nil {
+			return failure(http.StatusInternalServerError, err), nil
 		}
 	}
 	if response.Status == http.StatusOK && response.SystemError == "" {
@@ -54,7 +60,7 @@ func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, ke
 		}
 	}
 	response.Items = append(known, response.Items...)
-	return render(response)
+	return render(response), nil
 }
 
 func render(response Response) doc.Object {
