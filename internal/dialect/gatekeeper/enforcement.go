@@ -65,7 +65,7 @@ func compileEnforcement(build *policy.Build, source *policy.Source, spec constra
 		checkAction(build, source, path.Index(i).Child("action"), entry.Action)
 		for j, listed := range entry.EnforcementPoints {
 			if !slices.Contains(known, listed.Name) {
-				build.Warnf(source, path.Index(i).Child("enforcementPoints").Index(j), "%q is not an enforcement point%s", listed.Name, policy.Suggest(listed.Name, known))
+				reportUnknownWord(build, source, path.Index(i).Child("enforcementPoints").Index(j), listed.Name, known, "an enforcement point")
 			}
 			for point := range target.Points {
 				if (listed.Name == "*" || listed.Name == point.Name()) && !slices.Contains(names[point], entry.Action) {
@@ -85,6 +85,19 @@ func compileEnforcement(build *policy.Build, source *policy.Source, spec constra
 
 func checkAction(build *policy.Build, source *policy.Source, path doc.Path, name string) {
 	if known := []string{denyAction, warnAction, dryRunAction}; !slices.Contains(known, name) {
-		build.Warnf(source, path, "%q is not one of deny, warn and dryrun, so violations are admitted%s", name, policy.Suggest(name, known))
+		reportUnknownWord(build, source, path, name, append(known, scopedName), "one of deny, warn and dryrun, so violations would be admitted")
 	}
+}
+
+// reportUnknownWord refuses a slip of the pen, which would switch a constraint off and which Gatekeeper's webhook
+// refuses too. A word of a team's own gets a warning, since that webhook can be told to accept it, as gator does.
+func reportUnknownWord(build *policy.Build, source *policy.Source, path doc.Path, word string, known []string, what string) {
+	report, suggestion := build.Warnf, ""
+	if !slices.Contains(known, word) {
+		suggestion = policy.Suggest(word, known)
+	}
+	if suggestion != "" && !build.Lenient {
+		report = build.Errorf
+	}
+	report(source, path, "%q is not %s%s", word, what, suggestion)
 }

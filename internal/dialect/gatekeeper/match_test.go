@@ -86,7 +86,7 @@ func TestEnforcement(t *testing.T) {
 	check(t, []example{
 		{"warn", scene{policies: with("enforcementAction: warn")}, "violation warn: hit"},
 		{"dryrun", scene{policies: with("enforcementAction: dryrun")}, "violation observe: hit"},
-		{"an unknown action admits", scene{policies: with("enforcementAction: Deny")}, "violation observe: hit"},
+		{"an unknown action admits", scene{policies: with("enforcementAction: ticket")}, "violation observe: hit"},
 		{"so does an empty one", scene{policies: with(`enforcementAction: ""`)}, "violation observe: hit"},
 		{"scopes need the action scoped", scene{policies: with(scopes)}, hit},
 		{"the webhook's scope", scene{policies: with("enforcementAction: scoped, " + scopes)}, "violation warn: hit"},

@@ -126,6 +126,10 @@ func TestDiagnostics(t *testing.T) {
 	const ports = `openAPIV3Schema: {type: object, properties: {ports: {type: array, items: {type: object, properties: {number: {type: integer}}}}}}`
 	sound, typed, c := regoTemplate(always), template(ports, regoField(always)), constraint("")
 	beta := func(text string) string { return strings.Replace(text, "sh/v1\n", "sh/v1beta1\n", 1) }
+	ruled := func(rule string) string {
+		return template(`openAPIV3Schema: {type: object, x-kubernetes-validations: [{rule: "`+rule+`", message: out of order}], properties: `+
+			`{least: {type: integer}, most: {type: integer, default: 2}, tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}}}`, regoField(always))
+	}
 	untyped := template("openAPIV3Schema: {properties: {a: {}}}", regoField(always))
 	block := strings.Replace(template("", "x"), "targets: [{target: admission.k8s.gatekeeper.sh, x}]", `targets:
   - target: admission.k8s.gatekeeper.sh
@@ -158,7 +162,20 @@ func TestDiagnostics(t *testing.T) {
 		{"a blank entry", sound + constraint("match: {kinds: [{kinds: [null]}]}"), "error test.yaml:12: spec.match.kinds[0].kinds[0]: "},
 		{"an inner wildcard", sound + constraint(`match: {name: "a*b"}`), "error test.yaml:12: spec.match.name: "},
 		{"a selector", sound + constraint("match: {labelSelector: {matchExpressions: [{key: a, operator: In}]}}"), "error test.yaml:12: spec.match.labelSelector: "},
-		{"an action", sound + constraint("enforcementAction: Deny"), `warning test.yaml:12: spec.enforcementAction: "Deny" is not one of deny, warn and dryrun, so violations are admitted`},
+		{"an action", sound + constraint("enforcementAction: Deny"), `error test.yaml:12: spec.enforcementAction: "Deny" is not one of deny, warn and dryrun, so violations would be admitted; did you mean "deny"?`},
+		{"an action of one's own", sound + constraint("enforcementAction: ticket"), `warning test.yaml:12: spec.enforcementAction: "ticket" is not one of`},
+		{
+			"an enforcement point", sound + constraint("enforcementAction: scoped, scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: validating.gatekeeper.sh}]}]"),
+			"error test.yaml:12: spec.scopedEnforcementActions[0].enforcementPoints[0]: ",
+		},
+		{"a rule of the schema that holds", ruled("self.least <= self.most") + constraint("parameters: {least: 1}"), ""},
+		{"one that fails", ruled("self.least <= self.most") + constraint("parameters: {least: 3}"), `error test.yaml:12: spec.parameters: Invalid value: out of order`},
+		{"one that does not compile", ruled("self.last <= self.most") + constraint("parameters: {least: 1}"), "error test.yaml:12: spec.parameters: "},
+		{"a set with a repeat", ruled("true") + constraint("parameters: {tags: [a, a]}"), "error test.yaml:12: spec.parameters.tags[1]: Duplicate value"},
+		{
+			"a misspelt keyword", template("openAPIV3Schema: {type: object, properties: {a: {type: integer, maximun: 1}}}", regoField(always)) + c,
+			`warning test.yaml:6: spec.crd.spec.validation.openAPIV3Schema.properties.a.maximun: unknown keyword, which has no effect; did you mean "maximum"?`,
+		},
 		{"scoped without scopes", sound + constraint("enforcementAction: scoped"), "error test.yaml:12: spec.scopedEnforcementActions: "},
 		{"an expansion of itself", expansion("a", "Pod", "Pod", ""), "error test.yaml:5: spec.generatedGVK: "},
 		{"an expansion cycle", expansion("a", "A", "B", "") + expansion("b", "B", "A", ""), "warning test.yaml:5: spec.generatedGVK: the template forms an expansion cycle"},

@@ -3,18 +3,23 @@
 package parameters
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	schemacel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -27,6 +32,8 @@ type Schema struct {
 	// Both describe an object that holds the parameters, which may themselves have a default.
 	structure *structural.Structural
 	validator validation.SchemaValidator
+	// rules are the x-kubernetes-validations, or nil.
+	rules *schemacel.Validator
 }
 
 // Compile reads the schema at path of a template. A legacy schema allows unknown fields
@@ -41,6 +48,7 @@ func Compile(build *policy.Build, template *policy.Source, path doc.Path, legacy
 		}
 		visit(&declared, path, func(node *apiextensionsv1.JSONSchemaProps, at doc.Path) {
 			build.OneOf(template, at.Child("type"), node.Type, "array", "boolean", "integer", "number", "object", "string")
+			checkKeywords(build, template, at)
 			if legacy {
 				loosen(node)
 			}
@@ -62,6 +70,20 @@ func Compile(build *policy.Build, template *policy.Source, path doc.Path, legacy
 	return schema
 }
 
+// checkKeywords warns of what a cluster silently drops from the schema at path.
+func checkKeywords(build *policy.Build, template *policy.Source, path doc.Path) {
+	var known []string
+	for member := range reflect.TypeFor[apiextensionsv1.JSONSchemaProps]().Fields() {
+		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
+		known = append(known, name)
+	}
+	for _, key := range slices.Sorted(maps.Keys(doc.Get[doc.Object](template.Object, path...))) {
+		if !slices.Contains(known, key) {
+			build.Warnf(template, path.Child(key), "unknown keyword, which has no effect%s", policy.Suggest(key, known))
+		}
+	}
+}
+
 func reencode(value, target any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
@@ -80,7 +102,7 @@ func newSchema(external *apiextensionsv1.JSONSchemaProps) (*Schema, error) {
 		return nil, err
 	}
 	validator, _, err := validation.NewSchemaValidator(&internal)
-	return &Schema{structure, validator}, err
+	return &Schema{structure, validator, schemacel.NewValidator(structure, false, celconfig.PerCallLimit)}, err
 }
 
 // visit lets edit change each schema that describes a value, from the top down.
@@ -120,13 +142,29 @@ func (s *Schema) Apply(build *policy.Build, constraint *policy.Source) doc.Objec
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(holder, s.structure)
 	defaulting.Default(holder, s.structure)
-	for _, fault := range validation.ValidateCustomResource(nil, holder, s.validator) {
+	faults := validation.ValidateCustomResource(nil, holder, s.validator)
+	for _, fault := range faults {
 		build.Errorf(constraint, spec.Child(splitPath(fault.Field)...), "%s", fault.ErrorBody())
+	}
+	if len(faults) == 0 {
+		s.checkExtensions(build, constraint, holder)
 	}
 	if value, ok := holder[field]; ok {
 		return doc.Set(constraint.Object, spec.Child(field), value)
 	}
 	return doc.Delete(constraint.Object, spec.Child(field))
+}
+
+// checkExtensions applies x-kubernetes-validations and x-kubernetes-list-type. A cluster does so, and gator does not.
+func (s *Schema) checkExtensions(build *policy.Build, constraint *policy.Source, holder doc.Object) {
+	faults, _ := s.rules.Validate(context.Background(), nil, s.structure, holder, nil, celconfig.RuntimeCELCostBudget)
+	for _, fault := range append(faults, listtype.ValidateListSetsAndMaps(nil, s.structure, holder)...) {
+		if path := (doc.Path{"spec"}).Child(splitPath(fault.Field)...); build.Lenient {
+			build.Warnf(constraint, path, "%s (kube-apiserver would refuse this)", fault.ErrorBody())
+		} else {
+			build.Errorf(constraint, path, "%s", fault.ErrorBody())
+		}
+	}
 }
 
 // suggest names the declared field that the unknown one at path may be a misspelling of.
