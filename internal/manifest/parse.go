@@ -70,7 +70,11 @@ func decodeText(data []byte) string {
 			data = decoded
 		}
 	}
-	return string(data)
+	// YAML takes a lone carriage return for a line break, and so must whatever splits documents and counts lines.
+	if text := string(data); strings.Count(text, "\r") == strings.Count(text, "\r\n") {
+		return text
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 }
 
 // splitJSON splits a stream of JSON values. Anything else, flow-style YAML included, is left to YAML.

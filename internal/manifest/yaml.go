@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"regexp"
 	"strconv"
@@ -22,11 +23,11 @@ func (c chunk) decodeYAML() (value any, repeated *policy.Diagnostic, err error) 
 		return object, nil, nil
 	}
 	var raw any
-	if err = yaml11.UnmarshalStrict([]byte(c.text), &raw); err != nil {
+	if err = c.decodeWhole(&raw, true); err != nil {
 		if _, isTypeError := errors.AsType[*yaml11.TypeError](err); isTypeError {
 			// Strict mode also objects to a key that overrides a merged one, which is legal.
 			raw, repeated = nil, c.repeatedKey()
-			err = yaml11.Unmarshal([]byte(c.text), &raw)
+			err = c.decodeWhole(&raw, false)
 		}
 	}
 	if err == nil {
@@ -36,6 +37,22 @@ func (c chunk) decodeYAML() (value any, repeated *policy.Diagnostic, err error) 
 		return nil, nil, c.explain(err)
 	}
 	return value, repeated, nil
+}
+
+// decodeWhole refuses text after the document. The library's Unmarshal stops there, and the rest would go unchecked.
+func (c chunk) decodeWhole(raw *any, strict bool) error {
+	decoder := yaml11.NewDecoder(strings.NewReader(c.text))
+	decoder.SetStrict(strict)
+	err := decoder.Decode(raw)
+	if err == nil {
+		if err = decoder.Decode(new(any)); err == nil {
+			return errors.New("a second document starts after an unusual line break")
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func fromYAML(raw any) (any, error) {
@@ -101,6 +118,10 @@ func (c chunk) explain(err error) policy.Diagnostic {
 	if found := yamlErrorLine.FindStringSubmatch(cause); found != nil {
 		line, _ = strconv.Atoi(found[1])
 		cause = cause[len(found[0]):]
+	}
+	if strings.Contains(cause, "<document start>") {
+		// The library counts this fault's line from zero.
+		line, cause = line+1, "text after the end of the document; check the indentation, or put --- before it"
 	}
 	for number, text := range numberedLines(c.text) {
 		near := line == 0 || number >= line-1 && number <= line+1
