@@ -45,6 +45,8 @@ type Bundle struct {
 	LeftOut []policy.Location
 	Hidden  []string
 	store   *inventory.Store
+	// namespacesChecked says that the objects to decide are known, so that the caller can name the very Namespaces that they lack.
+	namespacesChecked bool
 }
 
 // Open reads and compiles the bundle. Its error holds every fault, one a line.
@@ -75,7 +77,7 @@ func (s Spec) Open() (*Bundle, error) {
 		world.Cluster = withNamespaces{Cluster: store, pending: pending}
 	}
 	return &Bundle{
-		Set: set, World: world, store: store,
+		Set: set, World: world, store: store, namespacesChecked: len(s.Beside) > 0,
 		LeftOut: slices.Concat(policies.LeftOut, supplied.LeftOut),
 		Hidden:  slices.Concat(policies.Hidden, supplied.Hidden),
 	}, nil
@@ -110,7 +112,8 @@ func asStored(source *policy.Source, types *kube.Types, build *policy.Build) doc
 		return source.Object
 	}
 	for _, path := range unknown {
-		build.Warnf(source, path, "unknown field, which kube-apiserver drops or refuses")
+		build.Warnf(source, path, "unknown field, which kube-apiserver drops or refuses%s",
+			policy.Suggest(path[len(path)-1], defaults.Siblings(kube.KindOf(source.Object), path, types)))
 	}
 	return object
 }
@@ -131,7 +134,9 @@ func (b *Bundle) Unsupplied(rules []*policy.Rule) []policy.Diagnostic {
 	}
 	for _, rule := range rules {
 		for _, kind := range rule.Reads.Kinds {
-			warn(rule.Location, rule.Policy.ID, kind)
+			if !b.namespacesChecked || kind != (schema.GroupKind{Kind: "Namespace"}) {
+				warn(rule.Location, rule.Policy.ID, kind)
+			}
 		}
 		if rule.Reads.Inventory && len(rule.Reads.Kinds) == 0 && len(b.store.Inventory()) == 0 {
 			warn(rule.Location, rule.Policy.ID, schema.GroupKind{Kind: "other objects"})

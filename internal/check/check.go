@@ -36,6 +36,8 @@ type Checked struct {
 	// Tally has an entry for each rule that matched, whether or not its record was kept.
 	Tally    []Tallied
 	Warnings []policy.Diagnostic
+
+	stray stray
 }
 
 // Tallied is as much of a result as a summary needs.
@@ -84,7 +86,7 @@ func (c *Checker) decide(ctx context.Context, input Input, verdict *engine.Verdi
 		}
 	}
 	request.Exhaustive = true
-	checked := Checked{Warnings: build.Diagnostics}
+	checked := Checked{Warnings: build.Diagnostics, stray: strayOf(request)}
 	resource := report.ResourceOf(request.Subject())
 
 	c.Snapshot.RunInto(ctx, verdict, request, policy.Mutate)

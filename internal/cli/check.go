@@ -73,6 +73,9 @@ Each path is a file, a folder or - for standard input. An AdmissionReview is dec
 }
 
 func (c *checkCommand) run(paths []string) error {
+	if operation := c.operation.value; len(c.oldObjects) > 0 && operation != "" && operation != string(policy.Update) {
+		return fmt.Errorf("--old-object does not go with --operation %s: only an UPDATE has two objects", operation)
+	}
 	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
 	spec, err := c.bundle.spec(reader)
 	if err != nil {
@@ -108,7 +111,7 @@ func (c *checkCommand) run(paths []string) error {
 	finish()
 
 	summary := check.Summarize(policies.Rules, checked)
-	c.warn(policies.Unsupplied(summary.Matched)...)
+	c.warn(slices.Concat(checker.Requests.UnusedOld(resources.Sources), check.UnknownNamespaces(policies.Rules, checked), policies.Unsupplied(summary.Matched))...)
 	printErr := c.print(checked, summary)
 	c.summarize(c.uncovered(summary, policies, resources))
 	if err := errors.Join(inputErr, printErr); err != nil {

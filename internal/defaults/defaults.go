@@ -9,7 +9,10 @@ package defaults
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -51,6 +54,28 @@ func Normalize(object doc.Object, types *kube.Types) (normalized doc.Object, unk
 	}
 	slices.SortFunc(d.unknown, slices.Compare)
 	return normalized, d.unknown, nil
+}
+
+// Siblings returns the fields that a kind has where path, one of its unknown fields, stands.
+func Siblings(kind schema.GroupVersionKind, path doc.Path, types *kube.Types) []string {
+	parents := path[:len(path)-1]
+	if known, ok := builtins()[kind]; ok {
+		return known.shape().fieldsAt(parents)
+	}
+	if len(parents) > 0 && parents[0] == "metadata" {
+		return metadataShape().fieldsAt(parents[1:])
+	}
+	node := doc.Get[doc.Object](types.ForKind(kind.GroupKind()).Version(kind.Version), "schema", "openAPIV3Schema")
+	for _, key := range parents {
+		if property := doc.Get[doc.Object](node, "properties", key); property != nil {
+			node = property
+		} else if items := doc.Get[doc.Object](node, "items"); items != nil {
+			node = items
+		} else {
+			node = doc.Get[doc.Object](node, "additionalProperties")
+		}
+	}
+	return slices.Sorted(maps.Keys(doc.Get[doc.Object](node, "properties")))
 }
 
 // decoder copies a tree, so that defaults can then be written into the copy in place.

@@ -2,7 +2,9 @@ package defaults
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +48,18 @@ type field struct {
 	shape     *shape
 	pointer   bool
 	omitEmpty bool
+}
+
+// fieldsAt names the fields of the struct at path.
+func (s *shape) fieldsAt(path []string) []string {
+	for _, key := range path {
+		if member, ok := s.fields[key]; ok {
+			s = member.shape
+		} else if s = s.element; s == nil {
+			return nil
+		}
+	}
+	return slices.Sorted(maps.Keys(s.fields))
 }
 
 func newShape(goType reflect.Type) *shape { return shapeBuilder{}.shape(goType) }

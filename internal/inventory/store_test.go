@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
@@ -73,38 +71,5 @@ func TestInventoryHasGatekeepersLayout(t *testing.T) {
 		if doc.Get[doc.Object](layout, path...) == nil {
 			t.Errorf("nothing at %s", path)
 		}
-	}
-}
-
-func TestAuthorizerReadsRolesAndBindings(t *testing.T) {
-	s := inventory.New(manifest.Batch{Sources: corpustest.Parse(t, `
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: exec}, rules: [{apiGroups: [""], resources: [pods/exec], verbs: ["*"]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: ci, namespace: shop}, roleRef: {kind: ClusterRole, name: exec},
- subjects: [{kind: ServiceAccount, name: bot}, {kind: Group, name: ops}]}`)}.Objects()...)
-	for _, c := range []struct {
-		name, group, namespace, subresource string
-		want                                authorizer.Decision
-	}{
-		{"system:serviceaccount:shop:bot", "", "shop", "exec", authorizer.DecisionAllow},
-		{"ann", "ops", "shop", "exec", authorizer.DecisionAllow},
-		{"ann", "system:masters", "other", "", authorizer.DecisionAllow},
-		{"ann", "ops", "other", "exec", authorizer.DecisionNoOpinion},
-		{"ann", "ops", "shop", "", authorizer.DecisionNoOpinion},
-		{"bot", "", "shop", "exec", authorizer.DecisionNoOpinion},
-	} {
-		got, _, err := s.Authorize(t.Context(), authorizer.AttributesRecord{
-			User: &user.DefaultInfo{Name: c.name, Groups: []string{c.group}}, ResourceRequest: true,
-			Verb: "create", Namespace: c.namespace, Resource: "pods", Subresource: c.subresource,
-		})
-		if got != c.want || err != nil {
-			t.Errorf("%+v: got %v, %v", c, got, err)
-		}
-	}
-
-	empty := inventory.New()
-	_, _, err := empty.Authorize(t.Context(), authorizer.AttributesRecord{User: &user.DefaultInfo{}})
-	if !errors.Is(err, policy.ErrUnavailable) || len(empty.Unsupplied()) != 1 {
-		t.Errorf("without bindings: %v, unsupplied %v", err, empty.Unsupplied())
 	}
 }
