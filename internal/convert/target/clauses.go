@@ -74,6 +74,9 @@ func (v *variables) declare(e *expr.Expr) *expr.Expr {
 		return nil
 	}
 	definition := expr.Rewrite(e.Args[0], v.declare)
+	if definition.Op == expr.OpNamed {
+		return definition
+	}
 	taken := slices.Clone(v.reserved)
 	for i, known := range v.declared {
 		if v.wanted[i] == e.Name && expr.Equal(known.Args[0], definition) {

@@ -23,6 +23,13 @@ func withValues(p *form.Policy) *form.Policy {
 		switch e.Op {
 		case expr.OpParams:
 			return whole
+		case expr.OpBinary:
+			// A setting that only picks a mode takes the code for the other modes with it.
+			if e.Name == "==" || e.Name == "!=" {
+				if decided := expr.Replace(e, expr.Params(nil), expr.Lit(values)); decided.Op == expr.OpLiteral {
+					return decided
+				}
+			}
 		case expr.OpVerbatim:
 			return e.With(expr.Rewrite(expr.List(e.Args...), func(node *expr.Expr) *expr.Expr {
 				if node.Op == expr.OpSelect {
