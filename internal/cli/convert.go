@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -84,6 +83,9 @@ func (c *convertCommand) parse(paths []string) error {
 		}
 	}
 	if c.kubeVersion != "" {
+		if c.options.Target == form.KyvernoCEL {
+			c.warn(policy.Diagnostic{Message: "--kube-version has no effect: Kyverno brings its own CEL"})
+		}
 		release, err := kubeversion.ParseGeneric(c.kubeVersion)
 		if err != nil || release.Major() != 1 || release.Minor() < 30 {
 			return fmt.Errorf("--kube-version %q is not a release from 1.30 on, which made ValidatingAdmissionPolicy stable", c.kubeVersion)
@@ -122,17 +124,17 @@ func (c *convertCommand) run(paths []string) error {
 	for _, source := range slices.Concat(batch.Sources, inventory.Sources) {
 		folder.Sources = append(folder.Sources, source.Location.File)
 	}
-	var tests []testfile.Outcome
 	if c.folder == standardOutput {
 		c.printPolicies(found.Results)
 	} else if err := folder.Write(found.Results); err != nil {
 		return errors.Join(loadErr, err)
 	} else {
-		tests = (&testfile.Converter{Folder: folder, Results: found.Results, Target: c.options.Target}).Convert(c.cmd.Context(), paths)
+		c.warn((&testfile.Converter{Folder: folder, Results: found.Results, Target: c.options.Target}).Convert(c.cmd.Context(), paths)...)
+		for _, file := range folder.Leftovers(found.Results) {
+			c.warn(policy.Diagnostic{Location: policy.Location{File: file}, Message: "this is left from an earlier run, and no longer follows from its source"})
+		}
 	}
-	printErr := c.print(found.Results, folder)
-	c.printTests(tests)
-	if err := errors.Join(loadErr, printErr); err != nil {
+	if err := errors.Join(loadErr, c.print(found.Results)); err != nil {
 		return err
 	}
 	return c.conclude(found.Results)
@@ -150,16 +152,12 @@ func (c *convertCommand) printPolicies(results []*convert.Result) {
 	c.cmd.SetOut(c.cmd.ErrOrStderr())
 }
 
-func (c *convertCommand) print(results []*convert.Result, folder *convert.Folder) error {
-	records := make([]convert.Record, len(results))
+func (c *convertCommand) print(results []*convert.Result) error {
+	records, text := make([]convert.Record, len(results)), &convert.Printer{Out: c.cmd.OutOrStdout(), Style: c.style()}
 	for i, result := range results {
-		var files []string
-		for _, file := range folder.Files(result) {
-			files = append(files, file.Path)
-		}
-		records[i] = result.Record(files)
+		records[i] = result.Record()
 		if c.format == report.Text && (result.Status != convert.Unchanged || c.verbose) {
-			result.WriteText(c.cmd.OutOrStdout(), c.style(), files)
+			text.Print(result)
 		}
 	}
 	switch c.format {
@@ -172,23 +170,10 @@ func (c *convertCommand) print(results []*convert.Result, folder *convert.Folder
 	}
 }
 
-func (c *convertCommand) printTests(tests []testfile.Outcome) {
-	for _, test := range tests {
-		if test.Output != "" {
-			c.summarize(fmt.Sprintf("TEST %s -> %s: %d passed, %d failed", test.Source, test.Output, test.Passed, len(test.Problems)))
-		}
-		for _, problem := range test.Problems {
-			c.warn(policy.Diagnostic{Location: policy.Location{File: cmp.Or(test.Output, test.Source)}, Message: problem})
-		}
-	}
-}
-
-func (c *convertCommand) conclude(results []*convert.Result) error {
-	count, unchecked, met := map[convert.Status]int{}, 0, map[string]bool{}
+// warnOfNeedlessAcceptance catches a misspelt name.
+func (c *convertCommand) warnOfNeedlessAcceptance(results []*convert.Result) {
+	met := map[string]bool{}
 	for _, result := range results {
-		if count[result.Status]++; result.Status == convert.Converted && result.Search.Inconclusive != "" {
-			unchecked++
-		}
 		for _, finding := range result.Findings {
 			met[finding.Name] = true
 		}
@@ -196,6 +181,22 @@ func (c *convertCommand) conclude(results []*convert.Result) error {
 	for _, name := range slices.Sorted(maps.Keys(c.options.Accepted)) {
 		if !met[name] {
 			c.warn(policy.Diagnostic{Message: fmt.Sprintf("--accept-loss %s: nothing was refused for that%s", name, policy.Suggest(name, slices.Sorted(maps.Keys(met))))})
+		}
+	}
+}
+
+func (c *convertCommand) conclude(results []*convert.Result) error {
+	c.warnOfNeedlessAcceptance(results)
+	count, unchecked, failedCases, matched := map[convert.Status]int{}, 0, 0, false
+	for _, result := range results {
+		if count[result.Status]++; result.Status != convert.Converted {
+			continue
+		}
+		if matched = matched || result.Search.Matched; result.Search.Inconclusive != "" {
+			unchecked++
+		}
+		for _, test := range result.Tests {
+			failedCases += len(test.Problems)
 		}
 	}
 	summary := fmt.Sprintf("%s: %d converted", report.Count(len(results), "policy"), count[convert.Converted])
@@ -206,11 +207,16 @@ func (c *convertCommand) conclude(results []*convert.Result) error {
 	if count[convert.Unchanged] > 0 {
 		summary += fmt.Sprintf(", %d already in that language", count[convert.Unchanged])
 	}
+	if failedCases > 0 {
+		summary += "; " + report.Count(failedCases, "converted test case") + " failed"
+	}
 	switch c.summarize(summary); {
 	case count[convert.Refused] > 0:
 		return exit.With(exit.Violation)
 	case count[convert.Converted] == 0:
 		return c.nothingChecked("there is no policy to convert")
+	case !matched:
+		return c.nothingChecked("the output is written, but the comparison found no request that its source matches")
 	default:
 		return nil
 	}

@@ -26,6 +26,8 @@ type Search struct {
 	New      diff.Coverage `json:"newCoverage"`
 	// Inconclusive, if set, says why finding no difference means little.
 	Inconclusive string `json:"inconclusive,omitempty"`
+	// Matched says that the source saw at least one of the requests.
+	Matched bool `json:"-"`
 }
 
 // compare reads the output back from its text, and holds it against the source.
@@ -60,6 +62,9 @@ func (j *job) compare(ctx context.Context, result *Result) error {
 			for _, difference := range pair.Differences {
 				j.account(result, &difference)
 			}
+			if pair.Disarmed {
+				j.refuseDisarmed(result)
+			}
 		}
 	}
 	if searched > 0 && len(inconclusive) == searched {
@@ -69,7 +74,7 @@ func (j *job) compare(ctx context.Context, result *Result) error {
 }
 
 func (s *Search) add(pair diff.Pair) {
-	s.Requests += pair.Requests
+	s.Requests, s.Matched = s.Requests+pair.Requests, s.Matched || pair.Matched
 	s.Old.Reached, s.Old.Branches = s.Old.Reached+pair.Old.Reached, s.Old.Branches+pair.Old.Branches
 	s.New.Reached, s.New.Branches = s.New.Reached+pair.New.Reached, s.New.Branches+pair.New.Branches
 }
@@ -89,7 +94,7 @@ func (j *job) inventory() []doc.Object {
 
 func (j *job) fixtures() []diff.Fixture {
 	// What is no request is only a sample the fewer.
-	fixtures, _, _ := diff.Fixtures(slices.DeleteFunc(slices.Clone(j.samples), func(source *policy.Source) bool {
+	fixtures, _, _ := diff.Fixtures(slices.DeleteFunc(slices.Clone(j.input.Samples), func(source *policy.Source) bool {
 		group := kube.KindOf(source.Object).Group
 		return group == "cli.kyverno.io" || group == "test.gatekeeper.sh" || group == "kustomize.config.k8s.io"
 	}))
@@ -128,6 +133,24 @@ func (j *job) account(result *Result, difference *diff.Difference) {
 		finding := j.finding(note)
 		finding.Difference = difference
 		result.Findings = append(result.Findings, finding)
+	}
+}
+
+// refuseDisarmed keeps a quirk from excusing an output that misses every request on which the source acts.
+func (j *job) refuseDisarmed(result *Result) {
+	if slices.ContainsFunc(result.Findings, func(f Finding) bool { return f.Kind == form.Refusal }) {
+		return
+	}
+	for _, quirk := range result.Findings {
+		if d := quirk.Difference; quirk.Name == form.UnregisteredRequests && d != nil && d.Old.Decision == policy.Violation {
+			finding := j.finding(form.Note{
+				Kind: form.Refusal, Name: unexplained, At: j.source.Location,
+				Text: "the source was seen to act only on requests that the output leaves out; list the template's operations in spec.targets",
+			})
+			finding.Difference = d
+			result.Findings = append(result.Findings, finding)
+			return
+		}
 	}
 }
 

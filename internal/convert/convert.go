@@ -19,6 +19,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/convert/target"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -74,6 +75,20 @@ type Result struct {
 	YAML      []byte
 	// Search is nil if it did not come to the comparison.
 	Search *Search
+	// Files are where [Folder.Write] put the output, the main one first, and Tests what was converted with it.
+	Files []File
+	Tests []Test
+}
+
+// Test is what became of a test of the source.
+type Test struct {
+	Source string `json:"source"`
+	Output string `json:"output,omitempty"`
+	Passed int    `json:"passed"`
+	// Loosened counts the cases that now ask only for the verdict.
+	Loosened int `json:"loosened,omitempty"`
+	// Problems are the cases that fail on the output, or the reason why there is none.
+	Problems []string `json:"problems,omitempty"`
 }
 
 // Finding is a note that applies to a result.
@@ -111,6 +126,7 @@ func Run(ctx context.Context, sources []*policy.Source, options Options) (*Repor
 		})
 	}
 	_ = group.Wait() // Faults are findings.
+	report.Warnings = append(report.Warnings, refuseClashes(report.Results)...)
 	return report, err
 }
 
@@ -120,15 +136,18 @@ func (j *job) run(ctx context.Context) *Result {
 		return result
 	}
 	if err := j.convert(ctx, result); err != nil {
-		result.Findings = append(result.Findings, Finding{Note: form.Note{
-			Kind: form.Refusal, Name: "invalid-output", At: j.source.Location, Text: "the output would not load: " + err.Error(),
-		}})
+		result.refuse("invalid-output", "the output would not load: "+err.Error())
 	}
 	result.Findings = slices.DeleteFunc(result.Findings, func(f Finding) bool { return f.Kind == form.Quirk && f.Difference == nil })
 	if result.Status = Converted; result.refused() {
 		result.Status = Refused
 	}
 	return result
+}
+
+// refuse ends a conversion for a reason that nobody can accept.
+func (r *Result) refuse(name, text string) {
+	r.Status, r.Findings = Refused, append(r.Findings, Finding{Note: form.Note{Kind: form.Refusal, Name: name, At: r.Source.Location, Text: text}})
 }
 
 func (r *Result) refused() bool { return slices.ContainsFunc(r.Findings, Finding.Refuses) }
@@ -143,9 +162,7 @@ func (j *job) convert(ctx context.Context, result *Result) (err error) {
 	for _, read := range j.frontEnds {
 		result.Policies = append(result.Policies, read(in)...)
 	}
-	for _, p := range result.Policies {
-		p.Name += j.suffix
-	}
+	nameApart(result.Policies, j.suffix)
 	if j.options.Observe {
 		target.CheckShadow(in, result.Policies)
 	}
@@ -156,19 +173,19 @@ func (j *job) convert(ctx context.Context, result *Result) (err error) {
 	if result.YAML, err = target.YAML(result.Documents); err != nil || result.refused() {
 		return err
 	}
-	if len(result.Documents) == 0 {
-		result.Findings = append(result.Findings, Finding{Note: form.Note{
-			Kind: form.Refusal, Name: "nothing-left", At: j.source.Location, Text: "nothing of the policy would be left",
-		}})
+	written := result.Documents
+	if j.options.Observe {
+		written = target.Shadow(written)
+	}
+	if !slices.ContainsFunc(written, func(document doc.Object) bool { return document["kind"] != api.ExceptionKind }) {
+		result.refuse("nothing-left", "nothing of the policy would be left")
 		return nil
 	}
 	// The comparison is of what enforces. A shadow differs from that in its action alone.
 	if err := j.compare(ctx, result); err != nil {
 		return err
 	}
-	if j.options.Observe {
-		result.Documents = target.Shadow(result.Documents)
-	}
+	result.Documents = written
 	result.recordAccepted()
 	result.YAML, err = target.YAML(result.Documents)
 	return err
@@ -183,7 +200,7 @@ func (j *job) finding(note form.Note) Finding {
 
 // acceptable is false of the refusals that leave nothing to write.
 func acceptable(name string) bool {
-	return !slices.Contains([]string{"invalid-output", "nothing-left", "kind", "unbound"}, name)
+	return !slices.Contains([]string{"invalid-output", "nothing-left", "kind", "unbound", "name-clash"}, name)
 }
 
 func (r *Result) recordAccepted() {

@@ -28,7 +28,6 @@ type Folder struct {
 	// Sources are the files that were read. None of them is ever replaced.
 	Sources []string
 
-	files map[*Result][]File
 	taken map[string]bool
 }
 
@@ -41,21 +40,17 @@ type File struct {
 // HoldsExceptions reports whether the file has PolicyExceptions, and so nothing else.
 func (f File) HoldsExceptions() bool { return f.Documents[0]["kind"] == api.ExceptionKind }
 
-// Files returns the files that [Folder.Write] gave a result, the main one first.
-func (f *Folder) Files(result *Result) []File { return f.files[result] }
-
 // Write gives each converted policy files that are named after it. If one of
 // those is in the way, it writes nothing.
 func (f *Folder) Write(results []*Result) error {
-	f.files = map[*Result][]File{}
 	contents := map[string][]byte{}
 	for _, result := range results {
 		if result.Status != Converted {
 			continue
 		}
 		name := form.Slug(kube.Namespace(result.Source.Object) + " " + kube.Name(result.Source.Object))
-		f.files[result] = f.split(name, result.Documents)
-		for _, file := range f.files[result] {
+		result.Files = f.split(name, result.Documents)
+		for _, file := range result.Files {
 			text, err := target.YAML(file.Documents)
 			if err != nil {
 				return err
@@ -80,6 +75,23 @@ func (f *Folder) split(name string, documents []doc.Object) []File {
 		files[len(files)-1].Documents = append(files[len(files)-1].Documents, document)
 	}
 	return files
+}
+
+// Leftovers returns the files that an earlier run made from one of the results' sources, and this one did not.
+func (f *Folder) Leftovers(results []*Result) []string {
+	entries, _ := os.ReadDir(f.Path) // Nothing may have been written yet.
+	var left []string
+	for _, entry := range entries {
+		path := filepath.Join(f.Path, entry.Name())
+		if f.taken[path] || filepath.Ext(path) != ".yaml" {
+			continue
+		}
+		content, _ := os.ReadFile(path) // What cannot be read cannot be applied either.
+		if slices.ContainsFunc(results, func(result *Result) bool { return bytes.HasPrefix(content, []byte(result.Heading())) }) {
+			left = append(left, path)
+		}
+	}
+	return left
 }
 
 // Heading is the comment line that says where the output came from.

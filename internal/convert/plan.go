@@ -33,8 +33,6 @@ type job struct {
 	frontEnds []form.FrontEnd
 	// suffix keeps apart the outputs of policies that have one name and different kinds.
 	suffix string
-	// samples are the objects that lie with the policy, which the comparison starts from.
-	samples []*policy.Source
 }
 
 func plan(sources []*policy.Source, options *Options) ([]*job, []policy.Diagnostic, error) {
@@ -104,11 +102,19 @@ func (j *job) share(objects []*policy.Source) {
 		}
 	}
 	const mostSamples = 200
-	j.samples = near[:min(len(near), mostSamples):min(len(near), mostSamples)]
+	j.input.Samples = slices.Clone(near[:min(len(near), mostSamples)])
 	if j.source.Location.File != manifest.StdinName {
-		// Kyverno's tests are by custom in a folder that is otherwise passed over. Most policies have none.
-		tests, _ := (&manifest.Reader{Lenient: true}).Read(filepath.Join(folder, ".kyverno-test"))
-		j.samples = append(j.samples, tests.Sources[:min(len(tests.Sources), mostSamples)]...)
+		// Tests are by custom in folders that were passed over, or not named. Most policies have none.
+		customary := []string{filepath.Join(folder, ".kyverno-test")}
+		if len(near) == 0 || j.source != j.input.Main {
+			customary = append(customary, filepath.Join(filepath.Dir(j.input.Main.Location.File), "samples"))
+		}
+		tests, _ := (&manifest.Reader{Lenient: true}).Read(customary...)
+		for _, source := range tests.Sources[:min(len(tests.Sources), mostSamples)] {
+			if !gatekeeper.IsConstraint(source) && !slices.ContainsFunc(near, func(known *policy.Source) bool { return known.Location == source.Location }) {
+				j.input.Samples = append(j.input.Samples, source)
+			}
+		}
 	}
 	j.input.Inventory = slices.Concat(j.options.Inventory, near, far)
 }

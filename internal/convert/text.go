@@ -13,53 +13,129 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 )
 
-// WriteText reports on the conversion. Files are where the output went, if anywhere.
-func (r *Result) WriteText(out io.Writer, style report.Style, files []string) {
-	line := func(format string, args ...any) {
-		fmt.Fprintln(out, strings.Repeat(" ", len(Converted)+2)+report.OneLine(fmt.Sprintf(format, args...)))
-	}
+// Printer reports on conversions as text. It spells out each loss and quirk once.
+type Printer struct {
+	Out   io.Writer
+	Style report.Style
+
+	told map[string]bool
+}
+
+// line prints below a heading, depth steps in.
+func (p *Printer) line(depth int, format string, args ...any) {
+	fmt.Fprintln(p.Out, strings.Repeat(" ", len(Converted)+2+2*depth)+report.OneLine(fmt.Sprintf(format, args...)))
+}
+
+// Print reports on one conversion.
+func (p *Printer) Print(r *Result) {
 	colour := map[Status]report.Colour{Converted: report.Green, Refused: report.Red, Unchanged: report.Faint}[r.Status]
 	where := r.Source.Location.String()
-	if len(files) > 0 {
-		where += " -> " + strings.Join(files, ", ")
+	if len(r.Files) > 0 {
+		where += " -> " + strings.Join(r.paths(), ", ")
 	}
-	fmt.Fprintf(out, "%s  %s  %s\n", style.Paint(colour, fmt.Sprintf("%-9s", strings.ToUpper(string(r.Status)))), style.Paint(report.Bold, report.OneLine(r.ID)), report.OneLine(where))
+	status := p.Style.Paint(colour, fmt.Sprintf("%-9s", strings.ToUpper(string(r.Status))))
+	fmt.Fprintf(p.Out, "%s  %s  %s\n", status, p.Style.Paint(report.Bold, report.OneLine(r.ID)), report.OneLine(where))
+	p.findings(r)
+	if s := r.Search; s != nil {
+		tried := fmt.Sprintf("%s; branches reached: old %d of %d, new %d of %d", report.Count(s.Requests, "request"), s.Old.Reached, s.Old.Branches, s.New.Reached, s.New.Branches)
+		switch {
+		case s.Inconclusive != "":
+			p.line(0, "UNCHECKED, since %s: %s", s.Inconclusive, tried)
+		case r.Status == Refused:
+			p.line(0, "tried %s", tried)
+		default:
+			p.line(0, "no unexplained difference in %s", tried)
+		}
+	}
+	for _, test := range r.Tests {
+		outcome := fmt.Sprintf("%d passed, %d failed", test.Passed, len(test.Problems))
+		if test.Loosened > 0 {
+			outcome += fmt.Sprintf(", %d now check only the verdict", test.Loosened)
+		}
+		p.line(0, "test %s -> %s: %s", test.Source, test.Output, outcome)
+		for _, problem := range test.Problems {
+			p.line(1, "FAILED %s", abridged(problem))
+		}
+	}
+}
 
-	var advice []string
-	for _, finding := range r.Findings {
+func (p *Printer) findings(r *Result) {
+	if p.told == nil {
+		p.told = map[string]bool{}
+	}
+	var advice, again []string
+	rank := map[form.NoteKind]int{form.Refusal: 0, form.Quirk: 1, form.Loss: 2}
+	for _, finding := range slices.SortedStableFunc(slices.Values(r.Findings), func(a, b Finding) int { return rank[a.Kind] - rank[b.Kind] }) {
 		text := fmt.Sprintf("%s %s: %s", finding.label(), finding.Name, finding.Text)
+		witnessed := finding.Difference != nil && finding.Difference.Witness != nil
+		known := p.told[text] && finding.Kind != form.Refusal && !p.Style.Verbose
+		switch p.told[text] = true; {
+		case known && !witnessed:
+			again = append(again, finding.Name)
+			continue
+		case known:
+			text = fmt.Sprintf("%s %s, as above", finding.label(), finding.Name)
+		}
 		if finding.At != r.Source.Location && finding.At.File != "" {
 			text += " (" + finding.At.String() + ")"
 		}
 		if finding.Because != "" {
 			text += "; because " + finding.Because
 		}
-		line("%s", text)
-		if d := finding.Difference; d != nil && d.Witness != nil {
-			line("  witness: %s -> %s  %s", d.Old.Decision, d.New.Decision, d.Summary)
-			if style.Verbose || finding.Refuses() {
-				whole, _ := json.Marshal(d) // Documents and answers always encode.
-				line("  %s", whole)
-			}
+		if p.line(0, "%s", text); witnessed {
+			p.witness(finding)
 		}
 		if next := finding.advice(); next != "" && !slices.Contains(advice, next) {
 			advice = append(advice, next)
 		}
 	}
-	for _, next := range advice {
-		line("%s", next)
+	if len(again) > 0 {
+		p.line(0, "lost, as above: %s", strings.Join(slices.Compact(again), ", "))
 	}
-	if s := r.Search; s != nil {
-		tried := fmt.Sprintf("%s; branches reached: old %d of %d, new %d of %d", report.Count(s.Requests, "request"), s.Old.Reached, s.Old.Branches, s.New.Reached, s.New.Branches)
-		switch {
-		case s.Inconclusive != "":
-			line("UNCHECKED, since %s: %s", s.Inconclusive, tried)
-		case r.Status == Refused:
-			line("tried %s", tried)
-		default:
-			line("no unexplained difference in %s", tried)
+	for _, next := range advice {
+		p.line(0, "%s", next)
+	}
+}
+
+func (p *Printer) witness(finding Finding) {
+	d := finding.Difference
+	p.line(1, "witness: %s -> %s, %s", d.Old.Decision, d.New.Decision, d.Summary)
+	if !p.Style.Verbose && !finding.Refuses() {
+		return
+	}
+	for i, answer := range []diff.Answer{d.Old, d.New} {
+		side := []string{"old", "new"}[i]
+		if answer.Message != "" {
+			p.line(1, "%s: %s", side, abridged(answer.Message))
+		}
+		if changes := slices.Concat(answer.Patch, answer.Objects); len(changes) > 0 {
+			p.line(1, "%s: %s", side, asJSON(changes))
 		}
 	}
+	p.line(1, "%s", asJSON(d.Witness))
+}
+
+func asJSON(value any) []byte {
+	text, _ := json.Marshal(value) // Documents always encode.
+	return text
+}
+
+// abridged drops the middle of a long message, where an error quotes its whole expression.
+func abridged(message string) string {
+	const head, tail = 80, 140
+	runes := []rune(report.OneLine(message))
+	if len(runes) <= head+tail {
+		return message
+	}
+	return string(runes[:head]) + " ... " + string(runes[len(runes)-tail:])
+}
+
+func (r *Result) paths() []string {
+	var paths []string
+	for _, file := range r.Files {
+		paths = append(paths, file.Path)
+	}
+	return paths
 }
 
 func (f Finding) label() string {
@@ -72,8 +148,10 @@ func (f Finding) label() string {
 func (f Finding) advice() string {
 	accept := fmt.Sprintf("--accept-loss %s --because TEXT", f.Name)
 	switch {
-	case !f.Refuses(), !acceptable(f.Name):
+	case !f.Refuses(), !acceptable(f.Name) && f.KeptBy == "":
 		return ""
+	case !acceptable(f.Name):
+		return fmt.Sprintf("It is kept by --to %s.", f.KeptBy)
 	case f.KeptBy != "":
 		return fmt.Sprintf("Convert --to %s, or record the decision: %s", f.KeptBy, accept)
 	default:
@@ -89,6 +167,7 @@ type Record struct {
 	Output   []string        `json:"output,omitempty"`
 	Notes    []NoteRecord    `json:"notes,omitempty"`
 	Search   *Search         `json:"diff,omitempty"`
+	Tests    []Test          `json:"tests,omitempty"`
 }
 
 // NoteRecord is a finding as scripts read it.
@@ -102,9 +181,9 @@ type NoteRecord struct {
 	Difference *diff.Difference `json:"difference,omitempty"`
 }
 
-// Record returns the result for -o jsonl. Files are where the output went, if anywhere.
-func (r *Result) Record(files []string) Record {
-	record := Record{PolicyID: r.ID, Status: r.Status, Source: r.Source.Location, Output: files, Search: r.Search}
+// Record returns the result for -o jsonl.
+func (r *Result) Record() Record {
+	record := Record{PolicyID: r.ID, Status: r.Status, Source: r.Source.Location, Output: r.paths(), Search: r.Search, Tests: r.Tests}
 	for _, f := range r.Findings {
 		record.Notes = append(record.Notes, NoteRecord{f.Kind, f.Name, f.Text, f.At, f.KeptBy, f.Because, f.Difference})
 	}

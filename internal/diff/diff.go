@@ -69,6 +69,8 @@ type Pair struct {
 	Unlisted int `json:"unlisted,omitempty"`
 	// Inconclusive, if set, says why finding no difference in requests would mean nothing.
 	Inconclusive string `json:"inconclusive,omitempty"`
+	// Matched says that the old side saw some request, and Disarmed that it acted and the new one never did.
+	Matched, Disarmed bool `json:"-"`
 }
 
 // ID names the pair by its old policy, if it has one.
@@ -121,5 +123,6 @@ func comparePair(ctx context.Context, pair *Pair, oldSet, newSet *set, options O
 		pair.Differences[i].PolicyID = pair.ID()
 	}
 	pair.Requests, pair.Old, pair.New, pair.Inconclusive = s.requests, s.old.branches.coverage(), s.new.branches.coverage(), s.inconclusive()
+	pair.Matched, pair.Disarmed = s.old.matched, s.old.acted && !s.new.acted
 	return ctx.Err()
 }

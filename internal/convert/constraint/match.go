@@ -1,7 +1,9 @@
 package constraint
 
 import (
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,18 +19,6 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// subresource is one for which Gatekeeper's chart registers the webhook, and the kind of its requests.
-type subresource struct{ kindGroup, kind, group, name string }
-
-func subresources() []subresource {
-	return []subresource{
-		{"", "Pod", "", "pods/ephemeralcontainers"}, {"", "Pod", "", "pods/resize"}, {"", "Service", "", "services/status"},
-		{"policy", "Eviction", "", "pods/eviction"}, {"", "Binding", "", "pods/binding"}, {"autoscaling", "Scale", "*", "*/scale"},
-		{"", "PodExecOptions", "", "pods/exec"}, {"", "PodAttachOptions", "", "pods/attach"},
-		{"", "PodPortForwardOptions", "", "pods/portforward"}, {"", "PodProxyOptions", "", "pods/proxy"},
-	}
-}
-
 // scopeOf returns what a constraint sees under the webhook that Gatekeeper's chart registers.
 func scopeOf(in *form.Input, constraint *policy.Source, match target.Match) form.Scope {
 	var s form.Scope
@@ -37,7 +27,7 @@ func scopeOf(in *form.Input, constraint *policy.Source, match target.Match) form
 	if len(entries) == 0 {
 		entries = []target.Kinds{{}}
 	}
-	rules := ruleSet{types: in.Types, operations: operationsOf(in.Main), namespaced: true}
+	rules := ruleSet{types: in.Types, operations: operationsOf(in.Main, constraint), namespaced: true}
 	if match.Scope == string(admissionv1.ClusterScope) || match.Scope == string(admissionv1.NamespacedScope) {
 		rules.scope = new(admissionv1.ScopeType(match.Scope))
 	}
@@ -71,7 +61,7 @@ func scopeOf(in *form.Input, constraint *policy.Source, match target.Match) form
 }
 
 // operationsOf has DELETE and CONNECT only for a template that was written with them in mind.
-func operationsOf(template *policy.Source) []admissionv1.OperationType {
+func operationsOf(template, constraint *policy.Source) []admissionv1.OperationType {
 	var listed []admissionv1.OperationType
 	for _, operation := range doc.Get[[]any](template.Object, targetPath().Child("operations")...) {
 		listed = append(listed, admissionv1.OperationType(doc.Get[string](operation)))
@@ -82,6 +72,13 @@ func operationsOf(template *policy.Source) []admissionv1.OperationType {
 		return listed
 	}
 	code := fmt.Sprint(doc.Get[any](template.Object, targetPath()...))
+	if strings.Contains(code, "operation") {
+		settings, _ := json.Marshal(doc.Get[any](constraint.Object, "spec", "parameters")) // Documents always encode.
+		code += string(settings)
+	}
+	if regexp.MustCompile(`lower\([\w.]*operation\)|operation\.lowerAscii`).MatchString(code) {
+		code = strings.ToUpper(code)
+	}
 	listed = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}
 	for _, operation := range []admissionv1.OperationType{admissionv1.Delete, admissionv1.Connect} {
 		if strings.Contains(code, `"`+string(operation)+`"`) || strings.Contains(code, `'`+string(operation)+`'`) {
@@ -113,7 +110,7 @@ func (r *ruleSet) add(groups, kinds []string) {
 	var resources []string
 	for _, kind := range kinds {
 		found, known := r.typeOf(groups, kind)
-		if !known && slices.ContainsFunc(subresources(), func(s subresource) bool { return s.kind == kind }) {
+		if !known && slices.ContainsFunc(scope.GatekeeperSubresources(), func(s scope.Subresource) bool { return s.Kind == kind }) {
 			continue
 		}
 		// A namesake in another group may have another scope.
@@ -129,17 +126,17 @@ func (r *ruleSet) add(groups, kinds []string) {
 	if len(resources) > 0 {
 		r.addRule(groups, resources, r.operations)
 	}
-	for _, s := range subresources() {
-		named, connects := slices.Contains(kinds, s.kind), strings.HasSuffix(s.kind, "Options")
+	for _, s := range scope.GatekeeperSubresources() {
+		named, connects := slices.Contains(kinds, s.Kind), strings.HasSuffix(s.Kind, "Options")
 		switch {
-		case groups[0] != "*" && !slices.Contains(groups, s.kindGroup), !named && kinds[0] != "*":
+		case groups[0] != "*" && !slices.Contains(groups, s.KindGroup), !named && kinds[0] != "*":
 		case connects && named && !scope.Has(r.operations, admissionv1.Connect):
-			r.addRule([]string{s.group}, []string{s.name}, []admissionv1.OperationType{admissionv1.Connect})
+			r.addRule([]string{s.Group}, []string{s.Name}, []admissionv1.OperationType{admissionv1.Connect})
 		case connects && !scope.Has(r.operations, admissionv1.Connect):
-		case len(resources) > 0 && (groups[0] == "*" || slices.Contains(groups, s.group)):
-			r.rules[first].Resources = append(r.rules[first].Resources, s.name)
+		case len(resources) > 0 && (groups[0] == "*" || slices.Contains(groups, s.Group)):
+			r.rules[first].Resources = append(r.rules[first].Resources, s.Name)
 		default:
-			r.addRule([]string{s.group}, []string{s.name}, r.operations)
+			r.addRule([]string{s.Group}, []string{s.Name}, r.operations)
 		}
 	}
 }
@@ -214,13 +211,10 @@ func noteWhatIsNotSeen(in *form.Input, constraint *policy.Source, s form.Scope) 
 		},
 	})
 	in.Note(form.Note{
-		Kind: form.Quirk, Name: "unregistered-requests", At: constraint.Location,
+		Kind: form.Quirk, Name: form.UnregisteredRequests, At: constraint.Location,
 		Text: "DELETE, CONNECT and most subresources are left out, as Gatekeeper's chart leaves them out of its webhook",
 		Explains: func(w form.Witness) bool {
-			registered := w.Request.SubResource == "" ||
-				slices.ContainsFunc(subresources(), func(s subresource) bool {
-					return strings.HasSuffix(s.name, w.Request.Resource.Resource+"/"+w.Request.SubResource)
-				})
+			registered := w.Request.SubResource == "" || scope.GatekeeperSees(w.Request.Resource.Resource+"/"+w.Request.SubResource)
 			return w.New.Decision == policy.Skip && (!s.Sees(admissionv1.OperationType(w.Request.Operation)) || !registered)
 		},
 	})

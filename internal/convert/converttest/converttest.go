@@ -11,7 +11,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/policy"
-	"sanmon.dev/sanmon/internal/report"
 )
 
 // Text converts the one policy in a YAML text, and compares on budget made-up requests.
@@ -61,7 +60,7 @@ func Corpus(tb testing.TB, to form.Target, budget int, share float64, paths ...s
 // Describe returns the report on a result.
 func Describe(result *convert.Result) string {
 	var out strings.Builder
-	result.WriteText(&out, report.Style{}, nil)
+	(&convert.Printer{Out: &out}).Print(result)
 	return out.String()
 }
 

@@ -175,9 +175,6 @@ func (e *Expr) Or(fallback *Expr) *Expr {
 		return fallback
 	case !e.Optional():
 		return e
-	case fallback.Contains(func(node *Expr) bool { return node.demanded }):
-		// Kyverno's orValue evaluates its argument even if it has no need of it.
-		return &Expr{Op: OpIf, Args: []*Expr{e.Present(), e.Value(), fallback}}
 	}
 	result := &Expr{Op: OpOrValue, Args: []*Expr{e, fallback}}
 	if fallback.Contains((*Expr).mayFail) {
@@ -228,7 +225,6 @@ func (e *Expr) Value() *Expr {
 		return e
 	}
 	strict := *e
-	strict.demanded = true
 	strict.MayLack, strict.Args = false, slices.Concat([]*Expr{e.Args[0].Value()}, e.Args[1:])
 	return &strict
 }

@@ -70,8 +70,6 @@ type Expr struct {
 
 	// schemas has the value's schema in each kind that the policy matches. Nil is unknown.
 	schemas []*schema.Node
-	// demanded marks a selection or an index that fails if its field is absent.
-	demanded bool
 	// binder tells apart the variables of loops, whatever their names.
 	binder *string
 }

@@ -59,6 +59,9 @@ func junction(op Op, terms []*Expr) *Expr {
 	return &Expr{Op: op, Args: kept}
 }
 
+// Conjuncts returns the operands of e if it is a conjunction, or else e alone.
+func (e *Expr) Conjuncts() []*Expr { return e.terms(OpAnd) }
+
 // terms returns the operands of e if it is that junction, or else e alone.
 func (e *Expr) terms(op Op) []*Expr {
 	if e.Op == op {

@@ -36,8 +36,10 @@ type Input struct {
 	Related []*policy.Source
 	// Inventory is all that is not a policy: parameters, Namespaces, definitions.
 	Inventory []*policy.Source
-	Types     *kube.Types
-	Target    Target
+	// Samples are the objects that lie with the policy, which its tests use and the comparison starts from.
+	Samples []*policy.Source
+	Types   *kube.Types
+	Target  Target
 	// KubeVersion, if set, is the oldest release that must accept the output. The target checks that.
 	KubeVersion *version.Version
 	// Engine picks one half of a Gatekeeper template that has both.

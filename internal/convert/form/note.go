@@ -19,6 +19,9 @@ const (
 	Quirk NoteKind = "quirk"
 )
 
+// UnregisteredRequests names the note on the requests that Gatekeeper's chart keeps from its webhook.
+const UnregisteredRequests = "unregistered-requests"
+
 // Note is a way in which the output is not the source.
 type Note struct {
 	Kind NoteKind

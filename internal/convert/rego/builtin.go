@@ -31,11 +31,11 @@ func (t *translator) builtin(p path, name string, args []value) []solution {
 	if found, ok := evaluated(p, name, args); ok {
 		return found
 	}
-	c := &invocation{translator: t, path: p, name: name, args: args}
+	c := &invocation{translator: t, path: p, name: name, args: slices.Clone(args)}
 	if name == ast.ObjectGet.Name {
 		return c.objectGet()
 	}
-	for _, family := range []func() value{c.logical, c.numeric, c.textual, c.patterned, c.collective} {
+	for _, family := range []func() value{c.logical, c.numeric, c.textual, c.patterned, c.collective, c.ordering, c.measured} {
 		if result := family(); result != nil {
 			if known, ok := result.(*term); ok && c.rough {
 				known = known.with(known.e)
@@ -76,6 +76,9 @@ func (c *invocation) undefined() value {
 
 // checked returns an operand that must have one of some kinds.
 func (c *invocation) checked(i int, wanted kinds) value {
+	if known, ok := c.args[i].(*term); ok {
+		c.args[i] = known.expected(wanted)
+	}
 	c.guard(is(c.args[i], wanted))
 	if known, ok := c.args[i].(*term); ok && known.kinds&wanted != 0 {
 		return narrow(known, wanted)

@@ -17,6 +17,12 @@ func (c *invocation) collective() value {
 		return c.subset(c.checked(0, setKind), c.checked(1, setKind), true)
 	case ast.Or.Name:
 		return c.chain(setKind, c.checked(0, setKind), c.checked(1, setKind))
+	case ast.Union.Name:
+		return c.union()
+	case ast.Intersection.Name:
+		if sets, ok := c.args[0].(*composite); ok && sets.kind == setKind && len(sets.items) == 2 && sets.items[0].possible()&sets.items[1].possible() == setKind {
+			return c.subset(sets.items[0], sets.items[1], true)
+		}
 	case ast.ArrayConcat.Name:
 		return c.chain(arrayKind, c.checked(0, arrayKind), c.checked(1, arrayKind))
 	case ast.ObjectKeys.Name:
@@ -93,6 +99,49 @@ func (t *translator) chain(kind kinds, parts ...value) *stream {
 		}
 		return mergeLoops(len(p), members, "")
 	}}
+}
+
+// union returns the members of the members of a set.
+func (c *invocation) union() *stream {
+	sets := c.checked(0, setKind)
+	return &stream{kind: setKind, members: func(p path, pattern value, _ bool) []solution {
+		return flatMap(c.members(p, sets, iteration{}), func(set solution) []solution {
+			if set.value.possible() != setKind {
+				c.refuse("the union of what are not sets")
+			}
+			return c.members(set.path, set.value, iteration{pattern: pattern})
+		})
+	}}
+}
+
+// ordering has the built-ins that rearrange a list.
+func (c *invocation) ordering() value {
+	if c.name != ast.Sort.Name && c.name != ast.ArraySlice.Name && c.name != ast.ArrayReverse.Name {
+		return nil
+	}
+	wanted := arrayKind
+	if c.name == ast.Sort.Name {
+		wanted |= setKind
+	}
+	all := c.checked(0, wanted)
+	if all.possible()&wanted == 0 {
+		return c.undefined()
+	}
+	list := c.list(c.path, all, all.possible() == setKind)
+	if c.name == ast.Sort.Name {
+		// The items are right, which is all that a count, a search or a message needs.
+		unsorted := list.with(list.e)
+		unsorted.rough, unsorted.shuffled = true, list.shuffled || !list.rough
+		return unsorted
+	}
+	c.requireExact(list)
+	index, item := expr.Ident(entryKey), expr.Ident(entryValue)
+	if c.name == ast.ArrayReverse.Name {
+		mirrored := expr.Binary(expr.Binary(expr.Size(list.e), "-", index), "-", expr.Lit(1))
+		return listOf(list.e.Call("transformList", index, item, list.e.At(mirrored).Value()), elementsOf(list)...)
+	}
+	within := expr.And(expr.Binary(index, ">=", c.whole(1)), expr.Binary(index, "<", c.whole(2)))
+	return listOf(list.e.Call("transformList", index, item, within, item), elementsOf(list)...)
 }
 
 func (t *translator) keys(object value) *stream {

@@ -64,6 +64,7 @@ func (t *translator) order(p path, a value, operator string, b value) *expr.Expr
 		t.refuse("the order of two collections")
 	}
 	x, y := t.exact(p, a), t.exact(p, b)
+	x, y = x.expected(y.kinds.widened()), y.expected(x.kinds.widened())
 	var ways []*expr.Expr
 	for _, kind := range []kinds{nullKind, booleanKind, numberKind, textKind, arrayKind, objectKind} {
 		if y.kinds&kind == 0 {

@@ -27,6 +27,7 @@ func grammar() map[string][]string {
 			`<small>`, `input.parameters.limit`, `c.securityContext.runAsUser`, `count(<texts>)`, `count(<set>)`, `count(<text>)`, `(<number> + <number>)`,
 			`(<number> * 2)`, `(<number> - 0.5)`, `(<number> / 2)`, `(<number> % 2)`, `to_number(<text>)`, `indexof(<text>, <word>)`, `weight(<text>)`,
 			`object.get(input.parameters, "limit", 1)`, `abs(<number>)`, `sum([count(@a) | some @a in <texts>])`, `count(pod.metadata.labels)`,
+			`ceil(<number> / 2)`, `floor(<number> - 0.5)`, `round(<number> / 2)`, `strings.count(<text>, "a")`, `units.parse(<any>)`, `count(sort(<set>))`,
 		},
 		"any": {
 			`input.parameters.free`, `c.resources.limits.cpu`, `c.securityContext.privileged`, `input.parameters.strict`, `<number>`, `<text>`, `c.securityContext`,
@@ -35,10 +36,12 @@ func grammar() map[string][]string {
 		"texts": {
 			`input.parameters.words`, `c.args`, `[<text>, <text>]`, `split(<text>, "/")`, `[@a.image | some @a in pod.spec.containers; @a.name != <text>]`,
 			`array.concat(<texts>, <texts>)`, `object.get(c, "args", [])`, `["a", "b", "ab", "1", "c"]`, `[@a | @a := pod.spec.containers[_].args[_]]`,
+			`array.slice(<texts>, <small>, <small>)`, `array.reverse(<texts>)`, `regex.find_n("[ab]", <text>, <small>)`,
 		},
 		"set": {
 			`{"a", "b"}`, `names`, `{<text>, <text>}`, `{@a | some @a in <texts>}`, `{@a | pod.metadata.labels[@a]}`, `(<set> - <set>)`, `(<set> & <set>)`, `(<set> | <set>)`,
-			`object.keys(pod.metadata.labels)`, `{@a | c.securityContext[@a]}`,
+			`object.keys(pod.metadata.labels)`, `{@a | c.securityContext[@a]}`, `union({<set>, <set>})`, `intersection({<set>, <set>})`,
+			`{@b | some @a in <texts>; @a != <text>; some @b in <texts>}`, `{@a | some @a in <texts>; some @b in <texts>; @a != @b}`,
 		},
 		"test": {
 			`<text> == <text>`, `<any>`, `<any> != <any>`, `<any> == <any>`, `<number> < <number>`, `<number> == <number>`, `<any> >= <number>`, `<text> > <text>`,

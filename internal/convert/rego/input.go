@@ -4,11 +4,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/open-policy-agent/opa/v1/ast"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/scope"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -24,17 +27,24 @@ func (t *translator) inputOf(p *form.Policy) value {
 	if kindsOfNode(settings) != objectKind {
 		settings = &schema.Node{Form: schema.Object}
 	}
-	return assemble(objectKind, []value{constant("parameters"), typed(expr.Params(settings)), constant("review"), t.review(p.Scope)})
+	parameters := value(typed(expr.Params(settings)))
+	if t.withValues {
+		parameters = fromAST(ast.NewTerm(ast.MustInterfaceToValue(p.Parameters.Values)))
+	}
+	return assemble(objectKind, []value{constant("parameters"), parameters, constant("review"), t.review(p.Scope)})
 }
 
-func (t *translator) review(scope form.Scope) *stream {
+func (t *translator) review(seen form.Scope) *stream {
 	request := typed(expr.Request())
 	operation := request.e.Field("operation")
 	hasOld := expr.Eq(operation, expr.Lit("UPDATE"))
-	if len(scope.ResourceRules) == 0 || scope.Sees(admissionv1.Delete) {
+	if len(seen.ResourceRules) == 0 || seen.Sees(admissionv1.Delete) {
 		hasOld = expr.Or(hasOld, expr.Eq(operation, expr.Lit("DELETE")))
 	}
-	nodes := t.in.Schemas(eachVersion(scope, t.in))
+	nodes := t.in.Schemas(eachVersion(seen, t.in))
+	if t.namesCustomKind() {
+		nodes = append(slices.DeleteFunc(nodes, func(node *schema.Node) bool { return node == nil }), expr.Object().Schemas()[0])
+	}
 	field := func(p path, key string) []solution {
 		switch key {
 		case "object":
@@ -48,7 +58,7 @@ func (t *translator) review(scope form.Scope) *stream {
 			return slices.Concat(p.yields(t.resource(namespace, []*schema.Node{t.schemaOf("v1", "Namespace")}), known), p.yields(assemble(objectKind, nil), expr.Not(known)))
 		case "namespace":
 			// Gatekeeper shows a Namespace as being in none.
-			if len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *schema.Node) bool { return node == nil || node.Type == "Namespace" }) {
+			if len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *schema.Node) bool { return node == nil || node.Type == "" || node.Type == "Namespace" }) {
 				kind := request.e.Field("kind")
 				return p.yields(typed(request.e.Field(key)), expr.Or(expr.Ne(kind.Field("kind"), expr.Lit("Namespace")), expr.Ne(kind.Field("group"), expr.Lit(""))))
 			}
@@ -68,9 +78,9 @@ func (t *translator) review(scope form.Scope) *stream {
 	}}
 }
 
-// eachVersion returns scope with a rule for each version, since their fields differ.
-func eachVersion(scope form.Scope, in *form.Input) (split form.Scope) {
-	for _, rule := range scope.ResourceRules {
+// eachVersion returns a scope with a rule for each version, since their fields differ.
+func eachVersion(seen form.Scope, in *form.Input) (split form.Scope) {
+	for _, rule := range seen.ResourceRules {
 		for _, group := range rule.APIGroups {
 			for _, resource := range rule.Resources {
 				versions := rule.APIVersions
@@ -88,6 +98,42 @@ func eachVersion(scope form.Scope, in *form.Input) (split form.Scope) {
 	return split
 }
 
+// namesCustomKind reports whether a constraint matches a kind of which nothing is known, not even a namesake.
+// Its fields may be called like those of a built-in kind and yet have other types.
+func (t *translator) namesCustomKind() bool {
+	known := map[any]bool{"*": true}
+	for builtIn := range t.in.Types.All() {
+		known[builtIn.Kind] = true
+	}
+	for _, subresource := range scope.GatekeeperSubresources() {
+		known[subresource.Kind] = true
+	}
+	for _, constraint := range t.in.Related {
+		for _, entry := range doc.Get[[]any](constraint.Object, "spec", "match", "kinds") {
+			if slices.ContainsFunc(doc.Get[[]any](entry, "kinds"), func(kind any) bool { return !known[kind] }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// fittingSamples loosens schemas as far as the policy's own test objects need. Those often lack what a cluster demands.
+func (t *translator) fittingSamples(nodes []*schema.Node) []*schema.Node {
+	return transform(nodes, func(node *schema.Node) *schema.Node {
+		for _, sample := range t.in.Samples {
+			object := sample.Object
+			if object["kind"] == "AdmissionReview" {
+				object = doc.Get[doc.Object](object, "request", "object")
+			}
+			if node.Type == "" && node.Fields["spec"] != nil || object["kind"] == node.Type {
+				node = fitting(node, object)
+			}
+		}
+		return node
+	})
+}
+
 func (t *translator) schemaOf(apiVersion, kind string) *schema.Node {
 	return schema.Of(runtimeschema.FromAPIVersionAndKind(apiVersion, kind), t.in.Types)
 }
@@ -99,7 +145,7 @@ func (t *translator) resource(e *expr.Expr, nodes []*schema.Node) *term {
 		t.loss("assumed-types", "some matched kinds have no known schema: a field of theirs is taken to have the type that it has in Kubernetes' own kinds, and one that has another may fail the check")
 		nodes = []*schema.Node{t.commonShape()}
 	}
-	return &term{e: e.As(transform(nodes, withHeader)...), kinds: objectKind, assumed: assumed}
+	return &term{e: e.As(transform(t.fittingSamples(nodes), withHeader)...), kinds: objectKind, assumed: assumed}
 }
 
 // withHeader makes required what kube-apiserver fills in before it validates.

@@ -8,6 +8,7 @@ import (
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -30,7 +31,9 @@ func (t *translator) inventory(s state, keys ast.Ref, name string) ([]outcome, a
 	if !ok {
 		t.refuseAs("inventory", "a reading of data.inventory whose kind is not a constant")
 	}
-	t.loss("synced-inventory", "the output asks the cluster for all objects of a kind, where Gatekeeper saw those that it was told to sync; Kyverno needs the right to list them")
+	if t.in.Target == form.KyvernoCEL {
+		t.loss("synced-inventory", "the output asks the cluster for all objects of a kind, where Gatekeeper saw those that it was told to sync; Kyverno needs the right to list them")
+	}
 	found := flatMap(t.versionsOf(kind, s.known(keys[0]), namespace != nil), func(known kube.Type) []outcome {
 		apiVersion := runtimeschema.GroupVersion{Group: known.Group, Version: known.Versions[0]}.String()
 		return flatMap(t.match(s, keys[0], constant(apiVersion)), func(s state) []outcome {

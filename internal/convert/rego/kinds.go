@@ -78,8 +78,11 @@ func is(v value, wanted kinds) *expr.Expr {
 
 func hasType(e *expr.Expr, wanted kinds) *expr.Expr {
 	var tests []*expr.Expr
-	for i, name := range []string{"null_type", "bool", "int", "double", "string", "list", "map"} {
-		if wanted&(1<<i) != 0 {
+	if wanted&nullKind != 0 {
+		tests = append(tests, expr.Eq(e, expr.Lit(nil)))
+	}
+	for i, name := range []string{"bool", "int", "double", "string", "list", "map"} {
+		if wanted&(booleanKind<<i) != 0 {
 			tests = append(tests, expr.Eq(expr.Call("type", e), expr.Ident(name)))
 		}
 	}
@@ -109,7 +112,15 @@ func narrow(v *term, wanted kinds) *term {
 
 // doubted returns v without the kinds that are only assumed.
 func doubted(v value) value {
-	if v, ok := v.(*term); ok && v.assumed {
+	if v, ok := v.(*term); ok {
+		return v.expected(0)
+	}
+	return v
+}
+
+// expected is [doubted] if the Rego treats v as something that it was not assumed to be.
+func (v *term) expected(wanted kinds) *term {
+	if v.assumed && v.kinds&wanted == 0 {
 		return &term{e: v.e.As(nil), kinds: anyKind, rough: v.rough}
 	}
 	return v

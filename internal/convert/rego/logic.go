@@ -6,16 +6,9 @@ import (
 	"sanmon.dev/sanmon/internal/convert/expr"
 )
 
-func conjuncts(e *expr.Expr) []*expr.Expr {
-	if e.Op == expr.OpAnd {
-		return e.Args
-	}
-	return []*expr.Expr{e}
-}
-
 // given returns the path on which nothing is known but the condition.
 func given(condition *expr.Expr) path {
-	return transform(conjuncts(condition), func(part *expr.Expr) *step { return &step{test: part} })
+	return transform(condition.Conjuncts(), func(part *expr.Expr) *step { return &step{test: part} })
 }
 
 // both is a conjunction in which neither side repeats what the other settles.
@@ -69,7 +62,7 @@ func readsOnlyLocals(test *expr.Expr) bool {
 // factored joins the ways that begin with the same test, or those that end with it.
 func factored(ways []*expr.Expr, leading bool) []*expr.Expr {
 	split := func(way *expr.Expr) (shared *expr.Expr, rest []*expr.Expr) {
-		parts := conjuncts(way)
+		parts := way.Conjuncts()
 		if leading {
 			return parts[0], parts[1:]
 		}

@@ -81,7 +81,7 @@ func (t *translator) list(p path, collection value, distinct bool) *term {
 		var parts []*expr.Expr
 		for _, member := range members {
 			item, steps := t.term(member.path, member.value), member.path[len(p):]
-			items, parts = append(items, item), append(parts, gathered(steps, item))
+			items, parts = append(items, item), append(parts, gathered(steps, item, c.kind == arrayKind))
 			unordered = unordered || slices.ContainsFunc(steps, func(s *step) bool { return s.unordered }) || len(members) > 1 && steps.firstLoop() >= 0
 		}
 		switch len(parts) {
@@ -90,7 +90,7 @@ func (t *translator) list(p path, collection value, distinct bool) *term {
 		case 1:
 			e = named(c.name, parts[0])
 		default:
-			e = named(c.name, expr.Add(transform(parts, func(part *expr.Expr) *expr.Expr { return expr.Call("dyn", part) })...))
+			e = named(c.name, expr.Add(transform(parts, untyped)...))
 		}
 	}
 	if distinct {
@@ -106,18 +106,22 @@ func (t *translator) list(p path, collection value, distinct bool) *term {
 	return list
 }
 
-// gathered lists item once for each way along the steps.
-func gathered(steps path, item *term) *expr.Expr {
+// gathered lists item once for each way along the steps. Unless exact, it may list it less often.
+func gathered(steps path, item *term, exact bool) *expr.Expr {
 	i := steps.firstLoop()
 	if i < 0 {
 		return expr.If(walkable(steps), expr.List(item.e), expr.List())
 	}
 	loop, rest := steps[i], steps[i+1:]
 	var list *expr.Expr
-	if rest.firstLoop() < 0 {
+	switch j := rest.firstLoop(); {
+	case j < 0, !exact && !rest.binds(item.e):
 		list = expr.Bind("map", expr.Bind("filter", loop.over, loop.variable, walkable(rest)), loop.variable, item.e)
-	} else {
-		list = expr.Bind("map", loop.over, loop.variable, gathered(rest, item)).Call("flatten")
+	// These cases spare the output flatten(), which a policy may use only from Kubernetes 1.35 on.
+	case !exact && !mentions(gathered(rest[j:], item, exact), loop.variable):
+		return expr.If(walkable(steps[:i+1+j]), gathered(rest[j:], item, exact), expr.List())
+	default:
+		list = expr.Bind("map", loop.over, loop.variable, gathered(rest, item, exact)).Call("flatten")
 	}
 	return expr.If(walkable(steps[:i]), list, expr.List())
 }

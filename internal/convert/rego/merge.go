@@ -160,12 +160,24 @@ func mergeLoops(depth int, solutions []solution, name string) []solution {
 	})
 }
 
-// concatenated joins lists. To the checker each list of objects has a type of its own.
+// concatenated joins lists whose elements may have different static types.
 func concatenated(lists []*expr.Expr) *expr.Expr {
 	if typed(expr.Local("item", lists[0])).kinds.within(scalarKind) {
 		return expr.Add(lists...)
 	}
-	return expr.Add(transform(lists, func(list *expr.Expr) *expr.Expr { return expr.Call("dyn", list) })...).AsForm(schema.List)
+	return expr.Add(transform(lists, untyped)...).AsForm(schema.List)
+}
+
+// untyped hides e's type from the checker, which knows none of what is read from the object.
+func untyped(e *expr.Expr) *expr.Expr {
+	root := e
+	for root.Op == expr.OpSelect || root.Op == expr.OpIndex || root.Op == expr.OpOrValue {
+		root = root.Args[0]
+	}
+	if root.Op == expr.OpIdent && (root.Name == "object" || root.Name == "oldObject") {
+		return e
+	}
+	return expr.Call("dyn", e)
 }
 
 // sameRest reports whether two solutions differ, from the loop at step i on, only in the names of variables.

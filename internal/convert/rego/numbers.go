@@ -45,6 +45,8 @@ func (c *invocation) numeric() value {
 	case ast.Abs.Name:
 		number := aligned([]*term{c.operand(0, numberKind), constant(0)})
 		return number[0].with(expr.If(expr.Binary(number[0].e, "<", number[1].e), expr.Binary(number[1].e, "-", number[0].e), number[0].e))
+	case ast.Floor.Name, ast.Ceil.Name, ast.Round.Name:
+		return c.rounded()
 	case ast.ToNumber.Name:
 		return c.toNumber()
 	}
@@ -59,6 +61,27 @@ func (c *invocation) arithmetic(operator string) value {
 	}
 	c.noteRounding()
 	return double(result)
+}
+
+// rounded starts from int(), which cuts the fraction off.
+func (c *invocation) rounded() value {
+	number := c.operand(0, numberKind)
+	if number.kinds == integerKind {
+		return number
+	}
+	exact := asDouble(number)
+	cut := expr.Call("int", exact)
+	fraction := expr.Binary(exact, "-", expr.Call("double", cut))
+	up, down := expr.Lit(false), expr.Lit(false)
+	switch c.name {
+	case ast.Ceil.Name:
+		up = expr.Binary(fraction, ">", expr.Lit(0.0))
+	case ast.Floor.Name:
+		down = expr.Binary(fraction, "<", expr.Lit(0.0))
+	default:
+		up, down = expr.Binary(fraction, ">=", expr.Lit(0.5)), expr.Binary(fraction, "<=", expr.Lit(-0.5))
+	}
+	return integer(expr.Add(cut, expr.If(up, expr.Lit(1), expr.If(down, expr.Lit(-1), expr.Lit(0)))))
 }
 
 // whole returns an operand that must be a number without a fraction.

@@ -187,7 +187,7 @@ func groupBy[T any](items []T, alike func(a, b T) bool) (groups [][]T) {
 // exists closes a loop around as little of body as it can.
 func (s *step) exists(body *expr.Expr) *expr.Expr {
 	var outside, inside []*expr.Expr
-	for _, part := range conjuncts(body) {
+	for _, part := range body.Conjuncts() {
 		if mentions(part, s.variable) {
 			inside = append(inside, part)
 		} else {

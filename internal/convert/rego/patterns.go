@@ -7,6 +7,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/schema"
 )
 
 func (c *invocation) patterned() value {
@@ -18,6 +19,12 @@ func (c *invocation) patterned() value {
 			return c.undefined()
 		}
 		return boolean(c.text(1).Call("matches", c.text(0)))
+	case ast.RegexFind.Name:
+		pattern := c.constantText(0)
+		if _, err := regexp.Compile(pattern); err != nil {
+			return c.undefined()
+		}
+		return listOf(c.text(1).Call("findAll", expr.Lit(pattern), c.whole(2)), &schema.Node{Form: schema.String})
 	case ast.GlobMatch.Name:
 		return boolean(c.text(2).Call("matches", expr.Lit(c.globPattern())))
 	}

@@ -119,6 +119,11 @@ func (c *composite) isTable() bool {
 }
 
 func (t *translator) descendTerm(p path, base *term, keyValue value) []solution {
+	if keyValue.possible() == textKind {
+		base = base.expected(objectKind)
+	} else {
+		base = base.expected(collectionKind)
+	}
 	if keyValue.possible()&(textKind|numberKind) == 0 || base.kinds&collectionKind == 0 {
 		return nil
 	}
@@ -166,7 +171,11 @@ func (t *translator) field(p path, base, key *term) []solution {
 		t.noteNameless()
 		field = base.e.As(schema.Metadata()).Field(name).Or(expr.Lit(""))
 	}
-	return p.yields(base.part(field))
+	member := base.part(field)
+	if slices.ContainsFunc(base.nodes(), func(node *schema.Node) bool { return writtenAsNull(node, name) }) {
+		member.kinds |= nullKind
+	}
+	return p.yields(member)
 }
 
 func isOwnName(field *expr.Expr) bool {
@@ -215,7 +224,7 @@ func (t *translator) members(p path, collection value, how iteration) []solution
 	case *term:
 		return t.termMembers(p, c, how)
 	case *composite:
-		if c.kind == setKind && how.exact && toAST(c) == nil || c.kind != objectKind && len(c.items) > maxUnrolled && c.isTable() {
+		if c.kind == setKind && how.exact && toAST(c) == nil || c.kind != objectKind && len(c.items) > maxUnrolled && c.isTable() && !t.withValues {
 			return t.listedMembers(p, c, how)
 		}
 		found := make([]solution, len(c.items))
@@ -250,14 +259,18 @@ func (t *translator) listedMembers(p path, collection value, how iteration) []so
 }
 
 func (t *translator) termMembers(p path, collection *term, how iteration) []solution {
-	if collection.kinds&collectionKind == 0 {
+	if collection = collection.expected(collectionKind); collection.kinds&collectionKind == 0 {
 		return nil
 	}
 	if collection.kinds != arrayKind && collection.kinds != objectKind {
 		return flatMap(defined(p, collection), func(found solution) []solution {
 			whole := found.value.(*term)
-			narrowed := narrow(whole, collectionKind)
-			return flatMap(found.path.yields(nil, is(whole, collectionKind)), func(o solution) []solution { return t.loop(o.path, narrowed, how) })
+			wanted := collectionKind
+			if how.keyed && how.pattern != nil && how.pattern.possible() == textKind {
+				wanted = objectKind
+			}
+			narrowed := narrow(whole, wanted)
+			return flatMap(found.path.yields(nil, is(whole, wanted)), func(o solution) []solution { return t.loop(o.path, narrowed, how) })
 		})
 	}
 	return t.loop(p, collection, how)
@@ -289,7 +302,7 @@ func (t *translator) loop(p path, collection *term, how iteration) []solution {
 		return []solution{{p, typed(key), collection.part(collection.e.At(key).Value().As(elements...))}}
 	}
 	if collection.kinds != arrayKind {
-		whole = eachEntry(whole, entryValue)
+		whole = t.values(whole)
 	}
 	element := collection.part(enter(name, whole, elements...))
 	return []solution{{p, &position{element}, element}}
@@ -309,6 +322,16 @@ const (
 	entryKey   = "k_"
 	entryValue = "v_"
 )
+
+// values lists the values of what may be a list or a map.
+func (t *translator) values(collection *expr.Expr) *expr.Expr {
+	const twoVariables = 33
+	if release := t.in.KubeVersion; release == nil || release.Minor() >= twoVariables {
+		return eachEntry(collection, entryValue)
+	}
+	ofMap := expr.Collect(collection.As(), "key", func(key *expr.Expr) *expr.Expr { return collection.As().At(key).Value() })
+	return expr.If(hasType(collection, objectKind), ofMap, collection)
+}
 
 // eachEntry lists the keys or the values of a list or a map.
 func eachEntry(collection *expr.Expr, which string) *expr.Expr {

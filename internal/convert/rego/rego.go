@@ -39,16 +39,33 @@ func Translate(in *form.Input, p *form.Policy) {
 		in.Refuse("rego", in.Main.At(codePath), "the Rego does not compile: %v", err)
 		return
 	}
-	t := &translator{in: in, compiler: compiler, codePath: codePath, usages: map[*ast.Rule]*usage{}, documents: map[string][]solution{}}
-	t.input = t.inputOf(p)
-	var violations []solution
-	for _, rule := range inSourceOrder(compiler.GetRulesExact(lang.ViolationRef())) {
-		t.at = rule.Location
-		if refused := t.attempt(func() { violations = append(violations, t.violations(rule)...) }); refused != nil {
-			in.Note(*refused)
+	t := &translator{in: in, compiler: compiler, codePath: codePath}
+	violations, refusals := t.translate(p)
+	if len(refusals) > 0 && p.Parameters != nil && p.Parameters.Values != nil {
+		// Many built-ins need a constant where templates pass a parameter. Its value will do, at the price of its name.
+		trial := *in
+		trial.Notes = slices.Clone(in.Notes)
+		t = &translator{in: &trial, compiler: compiler, codePath: codePath, withValues: true}
+		if found, fewer := t.translate(p); len(fewer) < len(refusals) {
+			violations, refusals, in.Notes = found, fewer, trial.Notes
 		}
 	}
+	for _, refused := range refusals {
+		in.Note(refused)
+	}
 	p.Validations = append(p.Validations, validations(violations)...)
+}
+
+func (t *translator) translate(p *form.Policy) (violations []solution, refusals []form.Note) {
+	t.usages, t.documents = map[*ast.Rule]*usage{}, map[string][]solution{}
+	t.input = t.inputOf(p)
+	for _, rule := range inSourceOrder(t.compiler.GetRulesExact(lang.ViolationRef())) {
+		t.at = rule.Location
+		if refused := t.attempt(func() { violations = append(violations, t.violations(rule)...) }); refused != nil {
+			refusals = append(refusals, *refused)
+		}
+	}
+	return violations, refusals
 }
 
 // findCode returns a template's Rego and the path of the fields that hold it.
@@ -70,9 +87,11 @@ type translator struct {
 	in       *form.Input
 	compiler *ast.Compiler
 	codePath doc.Path
-	input    value
-	common   *schema.Node
-	usages   map[*ast.Rule]*usage
+	// withValues takes the parameters for constants, and writes out every loop over them.
+	withValues bool
+	input      value
+	common     *schema.Node
+	usages     map[*ast.Rule]*usage
 	// documents has the solutions of the complete rules that were read so far.
 	documents map[string][]solution
 	// at is the expression being translated, and work counts those of one violation rule.
@@ -104,7 +123,7 @@ func (t *translator) refuse(format string, args ...any) {
 }
 
 func (t *translator) refuseAs(name, format string, args ...any) {
-	panic(refusal{Kind: form.Refusal, Name: name, At: t.location(), Text: fmt.Sprintf(format, args...) + " cannot be written in CEL"})
+	panic(refusal{Kind: form.Refusal, Name: name, At: t.location(), Text: fmt.Sprintf(format, args...) + " has no translation to CEL"})
 }
 
 func (t *translator) attempt(translate func()) (refused *form.Note) {

@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"maps"
 	"slices"
 
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -47,11 +48,51 @@ func union(nodes []*schema.Node) *schema.Node {
 		merged.Form, merged.Fields = schema.Object, map[string]*schema.Node{}
 		for name, namesakes := range fields {
 			merged.Fields[name] = union(slices.Concat(namesakes, elements))
+			merged.Fields[name].NullIfUnset = slices.ContainsFunc(nodes, func(node *schema.Node) bool { return writtenAsNull(node, name) })
 		}
 	case all == objectKind || all == arrayKind:
 		merged.Element = union(elements)
 	}
 	return merged
+}
+
+// fitting returns node, or a copy that does not require the fields which value lacks, nor rule out its nulls.
+func fitting(node *schema.Node, value any) *schema.Node {
+	if node == nil {
+		return nil
+	}
+	fitted := *node
+	switch value := value.(type) {
+	case nil:
+		fitted.NullIfUnset, fitted.MayBeEmpty = true, true
+	case []any:
+		for _, element := range value {
+			fitted.Element = fitting(fitted.Element, element)
+		}
+	case doc.Object:
+		fitted.Required = slices.DeleteFunc(slices.Clone(node.Required), func(name string) bool { return value[name] == nil })
+		fitted.Fields = maps.Clone(node.Fields)
+		for name, field := range node.Fields {
+			if given, present := value[name]; present {
+				fitted.Fields[name] = fitting(field, given)
+			} else if field != nil && field.NullIfUnset && !writtenAsNull(node, name) {
+				fitted.Fields[name] = new(*field)
+				fitted.Fields[name].NullIfUnset = false
+			}
+		}
+	default:
+		return node
+	}
+	return &fitted
+}
+
+// writtenAsNull reports whether a valid object can have null in a field, as a Role has for no rules.
+func writtenAsNull(parent *schema.Node, name string) bool {
+	if parent == nil || parent.Fields[name] == nil {
+		return false
+	}
+	field := parent.Fields[name]
+	return field.NullIfUnset && (field.MayBeEmpty || !slices.Contains(parent.Required, name))
 }
 
 // describing returns a schema of parameters, completed by their values where it says nothing.

@@ -51,6 +51,14 @@ func (c *invocation) textual() value {
 		return c.trim("(?s)%s.*")
 	case ast.TrimRight.Name:
 		return c.trim("(?s).*%s")
+	case ast.StringCount.Name:
+		if part := c.constantText(1); part != "" {
+			return integer(expr.Binary(expr.Size(c.text(0).Call("split", expr.Lit(part))), "-", expr.Lit(1)))
+		}
+	case ast.JSONMarshal.Name, ast.YAMLMarshal.Name:
+		printed := c.printed("%v", c.args[0])
+		c.rough = true
+		return text(printed)
 	case ast.Concat.Name:
 		return c.concat()
 	case ast.Sprintf.Name:

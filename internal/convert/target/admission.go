@@ -12,7 +12,7 @@ import (
 )
 
 // plainValidation returns p for an engine that only validates, and has neither autogen,
-// exceptions nor namespaced policies. It is nil if nothing is left of it.
+// exceptions nor namespaced policies. It is nil if p does something else.
 func plainValidation(in *form.Input, p *form.Policy) *form.Policy {
 	if !p.Validates() {
 		name, verb := "mutation", "change"

@@ -133,7 +133,7 @@ func (v *variables) validations(checks []form.Validation) []admissionv1.Validati
 			continue
 		}
 		if check.MessageExpression != nil {
-			if message, constant := check.MessageExpression.Literal.(string); constant {
+			if message, constant := inlined(check.MessageExpression, func(*expr.Expr) bool { return true }).Literal.(string); constant {
 				check.Message, check.MessageExpression = message, nil
 			}
 		}

@@ -66,7 +66,8 @@ func template(p *form.Policy, kind string, targets []any) doc.Object {
 
 // withCELHalf returns the source's template with p as its CEL, and its constraints as they are.
 func withCELHalf(in *form.Input, p *form.Policy) []doc.Object {
-	if p = withoutUnmetNeeds(in, p); p == nil {
+	// Gatekeeper runs only the CEL of a template that has both, so an empty half would switch the Rego off.
+	if p = withoutUnmetNeeds(in, p); len(p.Validations) == 0 {
 		return nil
 	}
 	path := doc.Path{"spec", "targets", "0", "code"}
@@ -118,8 +119,14 @@ func constraintMatch(in *form.Input, p *form.Policy) doc.Object {
 	}, p.Scope.Conditions)
 	if p.Scope.Sees(admissionv1.Delete) || p.Scope.Sees(admissionv1.Connect) {
 		in.Note(form.Note{
-			Kind: form.Loss, Name: "unregistered-requests", At: p.At,
+			Kind: form.Loss, Name: form.UnregisteredRequests, At: p.At,
 			Text: "Gatekeeper sees DELETE and CONNECT only if its chart sets enableDeleteOperations and enableConnectOperations",
+		})
+	}
+	if unseen := unregistered(p.Scope.ResourceRules); len(unseen) > 0 {
+		in.Note(form.Note{
+			Kind: form.Loss, Name: form.UnregisteredRequests, At: p.At,
+			Text: "Gatekeeper sees " + strings.Join(unseen, ", ") + " only if the rules of its webhook are widened",
 		})
 	}
 	var kinds []point.Kinds
@@ -134,6 +141,19 @@ func constraintMatch(in *form.Input, p *form.Policy) doc.Object {
 		LabelSelector     *metav1.LabelSelector `json:"labelSelector,omitempty"`
 		NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	}{kinds, scope.Both(p.Scope.ObjectSelector, nil), scope.Both(p.Scope.NamespaceSelector, nil)})
+}
+
+// unregistered lists the subresources that Gatekeeper's chart keeps from its webhook.
+func unregistered(rules []admissionv1.NamedRuleWithOperations) []string {
+	var unseen []string
+	for _, rule := range rules {
+		for _, resource := range rule.Resources {
+			if strings.Contains(resource, "/") && !scope.GatekeeperSees(resource) && !slices.Contains(unseen, resource) {
+				unseen = append(unseen, resource)
+			}
+		}
+	}
+	return unseen
 }
 
 func enforcement(p *form.Policy) doc.Object {

@@ -35,10 +35,7 @@ func writeKyverno(in *form.Input, policies []*form.Policy) []doc.Object {
 	var documents []doc.Object
 	var exceptions []*kyvernoException
 	for _, p := range policies {
-		if p = withoutUnmetNeeds(in, withValues(resolved(p))); p == nil {
-			continue
-		}
-		p = withNullObjects(p)
+		p = withNullObjects(withoutUnmetNeeds(in, withValues(resolved(p))))
 		if p.Namespace != "" {
 			p = withinNamespace(in, p)
 		}

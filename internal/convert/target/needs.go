@@ -17,8 +17,7 @@ func keeper(need *expr.Need) form.Target {
 }
 
 // withoutUnmetNeeds refuses the clauses that need what the target lacks, and returns p without them.
-// That is nil if no validation is left, or if a condition is among them: to leave one of those
-// out would deny requests that the source admits.
+// A condition among them takes all checks with it: to leave it out would deny requests that the source admits.
 func withoutUnmetNeeds(in *form.Input, p *form.Policy) *form.Policy {
 	unmet := func(e *expr.Expr) bool {
 		found := false
@@ -42,8 +41,11 @@ func withoutUnmetNeeds(in *form.Input, p *form.Policy) *form.Policy {
 			kept.Validations[i].MessageExpression = nil
 		}
 	}
-	if slices.ContainsFunc(p.Scope.Conditions, inValue) || len(kept.Validations) == 0 && len(p.Validations) > 0 {
-		return nil
+	if kept.Scope.Conditions = slices.DeleteFunc(slices.Clone(p.Scope.Conditions), inValue); len(kept.Scope.Conditions) < len(p.Scope.Conditions) {
+		kept.Validations, kept.AuditAnnotations = nil, nil
+	}
+	if len(kept.Validations) == 0 && len(p.Validations) > 0 {
+		in.Note(form.Note{Kind: form.Loss, Name: "every-check", At: p.At, Text: "without what cannot be kept, " + p.Name + " has no check left and admits everything"})
 	}
 	return &kept
 }

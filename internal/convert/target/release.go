@@ -2,15 +2,21 @@ package target
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/schema"
 )
+
+// oldestRelease made ValidatingAdmissionPolicy stable.
+const oldestRelease = 30
 
 // checkCEL refuses the expressions that kube-apiserver would not accept in a new policy.
 func checkCEL(in *form.Input, p *form.Policy, clauses form.Clauses) {
@@ -19,18 +25,61 @@ func checkCEL(in *form.Input, p *form.Policy, clauses form.Clauses) {
 	if in.Target == form.Gatekeeper && in.KubeVersion == nil {
 		mode = environment.StoredExpressions
 	}
-	if fault := firstFault(clauses, environment.DefaultCompatibilityVersion(), mode); fault != "" {
+	newest := environment.DefaultCompatibilityVersion()
+	if fault := firstFault(clauses, newest, mode); fault != "" {
 		note := form.Note{Kind: form.Refusal, Name: "invalid-output", At: p.At, Text: fmt.Sprintf("%s would not compile: %s", noun(in.Target), fault)}
 		if strings.Contains(fault, "undeclared reference") {
 			note.KeptBy = form.KyvernoCEL
 		}
 		in.Note(note)
-	} else if release := in.KubeVersion; release != nil {
-		// A release accepts only what the one before it can run, so that it can be rolled back.
-		if fault := firstFault(clauses, version.MajorMinor(release.Major(), release.Minor()-1), mode); fault != "" {
-			in.Refuse("kube-version", p.At, "Kubernetes %s does not accept the CEL that is needed: %s", release, fault)
+		return
+	}
+	if mode == environment.StoredExpressions {
+		return
+	}
+	wanted := uint(oldestRelease)
+	if in.KubeVersion != nil {
+		wanted = in.KubeVersion.Minor()
+	}
+	fault := faultIn(wanted, clauses)
+	if fault == "" {
+		return
+	}
+	needed := wanted + 1
+	for needed <= newest.Minor() && faultIn(needed, clauses) != "" {
+		needed++
+	}
+	note := form.Note{Kind: form.Loss, Name: "kube-version", At: p.At, Text: fmt.Sprintf("Kubernetes accepts the output only from 1.%d on", needed)}
+	if in.KubeVersion != nil {
+		note.Kind, note.KeptBy, note.Text = form.Refusal, form.KyvernoCEL, fmt.Sprintf("%s, and 1.%d says: %s", note.Text, wanted, fault)
+	}
+	in.Note(note)
+}
+
+// faultIn is for the release 1.minor, which accepts only what the one before it can run, so that it can be rolled back.
+func faultIn(minor uint, clauses form.Clauses) string {
+	return firstFault(clauses, version.MajorMinor(1, minor-1), environment.NewExpressions)
+}
+
+// withPlainMessages drops the computed messages that the wanted release would not accept.
+func withPlainMessages(in *form.Input, p *form.Policy) *form.Policy {
+	if in.KubeVersion == nil {
+		return p
+	}
+	plain := *p
+	plain.Validations = slices.Clone(p.Validations)
+	for i, check := range plain.Validations {
+		if check.MessageExpression == nil {
+			continue
+		}
+		v := &variables{}
+		alone := []admissionv1.Validation{{MessageExpression: v.printAs(check.MessageExpression, schema.String)}}
+		if faultIn(in.KubeVersion.Minor(), form.Clauses{Variables: v.list(), Validations: alone}) != "" {
+			plain.Validations[i].MessageExpression = nil
+			in.Note(form.Note{Kind: form.Loss, Name: "message-detail", At: p.At, Text: "a message leaves out its computed parts, which need a later release of Kubernetes"})
 		}
 	}
+	return &plain
 }
 
 func firstFault(clauses form.Clauses, compatibility *version.Version, mode environment.Type) string {

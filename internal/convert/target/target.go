@@ -14,6 +14,7 @@ import (
 // Write returns the documents for the policies that were read from in, and notes on in
 // what its target cannot keep.
 func Write(in *form.Input, policies []*form.Policy) []doc.Object {
+	noteInstallation(in, policies)
 	switch in.Target {
 	case form.VAP:
 		return writeVAP(in, policies)

@@ -74,7 +74,7 @@ func yamlNode(value any, key string, order []string) (*yaml.Node, error) {
 			return nil, err
 		}
 		// CEL is full of quotes, which only a block leaves alone.
-		if strings.HasSuffix(strings.ToLower(key), "expression") && node.Style != 0 && len(node.Value) > len("false") {
+		if strings.HasSuffix(strings.ToLower(key), "expression") && node.Style != 0 && (len(node.Value) > len("false") || strings.Contains(node.Value, "'")) {
 			node.Style = yaml.LiteralStyle
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-"strconv"
+	"strconv"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -28,7 +28,7 @@ func verdictAt(before suite.Result, source *policy.Source, path doc.Path) (viola
 
 // gatorSuite points a suite at the template that has gained a CEL half. That half reports one
 // violation for each validation, so a case that counts or reads them may keep only its verdict.
-func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) ([]Outcome, error) {
+func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) error {
 	var d *draft
 	var tests []any
 	var origins []int
@@ -42,29 +42,30 @@ func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) ([]Ou
 		if d == nil {
 			d = c.newDraft(source, ".gator-test", results[0], "suite.yaml")
 		}
-		test = d.copyFields(doc.Set(test, doc.Path{"template"}, d.link(c.Folder.Files(results[0])[0].Path)), "constraint", "expansion")
+		test = d.copyFields(doc.Set(test, doc.Path{"template"}, d.link(results[0].Files[0].Path)), "constraint", "expansion")
 		for j, own := range doc.Get[[]any](test, "cases") {
 			test = doc.Set(test, doc.Path{"cases"}.Index(j), d.copyFields(doc.Get[doc.Object](own), "object", "inventory"))
 		}
 		tests, origins = append(tests, test), append(origins, i)
 	}
 	if d == nil {
-		return nil, nil
+		return nil
 	}
 	converted := doc.Set(source.Object, doc.Path{"tests"}, tests)
 	written, err := d.write(converted)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	before, beforeErr := gatortest.Run(ctx, source.Location.File, gatortest.Options{})
 	after, afterErr := gatortest.Run(ctx, d.path, gatortest.Options{})
 	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return nil, err
+		return err
 	}
 	for i, test := range tests {
 		for j := range doc.Get[[]any](test, "cases") {
 			violates, known := verdictAt(before, source, casePath(origins[i], j))
 			if known && slices.ContainsFunc(casesAt(after.Cases, written, casePath(i, j)), func(c suite.Case) bool { return c.Status == suite.Failed }) {
+				d.loosened++
 				converted = doc.Set(converted, casePath(i, j).Child("assertions"), []any{doc.Object{"violations": map[bool]string{true: "yes", false: "no"}[violates]}})
 			}
 		}
@@ -72,13 +73,13 @@ func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) ([]Ou
 	if _, err = d.write(converted); err == nil {
 		after, err = gatortest.Run(ctx, d.path, gatortest.Options{})
 	}
-	return []Outcome{d.outcome(after.Cases)}, err
+	d.conclude(after.Cases)
+	return err
 }
 
 // contracts restates each test of a suite as a contract for the policy that its constraint became.
-func (c *Converter) contracts(ctx context.Context, source *policy.Source) ([]Outcome, error) {
+func (c *Converter) contracts(ctx context.Context, source *policy.Source) error {
 	var before *suite.Result
-	var outcomes []Outcome
 	for i, test := range doc.Get[[]any](source.Object, "tests") {
 		results := c.convertedFrom(source, doc.Get[any](test, "constraint"))
 		if len(results) != 1 || doc.Get[string](test, "constraint") == "" {
@@ -87,7 +88,7 @@ func (c *Converter) contracts(ctx context.Context, source *policy.Source) ([]Out
 		if before == nil {
 			ran, err := gatortest.Run(ctx, source.Location.File, gatortest.Options{})
 			if err != nil {
-				return nil, err
+				return err
 			}
 			before = &ran
 		}
@@ -115,19 +116,19 @@ func (c *Converter) contracts(ctx context.Context, source *policy.Source) ([]Out
 		if len(cases) == 0 {
 			continue
 		}
-		implementation := doc.Object{string(c.Target): doc.Object{"paths": []any{d.link(c.Folder.Files(results[0])[0].Path)}}}
+		implementation := doc.Object{string(c.Target): doc.Object{"paths": []any{d.link(results[0].Files[0].Path)}}}
 		if _, err := d.write(doc.Object{"policyId": results[0].ID, "implementations": implementation, "cases": cases}); err != nil {
-			return outcomes, err
+			return err
 		}
 		after, err := contract.Run(ctx, d.path, contract.Options{})
 		if err != nil {
-			return outcomes, err
+			return err
 		}
 		var ran []suite.Case
 		for _, record := range after.Records {
 			ran = append(ran, suite.Case{Name: record.Case, Status: record.Status, Message: record.Message})
 		}
-		outcomes = append(outcomes, d.outcome(ran))
+		d.conclude(ran)
 	}
-	return outcomes, nil
+	return nil
 }

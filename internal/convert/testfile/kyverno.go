@@ -27,17 +27,17 @@ type expectation struct {
 	origin [2]int
 }
 
-func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) ([]Outcome, error) {
+func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) error {
 	results := c.convertedFrom(source, doc.Get[[]any](source.Object, "policies")...)
 	if len(results) == 0 {
-		return nil, nil
+		return nil
 	}
 	if c.Target == form.Gatekeeper {
-		return nil, errors.New("Kyverno's tests cannot run a Gatekeeper template")
+		return errors.New("Kyverno's tests cannot run a Gatekeeper template")
 	}
 	before, err := kyvernotest.Run(ctx, source.Location.File, kyvernotest.Options{})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	d := c.newDraft(source, ".kyverno-test", results[0], "kyverno-test.yaml")
 	test := d.copyFields(source.Object, "resources", "targetResources", "paramResources", "clusterResources", "variables", "userinfo", "context")
@@ -49,14 +49,14 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) ([]O
 	}
 	test["apiVersion"], test["kind"], test["metadata"] = "cli.kyverno.io/v1alpha1", "Test", doc.Object{"name": name}
 	for _, result := range results {
-		for _, file := range c.Folder.Files(result) {
+		for _, file := range result.Files {
 			key := map[bool]string{false: "policies", true: "exceptions"}[file.HoldsExceptions()]
 			test[key] = append(doc.Get[[]any](test, key), d.link(file.Path))
 		}
 	}
 	expectations := c.expectations(d, results, before.Cases)
 	if len(expectations) == 0 {
-		return nil, nil
+		return nil
 	}
 	run := func(entries []any) (*policy.Source, []suite.Case, error) {
 		test["results"] = entries
@@ -76,9 +76,10 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) ([]O
 		_, cases, err = run(merged(reconciled(expectations, written, cases)))
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return []Outcome{d.outcome(cases)}, nil
+	d.conclude(cases)
+	return nil
 }
 
 // expectations restates the source's results, less those that checked nothing there.

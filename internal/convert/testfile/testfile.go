@@ -22,15 +22,6 @@ import (
 	"sanmon.dev/sanmon/internal/suite"
 )
 
-// Outcome is what became of one test.
-type Outcome struct {
-	Source string
-	Output string
-	Passed int
-	// Problems are the cases that fail on the output, or the reason why there is none.
-	Problems []string
-}
-
 // Converter converts the tests of policies that were written to Folder.
 type Converter struct {
 	Folder  *convert.Folder
@@ -38,36 +29,32 @@ type Converter struct {
 	Target  form.Target
 }
 
-// Convert converts the tests in the folders among paths, and those beside the files.
-// It passes over a test that is about none of the converted policies.
-func (c *Converter) Convert(ctx context.Context, paths []string) []Outcome {
+// Convert converts the tests in the folders among paths, and those beside the files, and adds
+// them to the results that they are about. It returns why any such test was not converted.
+func (c *Converter) Convert(ctx context.Context, paths []string) (warnings []policy.Diagnostic) {
 	// What cannot be listed has been reported as input already.
 	files, _ := suite.Find(places(paths)...)
 	for _, file := range files {
 		c.Folder.Sources = append(c.Folder.Sources, file.Path)
 	}
-	var outcomes []Outcome
 	for _, file := range files {
 		documents, err := manifest.ParseFile(file.Path)
 		for _, document := range documents {
-			var made []Outcome
 			switch {
+			case err != nil:
 			case file.Format == suite.KyvernoTest:
-				made, err = c.kyvernoTest(ctx, document.Source)
+				err = c.kyvernoTest(ctx, document.Source)
 			case file.Format == suite.GatorSuite && c.Target == form.Gatekeeper:
-				made, err = c.gatorSuite(ctx, document.Source)
+				err = c.gatorSuite(ctx, document.Source)
 			case file.Format == suite.GatorSuite:
-				made, err = c.contracts(ctx, document.Source)
-			}
-			if outcomes = append(outcomes, made...); err != nil {
-				break
+				err = c.contracts(ctx, document.Source)
 			}
 		}
 		if err != nil {
-			outcomes = append(outcomes, Outcome{Source: file.Path, Problems: []string{"not converted: " + err.Error()}})
+			warnings = append(warnings, policy.Diagnostic{Location: policy.Location{File: file.Path}, Message: "this test was not converted: " + err.Error()})
 		}
 	}
-	return outcomes
+	return warnings
 }
 
 func places(paths []string) []string {
@@ -114,17 +101,19 @@ func (c *Converter) convertedFrom(test *policy.Source, names ...any) []*convert.
 type draft struct {
 	folder   *convert.Folder
 	source   *policy.Source
+	about    *convert.Result
 	path     string
 	contents map[string][]byte
 	// copies has the name of each file's copy.
-	copies map[string]string
-	err    error
+	copies   map[string]string
+	loosened int
+	err      error
 }
 
 func (c *Converter) newDraft(source *policy.Source, hidden string, about *convert.Result, file string) *draft {
-	name := strings.TrimSuffix(filepath.Base(c.Folder.Files(about)[0].Path), ".yaml")
+	name := strings.TrimSuffix(filepath.Base(about.Files[0].Path), ".yaml")
 	return &draft{
-		folder: c.Folder, source: source, path: filepath.Join(c.Folder.Claim(filepath.Join(hidden, name), ""), file),
+		folder: c.Folder, source: source, about: about, path: filepath.Join(c.Folder.Claim(filepath.Join(hidden, name), ""), file),
 		contents: map[string][]byte{}, copies: map[string]string{},
 	}
 }
@@ -184,17 +173,18 @@ func (d *draft) write(test doc.Object) (*policy.Source, error) {
 	return documents[0].Source, nil
 }
 
-func (d *draft) outcome(cases []suite.Case) Outcome {
-	outcome := Outcome{Source: d.source.Location.File, Output: d.path}
+// conclude records how the cases of the converted test ended.
+func (d *draft) conclude(cases []suite.Case) {
+	test := convert.Test{Source: d.source.Location.File, Output: d.path, Loosened: d.loosened}
 	for _, c := range cases {
 		switch c.Status {
 		case suite.Passed:
-			outcome.Passed++
+			test.Passed++
 		case suite.Failed:
-			outcome.Problems = append(outcome.Problems, c.Name+": "+c.Message)
+			test.Problems = append(test.Problems, c.Name+": "+c.Message)
 		}
 	}
-	return outcome
+	d.about.Tests = append(d.about.Tests, test)
 }
 
 // casesAt returns the cases that a file states at path.
