@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -29,9 +30,22 @@ func NewCommand() *cobra.Command {
 			RunE: func(*cobra.Command, []string) error { return fmt.Errorf("kyverno %s is not supported", name) },
 		})
 	}
-	root.PersistentFlags().IntP("v", "v", 0, "Accepted for scripts that set a log level; there is no log")
+	acceptLogFlags(root.PersistentFlags())
 	root.SilenceUsage = true
 	return root
+}
+
+// acceptLogFlags lets scripts keep the flags of klog, although there is no log.
+func acceptLogFlags(flags *pflag.FlagSet) {
+	flags.IntP("v", "v", 0, "Accepted, like klog's other flags, but there is no log")
+	for name := range strings.FieldsSeq("add_dir_header alsologtostderr legacy_stderr_threshold_behavior logtostderr one_output skip_headers skip_log_headers") {
+		flags.Bool(name, false, "")
+		flags.Lookup(name).Hidden = true
+	}
+	for name := range strings.FieldsSeq("alsologtostderrthreshold log_backtrace_at log_dir log_file log_file_max_size stderrthreshold vmodule") {
+		flags.String(name, "", "")
+		flags.Lookup(name).Hidden = true
+	}
 }
 
 // group is a command that only holds others. Unlike cobra's default it fails on a misspelt one.
