@@ -21,6 +21,8 @@ type Inputs struct {
 	Values  Values
 	User    UserInfo
 	Context Context
+	// Set holds the variables of kyverno apply --set, which only classic policies see.
+	Set doc.Object
 }
 
 // UserInfo is a user-info file.
@@ -96,9 +98,9 @@ func (v *Values) ParentOf(kind schema.GroupVersionKind) (parent schema.GroupVers
 // Attach returns a context through which Kyverno's policies see the variables, roles and
 // images. An operation, if given, replaces the variable request.operation.
 func (i *Inputs) Attach(ctx context.Context, operation policy.Operation) context.Context {
-	classic := &kyverno.Inputs{GlobalValues: i.Values.Global, Policies: i.Values.Policies, Roles: i.User.Roles, ClusterRoles: i.User.ClusterRoles}
+	classic := &kyverno.Inputs{GlobalValues: i.Values.Global, Policies: i.Values.Policies, Overrides: i.Set, Roles: i.User.Roles, ClusterRoles: i.User.ClusterRoles}
 	if operation != "" {
-		classic.Overrides = doc.Object{OperationKey: string(operation)}
+		classic.Overrides = doc.Set(i.Set, doc.Path{OperationKey}, string(operation))
 	}
 	images := make(map[string]doc.Object, len(i.Context.Spec.Images))
 	for _, image := range Plain(i.Context.Spec.Images) {

@@ -198,11 +198,11 @@ func (a *apply) setVariables(inputs *kyvernofile.Inputs) error {
 			return fmt.Errorf("--set: %q is not name=value", variable)
 		}
 		// As in Kyverno the first value counts, and none reaches into the resource.
-		if _, taken := inputs.Values.Global[name]; !taken && !strings.Contains(name, "request.object.") {
-			inputs.Values.Global = doc.Set(inputs.Values.Global, doc.Path{name}, value)
+		if _, taken := inputs.Set[name]; !taken && !strings.Contains(name, "request.object.") {
+			inputs.Set = doc.Set(inputs.Set, doc.Path{name}, value)
 		}
 	}
-	return inputs.Values.Validate()
+	return (&kyvernofile.Values{Global: inputs.Set}).Validate()
 }
 
 func (j *job) compile(reader *kyvernorun.Reader, sources []*policy.Source) error {

@@ -169,7 +169,8 @@ func (r *Runner) request(s *step, object doc.Object, operation policy.Operation)
 	world, chosen := r.worlds.cel, r.inputs.Values.Operation("", "")
 	switch s.executor {
 	case policy.Kyverno:
-		world, chosen = r.worlds.classic, r.inputs.Values.Operation(s.policy.Name, kube.Name(object))
+		world = r.worlds.classic
+		chosen = cmp.Or(policy.Operation(doc.Get[string](r.inputs.Set, kyvernofile.OperationKey)), r.inputs.Values.Operation(s.policy.Name, kube.Name(object)))
 		if s.stage == policy.Generate && hasTargets(s.policy) {
 			world = r.worlds.targets
 		} else if s.stage == policy.Generate {
