@@ -39,7 +39,7 @@ func (r rule) validations(env *query.Env) []form.Validation {
 		if l.Deny != nil {
 			message = withDetails(message, l.Deny)
 		}
-		validations = append(validations, r.worded(l.enter(env, expr.Named("offender", offender)), query.Every(l.list, allows), message))
+		validations = append(validations, r.worded(l.enter(env, expr.Named("offender", offender)), r.all(l, allows), message))
 	}
 	return validations
 }
@@ -86,7 +86,27 @@ func joinMessages(messages ...string) string {
 
 // unless allows what is not denied. Kyverno's CEL kinds deny on an error whatever the failure policy, so Ignore is spelt out.
 func (r rule) unless(denies query.Value) *expr.Expr {
-	return expr.Or(expr.And(expr.Lit(r.failurePolicy() == policy.Ignore), denies.Fails()), expr.Not(denies.Expr()))
+	if r.failurePolicy() == policy.Ignore {
+		return expr.Or(denies.Fails(), expr.Not(denies.Expr()))
+	}
+	return expr.Not(denies.TrueOrFails())
+}
+
+// substituted is allows, for a pattern all of whose variables Kyverno resolves before it looks at the object.
+func (r rule) substituted(env *query.Env, path doc.Path, tree any, allows *expr.Expr) *expr.Expr {
+	if variables := env.Scratch().Tree(path, tree); !variables.Fails().Is(false) {
+		return r.unless(query.Of(expr.Not(allows)).After(variables))
+	}
+	return allows
+}
+
+// all tells whether every element of a loop's list is allowed.
+func (r rule) all(l loop, allows expr.Body) *expr.Expr {
+	every := query.Every(l.list, allows)
+	if l.fails.Is(false) || r.failurePolicy() == policy.Ignore {
+		return every
+	}
+	return expr.And(expr.Not(l.fails), every)
 }
 
 // allows translates a check. Its patterns are for element, or for the object if that is nil.
@@ -99,19 +119,19 @@ func (r rule) allows(env *query.Env, path doc.Path, check *spec.Check, element *
 	case check.Deny != nil:
 		return r.unless(condition.Block(env, path.Child("deny", "conditions"), check.Deny.Conditions))
 	case check.Pattern != nil:
-		return expr.Or(exempt, pattern.Allows(env, path.Child("pattern"), check.Pattern, subject))
+		return expr.Or(exempt, r.substituted(env, path, check.Pattern, pattern.Allows(env, path.Child("pattern"), check.Pattern, subject)))
 	case check.AnyPattern != nil:
 		alternatives, _ := env.Resolve(path.Child("anyPattern"), check.AnyPattern).([]any)
-		passes, allSkip := exempt, expr.Lit(true)
+		passes, allSkip := expr.Lit(false), expr.Lit(true)
 		for i, alternative := range alternatives {
 			outcome := pattern.Translate(env, path.Child("anyPattern").Index(i), alternative, subject)
 			passes, allSkip = expr.Or(passes, outcome.Passes()), expr.And(allSkip, outcome.Skips, outcome.Allows)
 		}
-		return expr.Or(passes, allSkip)
+		return expr.Or(exempt, r.substituted(env, path, check.AnyPattern, expr.Or(passes, allSkip)))
 	}
 	allowed := expr.Lit(true)
 	for _, l := range loops(env, path.Child("foreach"), check.ForEach) {
-		allowed = expr.And(allowed, query.Every(l.list, func(inner *expr.Expr) *expr.Expr { return r.allowsElement(env, l, inner, element) }))
+		allowed = expr.And(allowed, r.all(l, func(inner *expr.Expr) *expr.Expr { return r.allowsElement(env, l, inner, element) }))
 	}
 	return allowed
 }
@@ -120,7 +140,8 @@ func (r rule) allows(env *query.Env, path doc.Path, check *spec.Check, element *
 type loop struct {
 	spec.ValidationLoop
 	path doc.Path
-	list *expr.Expr
+	// fails tells when the list is an error.
+	list, fails *expr.Expr
 }
 
 func loops(env *query.Env, path doc.Path, written []spec.ValidationLoop) []loop {
@@ -128,12 +149,13 @@ func loops(env *query.Env, path doc.Path, written []spec.ValidationLoop) []loop 
 	var lists [][]*expr.Expr
 	for i, entry := range written {
 		list := env.List(path.Index(i).Child("list"), entry.List)
+		fails := env.ListFails(entry.List)
 		entry.List = ""
 		at := slices.IndexFunc(merged, func(l loop) bool { return reflect.DeepEqual(l.ValidationLoop, entry) })
 		if at < 0 {
-			at, merged, lists = len(merged), append(merged, loop{ValidationLoop: entry, path: path.Index(i)}), append(lists, nil)
+			at, merged, lists = len(merged), append(merged, loop{ValidationLoop: entry, path: path.Index(i), fails: expr.Lit(false)}), append(lists, nil)
 		}
-		lists[at] = append(lists[at], list)
+		lists[at], merged[at].fails = append(lists[at], list), expr.Or(merged[at].fails, fails)
 	}
 	for i := range merged {
 		merged[i].list = query.AsList(query.Concat(lists[i]...))
@@ -154,7 +176,7 @@ func (r rule) allowsElement(env *query.Env, l loop, element, outer *expr.Expr) *
 	applies := condition.Block(env, l.path.Child("preconditions"), l.Preconditions)
 	if applies.Unsure() {
 		env.Quirk("skipped-element", l.path.Child("preconditions"), "preconditions that cannot be evaluated are an error, where Kyverno passed over the element",
-			func(w form.Witness) bool { return w.New.Decision == policy.Error })
+			func(w form.Witness) bool { return w.New.Decision == policy.Error && !objects(w.Old) })
 	}
 	return expr.Or(applies.Fails(), expr.Not(applies.Expr()), r.allows(env, l.path, &l.Check, outer))
 }
@@ -169,6 +191,14 @@ func (r rule) addCEL(env *query.Env, p *form.Policy) {
 		r.in.Note(form.Note{Kind: form.Loss, Name: "audit-annotations", At: env.Location(path.Child("auditAnnotations")), Text: "auditAnnotations, which Kyverno did not evaluate, are left out"})
 	}
 	parameter := r.parameter(env, path)
+	if parameter != nil {
+		missing := written.ParamKind.Kind + " " + written.ParamRef.Name + ", which holds the parameters, does not exist"
+		if r.failurePolicy() == policy.Ignore {
+			p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "parameters exist", Value: expr.Ne(parameter, expr.Lit(nil))})
+		} else {
+			p.Validations = append(p.Validations, form.Validation{Allow: expr.Ne(parameter, expr.Lit(nil)), Message: missing})
+		}
+	}
 	p.AddClauses(clauses, path, func(text string, _ doc.Path) *expr.Expr {
 		return expr.Rewrite(expr.Verbatim(text), func(e *expr.Expr) *expr.Expr {
 			if e.Op == expr.OpParams {

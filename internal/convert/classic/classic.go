@@ -33,7 +33,7 @@ func Read(in *form.Input) []*form.Policy {
 	var policies []*form.Policy
 	validating := 0
 	for i := range shared.Rules {
-		r := rule{in: in, shared: shared, written: &shared.Rules[i], path: doc.Path{"spec", "rules"}.Index(i)}
+		r := rule{in: in, shared: shared, written: &shared.Rules[i], index: i, path: doc.Path{"spec", "rules"}.Index(i)}
 		// Derived rules replace any that were stored with the policy.
 		if derives && strings.HasPrefix(r.written.Name, spec.AutogenPrefix) || !r.isValidating() {
 			continue
@@ -51,6 +51,7 @@ type rule struct {
 	in      *form.Input
 	shared  *spec.Policy
 	written *spec.Rule
+	index   int
 	path    doc.Path
 	// controllers and variants are what autogen adds, if that is converted along with the rule.
 	controllers []string
@@ -125,7 +126,7 @@ func (r rule) convert(identity form.Identity) []*form.Policy {
 	if r.fill(env, p, waivers); env.Refused() {
 		return nil
 	}
-	r.leaveOutDebugging(p)
+	r.leaveOutDebugging(env, p)
 	r.noteQuirks(env, p)
 	return r.byAction(env, p)
 }
@@ -168,54 +169,33 @@ func (r rule) operations() []admissionv1.OperationType {
 // fill adds the rule's preconditions and checks to p.
 func (r rule) fill(env *query.Env, p *form.Policy, waivers []selection.Exception) {
 	env = env.WithContext(r.path.Child("context"), r.written.Context)
-	p.Scope.Conditions = append(p.Scope.Conditions, condition.Named(env, r.path.Child("preconditions"), r.written.Preconditions)...)
+	r.addPreconditions(env, p)
 	switch validation := r.written.Validate; {
 	case validation.CEL != nil:
 		r.addCEL(env, p)
 	case validation.PodSecurity != nil:
-		p.Validations = r.podSecurity(env, waivers)
+		p.Validations = append(p.Validations, r.podSecurity(env, waivers)...)
 	default:
-		p.Validations = r.validations(env)
+		p.Validations = append(p.Validations, r.validations(env)...)
 	}
 }
 
-// leaveOutDebugging stops p from seeing the containers that are added to a running Pod, if it
-// cannot say anything new of them. Kyverno's own autogen needs a policy to be about Pods alone.
-func (r rule) leaveOutDebugging(p *form.Policy) {
-	plainUses := 0
-	if !p.Scope.Sees(admissionv1.Create) && p.Scope.Sees(admissionv1.Update) || p.Contains(func(e *expr.Expr) bool {
-		// Each use of the object and of its spec must go on to a field.
-		if isWhole(e) {
-			plainUses++
+func (r rule) addPreconditions(env *query.Env, p *form.Policy) {
+	holds := condition.Block(env, r.path.Child("preconditions"), r.written.Preconditions)
+	// What reaches a validating webhook has its name and its namespace.
+	fails := expr.Rewrite(holds.Fails(), func(e *expr.Expr) *expr.Expr {
+		if e.Op == expr.OpPresent && (e.Args[0].Name == "name" || e.Args[0].Name == "namespace" && env.Namespaced) && e.Args[0].Args[0].Name == "metadata" {
+			return expr.Lit(true)
 		}
-		if e.Op == expr.OpSelect && isWhole(e.Args[0]) {
-			plainUses--
-		}
-		return p.Scope.Sees(admissionv1.Update) && (strings.Contains(e.Name, "ephemeralContainers") || isAboutRequest(e))
-	}) || plainUses > 0 && p.Scope.Sees(admissionv1.Update) && r.written.Validate.CEL == nil {
+		return nil
+	})
+	overridden := len(r.written.Validate.FailureActionOverrides)+len(r.shared.ValidationFailureActionOverrides) > 0
+	if r.in.Target != form.KyvernoCEL || r.failurePolicy() == policy.Ignore || r.usuallyEnforces() && !overridden || fails.Is(false) ||
+		holds.Expr().Contains(func(e *expr.Expr) bool { return e.Need != nil }) {
+		p.Scope.Conditions = append(p.Scope.Conditions, condition.Split(holds.Strict())...)
 		return
 	}
-	for i := range p.Scope.ResourceRules {
-		resources := &p.Scope.ResourceRules[i].Resources
-		if slices.Contains(*resources, "pods") {
-			*resources = slices.DeleteFunc(*resources, func(name string) bool { return name == selection.EphemeralContainers })
-		}
-	}
-	r.in.Note(form.Note{
-		Kind: form.Quirk, Name: "ephemeral-containers", At: p.At,
-		Text: "adding an ephemeral container no longer runs this rule again, since it reads nothing that changes then",
-		Explains: func(w form.Witness) bool {
-			return w.Request.SubResource == "ephemeralcontainers" && !w.Stricter && (w.New.Decision == policy.Skip || r.wrote(w.Old.Message))
-		},
-	})
-}
-
-func isWhole(e *expr.Expr) bool {
-	return e.Op == expr.OpIdent && e.Name == "object" || e.Op == expr.OpSelect && e.Name == "spec" && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "object"
-}
-
-// isAboutRequest reports whether e may come out differently for two requests with one object.
-func isAboutRequest(e *expr.Expr) bool {
-	return e.Need != nil || e.Op == expr.OpIdent && (e.Name == "oldObject" || e.Name == "authorizer") ||
-		e.Op == expr.OpSelect && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "request" && e.Name != "namespace" && e.Name != "kind"
+	// Kyverno hands match conditions to kube-apiserver, where an error denies even if the policy only audits.
+	p.Scope.Conditions = append(p.Scope.Conditions, condition.Split(expr.Or(holds.Fails(), holds.Expr()))...)
+	p.Validations = append(p.Validations, form.Validation{Allow: expr.Not(holds.Fails()), Message: "a field that the preconditions read is missing"})
 }

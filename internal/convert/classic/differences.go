@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,9 +12,12 @@ import (
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -30,10 +34,20 @@ func (r rule) noteLosses(env *query.Env, p *form.Policy) {
 			Kind: form.Loss, Name: "allow-existing-violations", At: r.in.Main.Location,
 			Text: "an object that already violates the policy can no longer be updated without being mended (allowExistingViolations)",
 			Explains: func(w form.Witness) bool {
-				return w.Request.Operation == policy.Update && w.Old.Decision != policy.Violation && w.New.Decision == policy.Violation && w.Request.OldObject != nil
+				return w.Request.Operation == policy.Update && w.Old.Decision != policy.Violation && objects(w.New) && r.objectsWithoutMercy(w.Request)
 			},
 		})
 	}
+}
+
+// objectsWithoutMercy reports whether the rule would object to a request if it allowed no existing violations.
+func (r rule) objectsWithoutMercy(request *policy.Request) bool {
+	written := doc.Get[doc.Object](doc.Get[[]any](r.in.Main.Object, "spec", "rules")[r.index])
+	strict := doc.Set(r.in.Main.Object, doc.Path{"spec", "rules"}, []any{doc.Set(written, doc.Path{"validate", "allowExistingViolations"}, false)})
+	set, err := load.New(kyverno.New()).Load(append([]*policy.Source{{Object: strict}}, r.in.Related...))
+	return err == nil && slices.ContainsFunc(engine.New(set.Rules).Run(context.Background(), request).Results, func(result policy.Result) bool {
+		return objects(form.Side{Decision: result.Decision})
+	})
 }
 
 // wrote reports whether a message of Kyverno's can be this rule's.
@@ -63,6 +77,10 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 		slices.ContainsFunc(r.written.Context, func(entry spec.ContextEntry) bool { return entry.Variable == nil }) {
 		r.in.Note(form.Note{Kind: form.Loss, Name: "inventory", At: env.Location(r.path.Child("context")), Text: "look-ups on which no decision depends are left out"})
 	}
+	env.Quirk("error-or-violation", r.path, "a request that both violates the rule and makes it fail may be reported as the other of the two",
+		func(w form.Witness) bool {
+			return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && objects(w.Old) && objects(w.New)
+		})
 	if r.written.Validate.CEL != nil {
 		return
 	}
@@ -70,22 +88,19 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 		assumed := assumedForms(p)
 		env.Quirk("unknown-schema", r.path, "without the kind's definition, each field is taken to have the type that the rule implies", func(w form.Witness) bool {
 			return misfits(w.Request.Object, assumed) || misfits(w.Request.OldObject, assumed) ||
+				w.Old.Decision == policy.Error && regexp.MustCompile(`Invalid type for: [^<]`).MatchString(w.Old.Message) ||
 				w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
 		})
 	}
-	env.Quirk("error-or-violation", r.path, "a request that both violates the rule and makes it fail may be reported as the other of the two",
-		func(w form.Witness) bool {
-			return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && objects(w.Old) && objects(w.New)
-		})
-	env.Quirk("needless-error", r.path, "a missing field, a failed look-up or a malformed image that does not bear on the outcome is no longer an error",
+	env.Quirk("needless-error", r.path, "an operation on which the rule could only fail is left out, and a malformed value on which no outcome depends is no error",
 		func(w form.Witness) bool {
 			return w.Old.Decision == policy.Error && !objects(w.New) && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
-				regexp.MustCompile(`Unknown key|Invalid type for: <nil>|evaluated to nil|invalid image|not found`).MatchString(w.Old.Message))
+				regexp.MustCompile(`invalid image|bad image|cannot parse|illegal base64|is not a semantic version`).MatchString(w.Old.Message))
 		})
 	env.Quirk("substituted-twice", r.path, "braces and quotes in a substituted value stand for themselves, where Kyverno read them as part of the policy",
 		func(w form.Witness) bool {
-			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "SyntaxError") ||
-				template.HasVariable(fmt.Sprint(w.Request.Object, w.Request.OldObject))
+			request := fmt.Sprint(w.Request.Object, w.Request.OldObject, w.Request.User)
+			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "SyntaxError") || template.HasVariable(request)
 		})
 }
 

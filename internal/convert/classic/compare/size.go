@@ -2,6 +2,7 @@ package compare
 
 import (
 	"math"
+	"slices"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/measure"
@@ -28,6 +29,9 @@ func ReadsAsNumber(value *expr.Expr) *expr.Expr {
 
 // ReadsAsDuration tells whether a scalar is text that spells a duration.
 func ReadsAsDuration(value *expr.Expr) *expr.Expr {
+	if Span(value) != nil {
+		return expr.Lit(true)
+	}
 	return Text(value).Call("matches", expr.Lit(durationSyntax))
 }
 
@@ -78,7 +82,28 @@ func ReadsAsQuantity(value *expr.Expr) *expr.Expr {
 
 // Durations compares two texts as durations. It is false if one is none.
 func Durations(a *expr.Expr, operator string, b *expr.Expr) *expr.Expr {
-	return expr.And(ReadsAsDuration(a), ReadsAsDuration(b), expr.Binary(expr.Call("duration", Text(a)), operator, expr.Call("duration", Text(b))))
+	return expr.And(ReadsAsDuration(a), ReadsAsDuration(b), expr.Binary(duration(a), operator, duration(b)))
+}
+
+func duration(value *expr.Expr) *expr.Expr {
+	if span := Span(value); span != nil {
+		return span
+	}
+	return expr.Call("duration", Text(value))
+}
+
+// DurationText writes the difference of two times as text.
+func DurationText(span *expr.Expr) *expr.Expr { return expr.Call("string", span) }
+
+// Span undoes [DurationText]. It returns nil for any other value.
+func Span(text *expr.Expr) *expr.Expr {
+	switch {
+	case text.Op == expr.OpNeeding && Span(text.Args[0]) != nil:
+		return expr.Needing(*text.Need, Span(text.Args[0]))
+	case text.Op == expr.OpCall && text.Name == "string" && text.Args[0].Name == "-" && slices.Contains([]string{"timestamp", "now"}, text.Args[0].Args[0].Name):
+		return text.Args[0]
+	}
+	return nil
 }
 
 // Sizes compares two scalars as durations or as quantities. It is false if they are neither.

@@ -27,19 +27,11 @@ func Parts(text *expr.Expr) []*expr.Expr {
 	return []*expr.Expr{text}
 }
 
-// IsSetting reports whether a value was put into the cluster for policies to read, as
-// in a ConfigMap. The wildcards in such a value are meant, unlike those in a request.
-func IsSetting(value *expr.Expr) bool {
-	return value.Contains(func(e *expr.Expr) bool {
-		return e.Op == expr.OpGet || e.Op == expr.OpIdent && e.Name == "globalContext"
-	})
-}
-
 // Wildcard tells whether text matches pattern. Wildcards count in the pattern's
-// constant parts and in settings; what it takes from the request stands for itself.
+// own text and in settings; what it takes from the request stands for itself.
 func Wildcard(text, pattern *expr.Expr) *expr.Expr {
 	parts := Parts(pattern)
-	if slices.ContainsFunc(parts, IsSetting) {
+	if slices.ContainsFunc(parts, func(part *expr.Expr) bool { return part.Op != expr.OpLiteral && MeansWildcards(part) }) {
 		return AnyWildcard(text, pattern)
 	}
 	if pattern.Is("?*") || pattern.Is("*?") {

@@ -3,6 +3,7 @@ package condition
 
 import (
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -35,9 +36,15 @@ func translateAll(env *query.Env, path doc.Path, written []spec.Condition) []que
 	if written == nil {
 		return nil
 	}
-	tests := make([]query.Value, len(written))
+	tests := []query.Value{}
 	for i, condition := range written {
-		tests[i] = One(env, path.Index(i), condition)
+		test := One(env, path.Index(i), condition)
+		// An operation that the rule leaves out is left out even if the other conditions would fail on it.
+		if key, _ := condition.Key.(string); strings.Contains(key, "request.operation") && test.Expr().Op == expr.OpLiteral && !test.MayFail() {
+			tests = slices.Insert(tests, 0, test)
+		} else {
+			tests = append(tests, test)
+		}
 	}
 	return tests
 }
@@ -49,15 +56,7 @@ func One(env *query.Env, path doc.Path, written spec.Condition) query.Value {
 	test := key.Map(func(key *expr.Expr) query.Value {
 		return value.Map(func(value *expr.Expr) query.Value { return query.Of(c.decide(written.Operator, key, value)) })
 	})
-	holds := env.Settle(test.Expr())
-	if fails := test.Fails(); holds.Op == expr.OpLiteral && !fails.Is(false) {
-		// The outcome is known, but a missing field must still be an error.
-		holds = expr.If(fails, expr.None().Value(), holds)
-		if present := expr.Not(fails).Conjuncts(); present[len(present)-1].Op == expr.OpPresent {
-			holds = expr.Eq(expr.Ne(present[len(present)-1].Args[0].Value(), expr.Lit(nil)), test.Expr())
-		}
-	}
-	return query.Of(holds).After(test)
+	return query.Of(env.Settle(test.Expr())).After(test)
 }
 
 // Block tells whether the conditions at path hold. No conditions do.
@@ -89,8 +88,13 @@ func Standalone(env *query.Env, path doc.Path, written any) query.Value {
 
 // Named returns preconditions as match conditions.
 func Named(env *query.Env, path doc.Path, written any) []form.Named {
+	return Split(Block(env, path, written).Strict())
+}
+
+// Split makes a match condition of each part of translated preconditions.
+func Split(holds *expr.Expr) []form.Named {
 	var conditions []form.Named
-	for _, term := range Block(env, path, written).Expr().Conjuncts() {
+	for _, term := range holds.Conjuncts() {
 		if !term.Is(true) {
 			conditions = append(conditions, form.Named{Name: "precondition", Value: term})
 		}
@@ -106,7 +110,7 @@ func inTurn(tests []query.Value, decisive bool) query.Value {
 		goesOn := expr.Eq(holds.AsForm(settled.Expr().Form()), expr.Lit(!decisive))
 		joined := expr.And(holds, rest.Expr())
 		if decisive {
-			joined = expr.Or(holds, rest.Expr())
+			joined = mergeLoops(holds, rest.Expr())
 		}
 		if test.MayFail() && !rest.Expr().Is(!decisive) && !failsAlike(test, rest) {
 			joined = expr.If(goesOn, rest.Expr(), settled.Expr())
@@ -119,4 +123,15 @@ func inTurn(tests []query.Value, decisive bool) query.Value {
 // failsAlike reports whether the rest is an error whenever test is, so that it cannot outweigh that error.
 func failsAlike(test, rest query.Value) bool {
 	return !test.Unsure() && expr.Equal(test.Fails(), rest.Fails())
+}
+
+// mergeLoops is a || b, in one loop if both search the same list.
+func mergeLoops(a, b *expr.Expr) *expr.Expr {
+	if a.Op == expr.OpAnd && b.Op == expr.OpAnd && len(a.Args) == 2 && len(b.Args) == 2 && a.Args[0].Op == expr.OpPresent && expr.Equal(a.Args[0], b.Args[0]) {
+		return expr.And(a.Args[0], mergeLoops(a.Args[1], b.Args[1]))
+	}
+	if a.Op != expr.OpLoop || b.Op != expr.OpLoop || a.Name != "exists" || b.Name != "exists" || !expr.Equal(a.Args[0], b.Args[0]) {
+		return expr.Or(a, b)
+	}
+	return expr.Bind("exists", a.Args[0], a.Args[1], mergeLoops(a.Args[2], expr.Replace(b.Args[2], b.Args[1], a.Args[1])))
 }

@@ -51,6 +51,10 @@ func isScalar(e *expr.Expr) bool {
 	return e.Form() != schema.List && e.Form() != schema.Map && e.Form() != schema.Object
 }
 
+func isString(e *expr.Expr) *expr.Expr {
+	return expr.Or(expr.Lit(e.Form() == schema.String), query.IsType(e, "string"))
+}
+
 // inSeconds writes a number as the duration that Kyverno takes it for.
 func inSeconds(e *expr.Expr) *expr.Expr {
 	if compare.IsNumeric(e) {
@@ -71,7 +75,12 @@ func (c comparer) equals(key, value *expr.Expr) *expr.Expr {
 	case key.Form() == schema.Quantity && (value.Form() == schema.String || value.Form() == schema.Quantity):
 		return compare.Quantities(key, "==", value)
 	case !isScalar(key), compare.IsNumeric(key), key.Form() == schema.Boolean, value.Form() != schema.String:
-		c.noteWildcards(value)
+		if isScalar(key) && value.Form() == schema.Any {
+			c.noteWildcards(value)
+			if compare.MeansWildcards(value) {
+				return expr.If(expr.And(isString(key), isString(value)), compare.AnyWildcard(key, value), query.Equal(key, value))
+			}
+		}
 		return query.Equal(key, value)
 	case isText && compare.IsSize(written) && strings.Trim(written, "0123456789") != "":
 		return compare.Sizes(key, "==", value)
@@ -82,9 +91,7 @@ func (c comparer) equals(key, value *expr.Expr) *expr.Expr {
 	if !isText || compare.IsSize(written) || glob.HasWildcard(written) {
 		c.noteSizes(key, written)
 	}
-	if !compare.IsSetting(value) {
-		c.noteWildcards(value)
-	}
+	c.noteWildcards(value)
 	return compare.Wildcard(key, value)
 }
 
@@ -96,6 +103,9 @@ func (c comparer) noteSizes(key *expr.Expr, written string) {
 
 // noteWildcards notes that what value takes from the request is not a wildcard.
 func (c comparer) noteWildcards(value *expr.Expr) {
+	if compare.IsSetting(value) {
+		return
+	}
 	c.env.ValueQuirk("wildcard-in-value", c.path, "a * or ? in the resource's own value stands for itself, where Kyverno took it for a wildcard", value, glob.HasWildcard)
 }
 
@@ -104,6 +114,11 @@ func (c comparer) order(key *expr.Expr, operator string, value *expr.Expr) *expr
 	number, err := strconv.ParseFloat(written, 64)
 	_, isDuration := measure.Duration(written)
 	switch {
+	case compare.Span(key) != nil && isText && err == nil && written != "0":
+		// Beside a duration, only what is written as a number is so many seconds.
+		return expr.Lit(false)
+	case compare.Span(key) != nil:
+		return compare.Durations(key, operator, inSeconds(value))
 	case compare.IsNumeric(key) && isText && err == nil:
 		return counted(key, operator, compare.Number(number))
 	case compare.IsNumeric(key) && isText:

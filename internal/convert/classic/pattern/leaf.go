@@ -126,14 +126,19 @@ func filled(operand string, parts []*expr.Expr) *expr.Expr {
 	return text
 }
 
-// setting applies a leaf that is kept in the cluster. It may have wildcards, | and !.
+// setting applies a leaf that is kept in the cluster. It may have wildcards, |, & and !.
 func (l leaf) setting(value, wanted *expr.Expr) *expr.Expr {
-	trimmed := expr.Collect(wanted.Call("split", expr.Lit("|")), "part", func(part *expr.Expr) *expr.Expr { return part.Call("trim") })
-	return expr.Exists(trimmed, "wanted", func(wanted *expr.Expr) *expr.Expr {
-		text := compare.Text(value)
-		return expr.If(wanted.Call("startsWith", expr.Lit("!")),
-			expr.And(expr.Not(wanted.Call("contains", expr.Lit("&"))), expr.Not(compare.AnyWildcard(text, wanted.Call("substring", expr.Lit(1))))),
-			compare.AnyWildcard(text, wanted))
+	if compare.IsNumeric(value) || value.Form() == schema.Quantity {
+		l.env.Refuse("pattern", l.path, "a whole pattern for a size that is kept in the cluster cannot be converted; write its operator in the policy, as in <={{ limit }}")
+	}
+	parts := func(text *expr.Expr, separator string) *expr.Expr {
+		return expr.Collect(text.Call("split", expr.Lit(separator)), "part", func(part *expr.Expr) *expr.Expr { return part.Call("trim") })
+	}
+	return expr.Exists(parts(wanted, "|"), "choice", func(choice *expr.Expr) *expr.Expr {
+		return expr.All(parts(choice, "&"), "term", func(term *expr.Expr) *expr.Expr {
+			text := compare.Text(value)
+			return expr.If(term.Call("startsWith", expr.Lit("!")), expr.Not(compare.AnyWildcard(text, term.Call("substring", expr.Lit(1)).Call("trim"))), compare.AnyWildcard(text, term))
+		})
 	})
 }
 

@@ -59,7 +59,7 @@ func Matches(env *query.Env, path doc.Path, tree any, value *expr.Expr) *expr.Ex
 
 // Allows tells whether value does not break the pattern.
 func Allows(env *query.Env, path doc.Path, tree any, value *expr.Expr) *expr.Expr {
-	return Translate(env, path, tree, value).Allows
+	return translator{env: env, onlyAllows: true}.node(path, env.Resolve(path, tree), fieldOf(query.Of(value))).Allows
 }
 
 // field is a place in the object. Its value may be optional, and is sound only where it is present.
@@ -80,6 +80,8 @@ type translator struct {
 	env *query.Env
 	// parent and key are the last two keys on the way here.
 	parent, key string
+	// onlyAllows says that nothing turns on whether the pattern passes or is skipped.
+	onlyAllows bool
 }
 
 func (t translator) node(path doc.Path, tree any, f field) Outcome {
@@ -133,13 +135,14 @@ type entry struct {
 
 func (e entry) isGuard() bool { return e.anchor != anchor.None && e.anchor != anchor.Global }
 
-func hasAnchor(tree any) bool {
+// hasAnchor reports whether tree has an anchor of one of these kinds, or of any if none is given.
+func hasAnchor(tree any, kinds ...anchor.Kind) bool {
 	switch tree := tree.(type) {
 	case []any:
-		return slices.ContainsFunc(tree, hasAnchor)
+		return slices.ContainsFunc(tree, func(element any) bool { return hasAnchor(element, kinds...) })
 	case doc.Object:
 		for written, value := range tree {
-			if kind, _ := anchor.Parse(written); kind != anchor.None || hasAnchor(value) {
+			if kind, _ := anchor.Parse(written); kinds == nil && kind != anchor.None || slices.Contains(kinds, kind) || hasAnchor(value, kinds...) {
 				return true
 			}
 		}
@@ -168,11 +171,11 @@ func entries(path doc.Path, tree doc.Object) []entry {
 }
 
 // mergeContainers makes one entry of those that ask the same of several lists of containers.
-func mergeContainers(all []entry) []entry {
+func (t translator) mergeContainers(all []entry) []entry {
 	var merged []entry
 	for _, e := range slices.Backward(all) {
 		i := slices.IndexFunc(merged, func(other entry) bool {
-			return e.isContainers() && other.isContainers() && doc.Equal(e.value, other.value)
+			return e.isContainers() && other.isContainers() && doc.Equal(e.value, other.value) && (t.onlyAllows || !hasAnchor(e.value, anchor.Condition, anchor.Global))
 		})
 		if i >= 0 {
 			merged[i].others = append(merged[i].others, e)
@@ -193,7 +196,7 @@ func (e entry) isContainers() bool {
 func (t translator) object(path doc.Path, tree doc.Object, object *expr.Expr) Outcome {
 	all := entries(path, tree)
 	if object.Field("containers").Form() == schema.List {
-		all = mergeContainers(all)
+		all = t.mergeContainers(all)
 	}
 	guards, fields := demand(expr.Lit(true)), demand(expr.Lit(true))
 	held, allSkip := expr.Lit(false), expr.Lit(len(all) > 0 && all[0].isGuard())
@@ -232,6 +235,7 @@ func (t translator) entry(e entry, object *expr.Expr) Outcome {
 		return demand(expr.Lit(true))
 	}
 	t.parent, t.key = t.key, e.key
+	t.onlyAllows = t.onlyAllows && (e.anchor == anchor.None || e.anchor == anchor.Equality)
 	switch {
 	case e.others != nil:
 		return t.containers(e, object)

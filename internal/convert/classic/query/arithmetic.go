@@ -85,3 +85,14 @@ func sum(args []*expr.Expr) Value {
 	total := project(list, ElementName(list), func(element *expr.Expr) (*expr.Expr, Value) { return expr.Lit(true), Of(amount(element)) })
 	return Choose(truth(list), Of(expr.Call("string", total.leaf.Call("sum")).AsForm(schema.Quantity)), failure())
 }
+
+// rounding adds or takes one where a number is beyond its whole part.
+func rounding(beyond, step string) function {
+	return total("n", func(args []*expr.Expr) *expr.Expr {
+		if args[0].Form() == schema.Integer {
+			return args[0]
+		}
+		whole := expr.Call("int", args[0])
+		return expr.If(expr.Binary(compare.Double(args[0]), beyond, compare.Double(whole)), expr.Binary(whole, step, expr.Lit(1)), whole)
+	})
+}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -55,7 +56,7 @@ func (env *Env) entry(entry *spec.ContextEntry) Value {
 		namespace := env.text(cmp.Or(entry.ConfigMap.Namespace, env.policyNamespace(), "default"))
 		name := env.text(entry.ConfigMap.Name)
 		target := collection{env, expr.Lit("v1"), expr.Lit("configmaps"), namespace.Expr(), "context.configMap"}
-		found := named(entry.Name, target.get(name.Expr()))
+		found := lookedUp(expr.Named(entry.Name, target.get(name.Expr()).leaf))
 		return Value{leaf: found.leaf, members: func(name string) Value { return Of(found.leaf.Field(name)).alwaysThere() }}.After(namespace, name, found)
 	case entry.APICall != nil:
 		return env.apiCall(entry.APICall)
@@ -138,11 +139,22 @@ func (c collection) schema() *schema.Node {
 func (c collection) get(name *expr.Expr) Value {
 	// The checker takes the fields of what Kyverno looks up for a type that no loop can range over.
 	found := expr.Call("dyn", expr.Get(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, name))
-	return Of(found.AsObject(c.schema())).risky()
+	return lookedUp(found.AsObject(c.schema()))
+}
+
+// lookedUp is the result of resource.Get, which is null where a context entry was an error.
+func lookedUp(object *expr.Expr) Value {
+	return Value{leaf: object, fails: expr.Eq(object, expr.Lit(nil))}
 }
 
 func (c collection) list(labels ...*expr.Expr) *expr.Expr {
 	element := expr.Object(c.schema()).Schemas()[0]
+	if metadata := element.Fields["metadata"]; metadata != nil {
+		// What is stored has a name.
+		stored := *metadata
+		stored.Required, element.Fields = slices.Concat(metadata.Required, []string{"name"}), maps.Clone(element.Fields)
+		element.Fields["metadata"] = &stored
+	}
 	return expr.ListAll(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, labels...).As(&schema.Node{Form: schema.List, Element: element})
 }
 
@@ -154,12 +166,6 @@ func (env *Env) Get(path doc.Path, apiVersion, kind, namespace, name string) *ex
 		target.namespace = env.Request().Field("namespace").Value()
 	}
 	return target.get(expr.Lit(name)).leaf
-}
-
-func withName(list, name *expr.Expr) *expr.Expr {
-	return expr.Filter(list, ElementName(list), func(object *expr.Expr) *expr.Expr {
-		return expr.Eq(object.Field("metadata", "name").Value(), name)
-	})
 }
 
 func (env *Env) apiCall(call *spec.APICall) Value {
@@ -180,9 +186,8 @@ func (env *Env) apiCall(call *spec.APICall) Value {
 		post := expr.Ident("resource").Call("Post", target.apiVersion, target.resource, body.Expr())
 		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), expr.Call("dyn", post))).risky().After(body)
 	case name != nil && call.Default != nil:
-		// CEL cannot catch the error of getting what is not there.
-		found := withName(target.list(), name).At(expr.Lit(0))
-		return Choose(found.Present(), env.query(call.JMESPath, Of(found.Value())), env.tree(call.Default)).After(t.holes...)
+		found := target.get(name)
+		return Choose(found.Fails(), env.tree(call.Default), env.query(call.JMESPath, found.bare())).After(t.holes...)
 	case name != nil:
 		data = target.get(name)
 	default:

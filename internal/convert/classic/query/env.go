@@ -228,8 +228,8 @@ func (env *Env) variable(name string) Value {
 		}
 		part := split(username, expr.Lit(":")).At(expr.Lit(position)).Or(expr.Lit(""))
 		return Of(expr.Named(name, expr.If(username.Call("startsWith", expr.Lit(prefix)), part, expr.Lit(""))))
-	case "":
-		// Many policies write "" for the empty string, and get null.
+	case "", "null", "true", "false":
+		// Many policies write these for constants, and get null.
 		return null()
 	case "@":
 		return untranslatable("{{ @ }} in this place")

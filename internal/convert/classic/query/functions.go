@@ -2,6 +2,7 @@ package query
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,7 +48,7 @@ func textFunctions() map[string]function {
 		"replace":     method("sssn", "replace"),
 		"replace_all": method("sss", "replace"),
 		"split":       total("ss", func(a []*expr.Expr) *expr.Expr { return split(a[0], a[1]) }),
-		"join":        total("sl", func(a []*expr.Expr) *expr.Expr { return a[1].Call("join", a[0]) }),
+		"join":        {parameters: "sl", write: join},
 		"equal_fold":  total("ss", func(a []*expr.Expr) *expr.Expr { return expr.Eq(a[0].Call("lowerAscii"), a[1].Call("lowerAscii")) }),
 		"regex_match": total("sv", func(a []*expr.Expr) *expr.Expr { return compare.Text(a[1]).Call("matches", a[0]) }),
 		"pattern_match": total("sv", func(a []*expr.Expr) *expr.Expr {
@@ -115,7 +116,14 @@ func dataFunctions() map[string]function {
 		"multiply": arithmetic("*"),
 		"modulo":   arithmetic("%"),
 		"divide":   {parameters: "vv", write: divide},
-		"sum":      {parameters: "l", write: sum},
+		"abs": total("n", func(a []*expr.Expr) *expr.Expr {
+			return expr.If(ordered(a[0], "<", expr.Lit(0)), ordered(expr.Lit(0), "-", a[0]), a[0]).AsForm(a[0].Form())
+		}),
+		"ceil":    rounding(">", "+"),
+		"floor":   rounding("<", "-"),
+		"reverse": {parameters: "v", write: reverse},
+		"type":    total("a", typeName),
+		"sum":     {parameters: "l", write: sum},
 	}
 }
 
@@ -128,7 +136,7 @@ func libraryFunctions() map[string]function {
 		return expr.Call("timestamp", text)
 	}
 	between := func(from, to *expr.Expr) *expr.Expr {
-		return expr.Call("string", expr.Binary(instant(to), "-", instant(from)))
+		return compare.DurationText(expr.Binary(instant(to), "-", instant(from)))
 	}
 	return map[string]function{
 		"parse_json": libraryCall("json.unmarshal", schema.Any),
@@ -147,10 +155,13 @@ func libraryFunctions() map[string]function {
 		"regex_replace_all_literal": {"svv", func(a []*expr.Expr) Value { return regexReplace(a, false) }, true},
 		"time_now":                  library("", schema.String, now),
 		"time_now_utc":              library("", schema.String, now),
-		"time_to_cron":              library("s", schema.String, func(a []*expr.Expr) *expr.Expr { return expr.Call("time.toCron", instant(a[0])) }),
-		"time_diff":                 library("ss", schema.String, func(a []*expr.Expr) *expr.Expr { return between(a[0], a[1]) }),
-		"time_before":               library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), "<", instant(a[1])) }),
-		"time_after":                library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), ">", instant(a[1])) }),
+		"time_utc": library("s", schema.String, func(a []*expr.Expr) *expr.Expr {
+			return expr.Call("string", expr.Call("timestamp", expr.Call("int", instant(a[0]))))
+		}),
+		"time_to_cron": library("s", schema.String, func(a []*expr.Expr) *expr.Expr { return expr.Call("time.toCron", instant(a[0])) }),
+		"time_diff":    library("ss", schema.String, func(a []*expr.Expr) *expr.Expr { return between(a[0], a[1]) }),
+		"time_before":  library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), "<", instant(a[1])) }),
+		"time_after":   library("ss", schema.Boolean, func(a []*expr.Expr) *expr.Expr { return expr.Binary(instant(a[0]), ">", instant(a[1])) }),
 		"time_between": library("sss", schema.Boolean, func(a []*expr.Expr) *expr.Expr {
 			return expr.And(expr.Binary(instant(a[0]), ">", instant(a[1])), expr.Binary(instant(a[0]), "<", instant(a[2])))
 		}),
@@ -180,8 +191,8 @@ func untranslatable(what string) Value { return Of(expr.Call(variableMarker, exp
 
 func (t *translator) call(node syntax.ASTNode, current Value) Value {
 	name, _ := node.Value.(string)
-	if name == "map" && len(node.Children) == 2 && node.Children[0].NodeType == syntax.ASTExpRef {
-		return t.mapList(node.Children[0].Children[0], t.node(node.Children[1], current, readsAsNull))
+	if result, ok := t.callWithReference(name, node.Children, current); ok {
+		return result
 	}
 	f, known := functionNamed(name)
 	if name != "not_null" && (!known || len(f.parameters) != len(node.Children)) {
@@ -199,17 +210,6 @@ func (t *translator) call(node syntax.ASTNode, current Value) Value {
 		return result
 	}
 	return t.apply(name, f, nil, args)
-}
-
-func (t *translator) mapList(body syntax.ASTNode, list Value) Value {
-	return list.Map(func(list *expr.Expr) Value {
-		if !accepts('l', list) {
-			return failure()
-		}
-		return Of(expr.Collect(AsList(list), ElementName(list), func(element *expr.Expr) *expr.Expr {
-			return t.node(body, Of(element), readsAsNull).Expr()
-		})).risky()
-	})
 }
 
 // apply calls f for every case of the arguments that are left.
@@ -292,12 +292,56 @@ func contains(args []*expr.Expr) *expr.Expr {
 	case within.Form() == schema.List:
 		return Some(within, func(element *expr.Expr) *expr.Expr { return Equal(element, sought) })
 	case within.Form() == schema.Any:
-		return expr.If(expr.Eq(expr.Call("type", within), expr.Ident("string")), within.Call("contains", written(sought)), expr.In(sought, within)).AsForm(schema.Boolean)
+		if sought.Form() == schema.String && IsSingular(within) {
+			return within.Call("contains", sought)
+		}
+		return expr.If(IsType(within, "string"), within.Call("contains", written(sought)), expr.In(sought, within)).AsForm(schema.Boolean)
 	case !accepts('s', sought):
 		return expr.Lit(false)
 	default:
 		return within.Call("contains", sought)
 	}
+}
+
+func join(args []*expr.Expr) Value {
+	separator, list := args[0], args[1]
+	if list.Op != expr.OpList || len(list.Args) == 0 {
+		if element := Sample(list); element.Form() != schema.String && !isLoose(element) {
+			return Choose(truth(list), failure(), Of(expr.Lit("")))
+		}
+		return Of(list.Call("join", separator))
+	}
+	// As a sum, its constant parts can still be wildcards.
+	var parts []*expr.Expr
+	var missing []Value
+	for _, element := range list.Args {
+		text := cases(element).Map(func(e *expr.Expr) Value {
+			if !accepts('s', e) {
+				return failure()
+			}
+			return Of(assume(e, schema.String))
+		})
+		parts, missing = append(parts, separator, text.Expr().AsForm(schema.String)), append(missing, text)
+	}
+	return Of(expr.Add(parts[1:]...)).After(missing...)
+}
+
+// cases undoes [Value.Expr] for a member of a list, which may be null.
+func cases(e *expr.Expr) Value {
+	switch {
+	case e.Op == expr.OpOrValue && IsNull(e.Args[1]):
+		return Of(e.Args[0])
+	case e.Op == expr.OpCall && e.Name == "dyn":
+		return cases(e.Args[0].As(slices.Concat(e.Args[0].Schemas(), e.Schemas())...))
+	case e.Op == expr.OpIf && e.Form() == schema.Any:
+		return Choose(e.Args[0], cases(e.Args[1]), cases(e.Args[2]))
+	}
+	return Of(e)
+}
+
+// OnMember applies a test to a member of a computed list. It is given null, or an expression that is not.
+func OnMember(member *expr.Expr, test expr.Body) *expr.Expr {
+	return cases(member).Map(func(e *expr.Expr) Value { return Of(test(e)) }).Expr()
 }
 
 func trim(args []*expr.Expr) Value {

@@ -179,6 +179,8 @@ func field(v Value, key *expr.Expr, missing missingKey) Value {
 			return found(imagePart(object.Args[0], name))
 		case isMarker(object, imagesMarker):
 			return found(imageNamed(object.Args[0], key))
+		case isKeyword(name) && object.Form() == schema.Object:
+			return found(null())
 		case IsNull(object), !isMapping(object) && object.Form() != schema.Any && key.Form() != schema.Integer:
 			return null()
 		case object.Op == expr.OpMap && key.Op == expr.OpLiteral:
@@ -197,6 +199,9 @@ func field(v Value, key *expr.Expr, missing missingKey) Value {
 		})
 	})
 }
+
+// isKeyword reports whether a name is a constant written without its backticks, which JMESPath takes for a field.
+func isKeyword(name string) bool { return name == "null" || name == "true" || name == "false" }
 
 func entry(literal, key *expr.Expr) Value {
 	for pair := range slices.Chunk(literal.Args, 2) {
@@ -235,6 +240,8 @@ func objectValues(v Value) Value {
 			return Of(expr.Collect(object.Args[0], "container", imageOf))
 		case IsNull(object), !isMapping(object) && object.Form() != schema.Any:
 			return null()
+		case object.Op == expr.OpMap && v.members != nil:
+			return untranslatable("* on an object that the query builds")
 		}
 		return Of(values(object))
 	})
@@ -242,15 +249,18 @@ func objectValues(v Value) Value {
 
 func (t *translator) project(source Value, filter *syntax.ASTNode, each syntax.ASTNode) Value {
 	return source.onList(func(list *expr.Expr) Value {
-		return project(list, ElementName(list), func(element *expr.Expr) (*expr.Expr, Value) {
-			kept := Of(expr.Lit(true))
-			if filter != nil {
-				kept = t.node(*filter, Of(element), readsAsNull).truth()
+		keeps := func(element *expr.Expr) Value {
+			if filter == nil {
+				return Of(expr.Lit(true))
 			}
-			value := t.node(each, Of(element), readsAsNull)
-			value.unsure = value.unsure || kept.MayFail()
+			return t.node(*filter, Of(element), readsAsNull).truth()
+		}
+		projected := project(list, ElementName(list), func(element *expr.Expr) (*expr.Expr, Value) {
+			kept, value := keeps(element), t.node(each, Of(element), readsAsNull)
+			value.unsure = value.unsure || kept.unsure
 			return kept.Expr(), value
 		})
+		return projected.After(Value{fails: Some(list, func(element *expr.Expr) *expr.Expr { return keeps(element).Fails() })})
 	})
 }
 

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,10 +33,28 @@ func some(list *expr.Expr, name string, test expr.Body) *expr.Expr {
 		return some(list.Args[0], name, func(element *expr.Expr) *expr.Expr { return expr.And(bodyFor(list, element), test(element)) })
 	case isMethod(list, "flatten"):
 		return some(list.Args[0], "list", func(inner *expr.Expr) *expr.Expr { return some(AsList(inner), name, test) })
-	case isMethod(list, "sort"):
+	case isMethod(list, "sort"), isMethod(list, "reverse"), isLoop(list, "sortBy"):
 		return some(list.Args[0], name, test)
+	case list.Op == expr.OpIf && (list.Args[1].Op == expr.OpList || list.Args[2].Op == expr.OpList):
+		return either(list.Args[0], some(AsList(list.Args[1]), name, test), some(AsList(list.Args[2]), name, test))
+	case list.Op == expr.OpList && len(list.Args) <= 1, list.Op == expr.OpList && slices.ContainsFunc(list.Args, func(e *expr.Expr) bool { return e.Op != expr.OpLiteral || IsNull(e) }):
+		tests := make([]*expr.Expr, len(list.Args))
+		for i, element := range list.Args {
+			tests[i] = test(element)
+		}
+		return expr.Or(tests...)
 	}
-	return expr.Exists(list, name, test)
+	found := expr.Exists(list, name, test)
+	if isLoop(found, "exists") && found.Args[2].Op == expr.OpBinary && found.Args[2].Name == "==" {
+		// Unlike a loop, "in" reads the other side even where the list is empty, as Kyverno does.
+		for i, side := range found.Args[2].Args {
+			other := found.Args[2].Args[1-i]
+			if expr.Equal(side, found.Args[1]) && !other.Contains(func(e *expr.Expr) bool { return expr.Equal(e, side) }) {
+				return expr.In(other, list)
+			}
+		}
+	}
+	return found
 }
 
 // AsList takes a value whose schema is not known for a list.
@@ -68,6 +87,8 @@ func ElementName(list *expr.Expr) string {
 		return list.Args[2].Name
 	case isLoop(list, "map"):
 		return ElementName(list.Args[2])
+	case list.Op == expr.OpIf && list.Args[2].Op == expr.OpList:
+		return ElementName(list.Args[1])
 	case list.Op == expr.OpIf:
 		return ElementName(list.Args[2])
 	case list.Op != expr.OpList && len(list.Args) > 0:
@@ -80,6 +101,14 @@ func ElementName(list *expr.Expr) string {
 		return "capability"
 	case plural == "namespaces":
 		return "ns"
+	case plural == "env":
+		return "envVar"
+	case plural == "envFrom":
+		return "source"
+	case plural == "command":
+		return "word"
+	case plural == "resources":
+		return "name"
 	case strings.HasSuffix(plural, "ies"):
 		return strings.TrimSuffix(plural, "ies") + "y"
 	case strings.HasSuffix(plural, "sses"):
@@ -88,6 +117,16 @@ func ElementName(list *expr.Expr) string {
 		return strings.TrimSuffix(plural, "s")
 	}
 	return "item"
+}
+
+// IsPlural guesses from its name that a field without a schema is a list. If it is not, the CEL fails.
+func IsPlural(e *expr.Expr) bool {
+	return e.Op == expr.OpSelect && strings.HasSuffix(e.Name, "s") && !regexp.MustCompile(`(?i)(us|ss|as|is|os|dns|tls|https|seconds|bytes)$`).MatchString(e.Name)
+}
+
+// IsSingular guesses from its name that a field without a schema is a scalar. If it is not, the CEL fails.
+func IsSingular(e *expr.Expr) bool {
+	return e.Op == expr.OpSelect && regexp.MustCompile(`(?i)(name|namespace|kind|type|mode|version|class|url|action|project)$`).MatchString(e.Name)
 }
 
 // Concat joins lists. A Pod's lists of containers become one variable.
@@ -228,6 +267,15 @@ func values(mapping *expr.Expr) *expr.Expr {
 
 // index is list[position], which counts from the end if it is negative.
 func index(list *expr.Expr, position int) Value {
+	if list.Op == expr.OpList {
+		if position < 0 {
+			position += len(list.Args)
+		}
+		if position < 0 || position >= len(list.Args) {
+			return null()
+		}
+		return cases(list.Args[position])
+	}
 	if position >= 0 && (position > 0 || !isMethod(list, "split")) {
 		return Of(list.At(expr.Lit(position)))
 	}

@@ -5,10 +5,12 @@ import (
 	"strconv"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lang/jmespath"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -173,6 +175,22 @@ func (env *Env) List(path doc.Path, source string) *expr.Expr {
 		}
 		return Of(AsList(e))
 	})).Expr()
+}
+
+// ListFails tells when the list of a foreach is an error. A key that is missing makes none.
+func (env *Env) ListFails(source string) *expr.Expr {
+	tree, err := jmespath.Parse(source)
+	if err != nil {
+		return expr.Lit(false)
+	}
+	t := &translator{Env: env.Scratch()}
+	causes := []*expr.Expr{t.node(tree, t.root(false), readsAsNull).Fails()}
+	for cause := range null().After(t.loaded...).Fails().Nodes() {
+		if cause.Op == expr.OpBinary && cause.Name == "==" && IsNull(cause.Args[1]) && compare.IsSetting(cause) {
+			causes = append(causes, cause)
+		}
+	}
+	return expr.Or(causes...)
 }
 
 // Message translates a text that cannot change a decision, so a missing field reads as nothing.

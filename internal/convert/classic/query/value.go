@@ -38,6 +38,10 @@ func Of(e *expr.Expr) Value {
 	if e.Op == expr.OpNone {
 		return null()
 	}
+	if e.Op == expr.OpList && len(e.Schemas()) == 0 && len(e.Args) > 0 && e.Args[0].Form() != schema.Any &&
+		!slices.ContainsFunc(e.Args, func(element *expr.Expr) bool { return element.Form() != e.Args[0].Form() }) {
+		e = e.As(&schema.Node{Form: schema.List, Element: &schema.Node{Form: e.Args[0].Form()}})
+	}
 	return Value{leaf: e}
 }
 
@@ -45,11 +49,6 @@ func null() Value { return Of(expr.Lit(nil)) }
 
 // IsNull reports whether e is the constant null.
 func IsNull(e *expr.Expr) bool { return e.Is(nil) }
-
-// failure is a value whose evaluation is an error.
-func failure() Value { return Value{leaf: expr.None().Value(), fails: expr.Lit(true)} }
-
-func (v Value) isFailure() bool { return v.choice == nil && expr.Equal(v.leaf, failure().leaf) }
 
 // isPlain reports whether v is one expression that always has a value other than null.
 func (v Value) isPlain() bool {
@@ -117,7 +116,8 @@ func merge(when *expr.Expr, then, otherwise Value) Value {
 			return Of(merged)
 		}
 	}
-	if !then.isPlain() || !otherwise.isPlain() || then.leaf.Form() != otherwise.leaf.Form() || then.leaf.Form() == schema.Any {
+	if !then.isPlain() || !otherwise.isPlain() || then.leaf.Form() != otherwise.leaf.Form() || then.leaf.Form() == schema.Any ||
+		holdsNull(then.leaf) || holdsNull(otherwise.leaf) {
 		return Value{choice: &choice{when: when, then: then, otherwise: otherwise}}
 	}
 	if then.leaf.Form() == schema.Boolean {
@@ -255,11 +255,14 @@ func (v Value) Expr() *expr.Expr {
 		return expr.If(c.when, then, otherwise).AsForm(then.Form())
 	case c.then.isFailure():
 		return expr.If(c.when, then, otherwise).AsForm(otherwise.Form())
-	case then.Form() == otherwise.Form():
+	case then.Form() == otherwise.Form() && !holdsNull(then) && !holdsNull(otherwise):
 		return expr.If(c.when, then, otherwise)
 	}
 	return expr.If(c.when, dyn(then), dyn(otherwise))
 }
+
+// holdsNull reports whether e is a list of null, which CEL gives a type of its own.
+func holdsNull(e *expr.Expr) bool { return e.Op == expr.OpList && slices.ContainsFunc(e.Args, IsNull) }
 
 // Optional is like [Value.Expr], but a field that may be missing stays optional and null is [expr.None].
 func (v Value) Optional() *expr.Expr {
@@ -318,10 +321,11 @@ func allSchemas(e *expr.Expr, test func(*schema.Node) bool) bool {
 
 // or is v || fallback.
 func (v Value) or(fallback Value) Value {
-	example := v
-	for example.choice != nil {
-		example = example.choice.then
+	leaves := slices.DeleteFunc(v.leaves(), IsNull)
+	if len(leaves) == 0 {
+		return v.instead(fallback)
 	}
+	example := Of(leaves[0])
 	left := example.leaf
 	if left.Form() == schema.Any && fallback.isPlain() {
 		// A field without a schema is taken to be of its default's sort.
@@ -329,7 +333,7 @@ func (v Value) or(fallback Value) Value {
 	}
 	blank := blankOf(left)
 	switch {
-	case v.choice != nil && !IsNull(v.choice.otherwise.Expr()):
+	case len(leaves) > 1:
 	case blank == nil && left.Form() != schema.Any, example.leaf.Form() == schema.String && allSchemas(left, func(node *schema.Node) bool { return node.ZeroIsUnset }):
 		return v.instead(fallback)
 	case blank == nil:
@@ -354,6 +358,17 @@ func (v Value) or(fallback Value) Value {
 		}
 		return Choose(truth(e), Of(e), fallback)
 	})
+}
+
+// leaves returns the cases of v that are not errors.
+func (v Value) leaves() []*expr.Expr {
+	switch {
+	case v.isFailure():
+		return nil
+	case v.choice == nil:
+		return []*expr.Expr{v.leaf}
+	}
+	return append(v.choice.then.leaves(), v.choice.otherwise.leaves()...)
 }
 
 // blankOf returns the one value of e's form that is false, or nil.

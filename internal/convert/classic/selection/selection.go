@@ -140,8 +140,14 @@ func (t *translator) addRules(in *form.Input, path doc.Path, scope *form.Scope, 
 				requests.Kinds = append(requests.Kinds, node)
 			}
 			if r.guessed {
-				in.Note(form.Note{Kind: form.Loss, Name: "guessed-resource", At: in.Main.At(path.Child("match")),
-					Text: "the kind " + r.Kind + " is taken to be served as " + r.Resource + "; supply its definition with --inventory to be sure"})
+				in.Note(form.Note{
+					Kind: form.Loss, Name: "guessed-resource", At: in.Main.At(path.Child("match")),
+					Text: "the kind " + r.Kind + " is taken to be served as " + r.Resource + "; supply its definition with --inventory to be sure",
+					// The search has to guess the kind back from the resource.
+					Explains: func(w form.Witness) bool {
+						return w.Request.Kind.Kind != r.Kind && w.Request.Resource.Resource == r.Resource
+					},
+				})
 			}
 		}
 	}
