@@ -8,6 +8,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/classic/condition"
 	"sanmon.dev/sanmon/internal/convert/classic/pattern"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
@@ -33,15 +34,25 @@ func (r rule) validations(env *query.Env) []form.Validation {
 	var validations []form.Validation
 	for _, l := range loops(env, path.Child("foreach"), written.ForEach) {
 		allows := func(element *expr.Expr) *expr.Expr { return r.allowsElement(env, l, element, nil) }
-		// The message may speak of the first element that fails.
-		offender := expr.Filter(l.list, query.ElementName(l.list), func(element *expr.Expr) *expr.Expr { return expr.Not(allows(element)) }).At(expr.Lit(0)).Value()
-		message := written.Message
-		if l.Deny != nil {
-			message = withDetails(message, l.Deny)
-		}
-		validations = append(validations, r.worded(l.enter(env, expr.Named("offender", offender)), r.all(l, allows), message))
+		inner, message := r.atOffender(env, l, nil)
+		validations = append(validations, r.worded(inner, r.all(l, allows), message))
 	}
 	return validations
+}
+
+// atOffender returns the variables of the first element that fails, of which the message may speak.
+func (r rule) atOffender(env *query.Env, l loop, outer *expr.Expr) (inner *query.Env, message string) {
+	offender := expr.Named("offender", expr.Filter(l.list, query.ElementName(l.list), func(element *expr.Expr) *expr.Expr {
+		return expr.Not(r.allowsElement(env, l, compare.ElementOf(l.list, element), outer))
+	}).At(expr.Lit(0)).Value())
+	inner = l.enter(env, offender)
+	if l.Deny != nil {
+		return inner, withDetails(r.written.Validate.Message, l.Deny)
+	}
+	if nested := loops(inner, l.path.Child("foreach"), l.ForEach); len(nested) == 1 {
+		return r.atOffender(inner, nested[0], l.subject(offender, outer))
+	}
+	return inner, r.written.Validate.Message
 }
 
 func (r rule) worded(env *query.Env, allow *expr.Expr, message string) form.Validation {
@@ -106,7 +117,7 @@ func (r rule) all(l loop, allows expr.Body) *expr.Expr {
 	if l.fails.Is(false) || r.failurePolicy() == policy.Ignore {
 		return every
 	}
-	return expr.And(expr.Not(l.fails), every)
+	return expr.And(expr.Not(l.fails), expr.Replace(expr.Replace(every, l.fails, expr.Lit(false)), expr.Not(l.fails), expr.Lit(true)))
 }
 
 // allows translates a check. Its patterns are for element, or for the object if that is nil.
@@ -167,11 +178,16 @@ func (l loop) enter(env *query.Env, element *expr.Expr) *query.Env {
 	return env.WithElement(element, nil).WithContext(l.path.Child("context"), l.Context)
 }
 
-func (r rule) allowsElement(env *query.Env, l loop, element, outer *expr.Expr) *expr.Expr {
-	env = l.enter(env, element)
+// subject returns what the patterns in the loop are for.
+func (l loop) subject(element, outer *expr.Expr) *expr.Expr {
 	if form := element.Form(); isOn(l.ElementScope) && (form == schema.Any || form == schema.Object || form == schema.Map) {
-		outer = element
+		return element
 	}
+	return outer
+}
+
+func (r rule) allowsElement(env *query.Env, l loop, element, outer *expr.Expr) *expr.Expr {
+	env, outer = l.enter(env, element), l.subject(element, outer)
 	// Kyverno passes over an element whose preconditions are in error.
 	applies := condition.Block(env, l.path.Child("preconditions"), l.Preconditions)
 	if applies.Unsure() {

@@ -148,7 +148,8 @@ func (r rule) failurePolicy() policy.FailurePolicy {
 func (r rule) operations() []admissionv1.OperationType {
 	scratch := r
 	scratch.in = new(*r.in)
-	scratch.in.Notes = nil
+	// Preconditions that can only fail do not keep an operation in.
+	scratch.in.Notes, scratch.in.Target = nil, form.VAP
 	possible := slices.DeleteFunc(selection.Operations(), func(operation admissionv1.OperationType) bool {
 		scope, env := selection.Rule(scratch.in, r.path, r.shared, r.written, operation)
 		if len(scope.ResourceRules) == 0 {

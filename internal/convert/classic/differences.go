@@ -34,17 +34,17 @@ func (r rule) noteLosses(env *query.Env, p *form.Policy) {
 			Kind: form.Loss, Name: "allow-existing-violations", At: r.in.Main.Location,
 			Text: "an object that already violates the policy can no longer be updated without being mended (allowExistingViolations)",
 			Explains: func(w form.Witness) bool {
-				return w.Request.Operation == policy.Update && w.Old.Decision != policy.Violation && objects(w.New) && r.objectsWithoutMercy(w.Request)
+				return w.Request.Operation == policy.Update && w.Stricter && r.objectsTo(w.Request, false) && !r.objectsTo(w.Request, true)
 			},
 		})
 	}
 }
 
-// objectsWithoutMercy reports whether the rule would object to a request if it allowed no existing violations.
-func (r rule) objectsWithoutMercy(request *policy.Request) bool {
+// objectsTo runs the rule alone on a request.
+func (r rule) objectsTo(request *policy.Request, allowExistingViolations bool) bool {
 	written := doc.Get[doc.Object](doc.Get[[]any](r.in.Main.Object, "spec", "rules")[r.index])
-	strict := doc.Set(r.in.Main.Object, doc.Path{"spec", "rules"}, []any{doc.Set(written, doc.Path{"validate", "allowExistingViolations"}, false)})
-	set, err := load.New(kyverno.New()).Load(append([]*policy.Source{{Object: strict}}, r.in.Related...))
+	alone := doc.Set(r.in.Main.Object, doc.Path{"spec", "rules"}, []any{doc.Set(written, doc.Path{"validate", "allowExistingViolations"}, allowExistingViolations)})
+	set, err := load.New(kyverno.New()).Load(append([]*policy.Source{{Object: alone}}, r.in.Related...))
 	return err == nil && slices.ContainsFunc(engine.New(set.Rules).Run(context.Background(), request).Results, func(result policy.Result) bool {
 		return objects(form.Side{Decision: result.Decision})
 	})
@@ -97,6 +97,9 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 			return w.Old.Decision == policy.Error && !objects(w.New) && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
 				regexp.MustCompile(`invalid image|bad image|cannot parse|illegal base64|is not a semantic version`).MatchString(w.Old.Message))
 		})
+	env.Quirk("backslash-in-wildcard", r.path, `a wildcard that is looked up or computed is an error if it holds \E`, func(w form.Witness) bool {
+		return w.New.Decision == policy.Error && strings.Contains(w.New.Message, "invalid escape sequence: `\\E`")
+	})
 	env.Quirk("substituted-twice", r.path, "braces and quotes in a substituted value stand for themselves, where Kyverno read them as part of the policy",
 		func(w form.Witness) bool {
 			request := fmt.Sprint(w.Request.Object, w.Request.OldObject, w.Request.User)

@@ -89,7 +89,7 @@ func TestRulesDecideAsTheirSource(t *testing.T) {
 		variable := w.some("jmesPath", w.query("text", 1), "default?", "a")
 		return pick(w.dice,
 			doc.Object{"validate": deny(w.conditions())},
-			doc.Object{"preconditions": w.conditions(), "validate": deny([]any{w.condition(0)})},
+			doc.Object{"preconditions": w.conditions(), "validate": doc.Object{"pattern": doc.Object{"spec": doc.Object{"hostNetwork": true}}}},
 			doc.Object{"validate": doc.Object{"foreach": []any{loop}}},
 			doc.Object{"validate": doc.Object{"foreach": []any{loop}}},
 			doc.Object{

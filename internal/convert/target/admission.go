@@ -68,3 +68,10 @@ func guarded(p *form.Policy, unreadable func(*expr.Expr) bool) *form.Policy {
 	moved.AuditAnnotations = form.EditAll(p.AuditAnnotations, func(value *expr.Expr) *expr.Expr { return expr.If(applies, expr.Call("dyn", value), expr.Lit("")) })
 	return &moved
 }
+
+// isUnwieldy reports whether a condition is too long to read once its variables are written out, as a match condition needs.
+func isUnwieldy(e *expr.Expr) bool {
+	const longest, leastSaving = 220, 100
+	length := len(inlined(e, func(*expr.Expr) bool { return true }).String())
+	return length > longest && length-len(e.String()) > leastSaving
+}

@@ -165,6 +165,10 @@ func validatingSpec(in *form.Input, p *form.Policy) api.ValidatingSpec {
 	if !hasAutogen(p) {
 		p = withControllers(p)
 	}
+	// Under Ignore, Kyverno admits after an error in a match condition but not after one in a validation.
+	if p.FailurePolicy == "" {
+		p = guarded(p, isUnwieldy)
+	}
 	v := &variables{}
 	validations := v.validations(p.Validations)
 	return api.ValidatingSpec{

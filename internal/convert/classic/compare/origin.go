@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/schema"
 )
 
 // Sources returns the last keys of the fields from which value is made.
@@ -85,6 +86,8 @@ func IsSetting(value *expr.Expr) bool {
 func isLookedUp(value *expr.Expr) bool {
 	args := value.Args
 	switch {
+	case slices.ContainsFunc(value.Schemas(), func(node *schema.Node) bool { return node != nil && slices.Contains(node.Examples, any(setting{})) }):
+		return true
 	case value.Need != nil && value.Need.Name != "kyverno-library" && value.Need.Name != "image-data":
 		return true
 	case value.Op == expr.OpIndex, value.Op == expr.OpLoop && value.Name != "map":
@@ -99,4 +102,20 @@ func isLookedUp(value *expr.Expr) bool {
 // and those that the policy itself puts into it. The ones in a request are accidents.
 func MeansWildcards(value *expr.Expr) bool {
 	return IsSetting(value) || slices.ContainsFunc(origins(value), hasWildcard)
+}
+
+// setting marks the schema of a loop's variable, which does not know what it ranges over.
+type setting struct{}
+
+// ElementOf returns a loop's variable as a setting, if its list means wildcards.
+func ElementOf(list, variable *expr.Expr) *expr.Expr {
+	if !MeansWildcards(list) {
+		return variable
+	}
+	marked := schema.Node{Form: variable.Form()}
+	if known := variable.Schemas(); len(known) == 1 && known[0] != nil {
+		marked = *known[0]
+	}
+	marked.Examples = append(slices.Clip(marked.Examples), setting{})
+	return variable.As(&marked)
 }

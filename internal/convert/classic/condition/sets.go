@@ -53,8 +53,6 @@ type set struct {
 	negated, all, keyIsList bool
 	// legacy is In or NotIn, and exact says that there are no wildcards.
 	legacy, exact bool
-	// keyMeans says that the key may hold wildcards that someone meant.
-	keyMeans bool
 }
 
 func (s set) decide(key, value *expr.Expr) *expr.Expr {
@@ -97,7 +95,6 @@ func (s set) inList(key, members *expr.Expr) *expr.Expr {
 		s.noteWildcards(key)
 		s.noteWildcards(members)
 	}
-	s.keyMeans = compare.MeansWildcards(key)
 	return s.quantify(key, func(key *expr.Expr) *expr.Expr {
 		return expr.Eq(s.contains(members, printed(key)).AsForm(schema.Boolean), expr.Lit(!s.negated))
 	})
@@ -198,10 +195,7 @@ func (s set) contains(members, key *expr.Expr) *expr.Expr {
 			if s.exact || !isScalar(key) || !isScalar(member) {
 				return test
 			}
-			if members.Op != expr.OpList && member.Op != expr.OpLiteral && compare.MeansWildcards(members) {
-				test = compare.AnyWildcard(compare.Text(key), compare.Text(member))
-			}
-			if s.keyMeans && key.Op != expr.OpLiteral {
+			if key.Op != expr.OpLiteral && compare.MeansWildcards(key) {
 				test = expr.Or(test, compare.AnyWildcard(compare.Text(member), compare.Text(key)))
 			}
 			return test
@@ -231,7 +225,7 @@ func (s set) isAll(e *expr.Expr) *expr.Expr {
 
 // resembles compares two scalars as text. The one that the policy wrote may be a wildcard.
 func (s set) resembles(key, member *expr.Expr) *expr.Expr {
-	if key.Op == expr.OpLiteral && member.Op != expr.OpLiteral {
+	if key.Op == expr.OpLiteral && member.Op != expr.OpLiteral && (compare.MeansWildcards(key) || !compare.MeansWildcards(member)) {
 		key, member = member, key
 	}
 	written := fmt.Sprint(member.Literal)

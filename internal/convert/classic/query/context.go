@@ -142,6 +142,11 @@ func (c collection) get(name *expr.Expr) Value {
 	return lookedUp(found.AsObject(c.schema()))
 }
 
+// getNamed is get as a variable, so that the object is fetched once.
+func (c collection) getNamed(name *expr.Expr) Value {
+	return lookedUp(expr.Named(ElementName(c.list()), c.get(name).leaf))
+}
+
 // lookedUp is the result of resource.Get, which is null where a context entry was an error.
 func lookedUp(object *expr.Expr) Value {
 	return Value{leaf: object, fails: expr.Eq(object, expr.Lit(nil))}
@@ -186,10 +191,10 @@ func (env *Env) apiCall(call *spec.APICall) Value {
 		post := expr.Ident("resource").Call("Post", target.apiVersion, target.resource, body.Expr())
 		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), expr.Call("dyn", post))).risky().After(body)
 	case name != nil && call.Default != nil:
-		found := target.get(name)
+		found := target.getNamed(name)
 		return Choose(found.Fails(), env.tree(call.Default), env.query(call.JMESPath, found.bare())).After(t.holes...)
 	case name != nil:
-		data = target.get(name)
+		data = target.getNamed(name)
 	default:
 		items := t.selected(target, parameters)
 		data = builtin("a whole list with its metadata", func(name string) Value {

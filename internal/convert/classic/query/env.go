@@ -226,8 +226,8 @@ func (env *Env) variable(name string) Value {
 		if name == "serviceAccountName" {
 			position++
 		}
-		part := split(username, expr.Lit(":")).At(expr.Lit(position)).Or(expr.Lit(""))
-		return Of(expr.Named(name, expr.If(username.Call("startsWith", expr.Lit(prefix)), part, expr.Lit(""))))
+		part := split(username, expr.Lit(":")).At(expr.Lit(position)).Value()
+		return Of(expr.Named(name, expr.If(username.Call("matches", expr.Lit("^"+prefix+".*:")), part, expr.Lit(""))))
 	case "", "null", "true", "false":
 		// Many policies write these for constants, and get null.
 		return null()

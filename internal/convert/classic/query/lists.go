@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -37,14 +38,16 @@ func some(list *expr.Expr, name string, test expr.Body) *expr.Expr {
 		return some(list.Args[0], name, test)
 	case list.Op == expr.OpIf && (list.Args[1].Op == expr.OpList || list.Args[2].Op == expr.OpList):
 		return either(list.Args[0], some(AsList(list.Args[1]), name, test), some(AsList(list.Args[2]), name, test))
-	case list.Op == expr.OpList && len(list.Args) <= 1, list.Op == expr.OpList && slices.ContainsFunc(list.Args, func(e *expr.Expr) bool { return e.Op != expr.OpLiteral || IsNull(e) }):
+	case list.Op == expr.OpList && len(list.Args) <= 1, list.Op == expr.OpList && slices.ContainsFunc(list.Args, func(e *expr.Expr) bool {
+		return e.Op != expr.OpLiteral || IsNull(e) || compare.MeansWildcards(e)
+	}):
 		tests := make([]*expr.Expr, len(list.Args))
 		for i, element := range list.Args {
 			tests[i] = test(element)
 		}
 		return expr.Or(tests...)
 	}
-	found := expr.Exists(list, name, test)
+	found := expr.Exists(list, name, func(element *expr.Expr) *expr.Expr { return test(compare.ElementOf(list, element)) })
 	if isLoop(found, "exists") && found.Args[2].Op == expr.OpBinary && found.Args[2].Name == "==" {
 		// Unlike a loop, "in" reads the other side even where the list is empty, as Kyverno does.
 		for i, side := range found.Args[2].Args {

@@ -244,7 +244,7 @@ func (v Value) instead(fallback Value) Value {
 func (v Value) Expr() *expr.Expr {
 	c := v.choice
 	if c == nil {
-		if v.leaf.Optional() && readsRequest(v.leaf) {
+		if v.leaf.Optional() && isTyped(v.leaf) {
 			return expr.If(v.leaf.Present(), dyn(v.leaf.Value()), dyn(expr.Lit(nil)))
 		}
 		return v.leaf.Or(expr.Lit(nil))
@@ -275,16 +275,19 @@ func (v Value) Optional() *expr.Expr {
 	return v.leaf
 }
 
-// readsRequest reports whether e is a field of request, which unlike the objects has a static type.
-func readsRequest(e *expr.Expr) bool {
-	for len(e.Args) > 0 {
+// isTyped reports whether e is a part of what has a static type, unlike the objects: request, or a computed value.
+func isTyped(e *expr.Expr) bool {
+	for len(e.Args) > 0 && e.Name != "dyn" && e.Op != expr.OpListAll {
+		if isMethod(e, "split") || isLoop(e, "map") || e.Op == expr.OpList || e.Op == expr.OpMap {
+			return true
+		}
 		e = e.Args[0]
 	}
 	return e.Op == expr.OpIdent && e.Name == "request"
 }
 
 func dyn(e *expr.Expr) *expr.Expr {
-	if e.Op == expr.OpSelect && !readsRequest(e) {
+	if e.Op == expr.OpSelect && !isTyped(e) {
 		return e
 	}
 	return expr.Call("dyn", e)

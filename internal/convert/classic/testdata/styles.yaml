@@ -8,7 +8,7 @@
       conditions:
         all: [{key: "{{ request.object.metadata.name }}", operator: AnyNotIn, value: "{{ request.userInfo.groups[].join('-', [@, '*']) }}"}]
 - name: wildcard-as-default
-  #= .replace('*',
+  #= startsWith('tmp-')
   validate:
     deny:
       conditions:
@@ -27,7 +27,7 @@
   context: [{name: banned, apiCall: {urlPath: /api/v1/namespaces/rules/configmaps, jmesPath: "items[].data.image"}}]
   validate: {deny: {conditions: {any: [{key: "{{ request.object.spec.containers[].image }}", operator: AnyIn, value: "{{ banned }}"}]}}}
 - name: missing-config-map
-  #= != null
+  #= variables.settings == null
   context: [{name: settings, configMap: {name: settings, namespace: rules}}]
   preconditions: {all: [{key: "{{ settings.data.mode || '' }}", operator: Equals, value: strict}]}
   validate: {pattern: {metadata: {labels: {team: "?*"}}}}
@@ -41,6 +41,22 @@
     foreach:
       - list: split(settings.data.labels || 'team', ',')
         deny: {conditions: {all: [{key: "{{ element }}", operator: AnyNotIn, value: "{{ keys(request.object.metadata.labels || `{}`) }}"}]}}
+- name: loop-over-wildcards-in-a-config-map
+  #= item.replace('*',
+  match: {any: [{resources: {kinds: [Service], operations: [CREATE]}}]}
+  context: [{name: settings, configMap: {name: settings, namespace: rules}}]
+  validate:
+    foreach:
+      - list: split(settings.data.banned || '', ',')
+        deny: {conditions: {all: [{key: "{{ request.object.metadata.name }}", operator: Equals, value: "{{ element }}"}]}}
+- name: loop-over-written-wildcards
+  #= endsWith('-old')
+  match: {any: [{resources: {kinds: [Service], operations: [CREATE]}}]}
+  context: [{name: banned, variable: {value: ["tmp-*", "*-old"]}}]
+  validate:
+    foreach:
+      - list: banned
+        deny: {conditions: {all: [{key: "{{ request.object.metadata.name }}", operator: Equals, value: "{{ element }}"}]}}
 - name: pattern-in-a-config-map
   context: [{name: settings, configMap: {name: settings, namespace: rules}}]
   validate: {pattern: {spec: {containers: [{image: "{{ settings.data.images }}", resources: {limits: {memory: "<={{ settings.data.memory }}"}}}]}}}
@@ -85,6 +101,7 @@
   exclude: {all: [{resources: {namespaces: ["kube-*"]}}, {clusterRoles: [cluster-admin]}]}
   validate: {pattern: {metadata: {labels: {team: "?*"}}}}
 - name: nested-loops
+  #= variables.offender2.containerPort
   validate:
     message: "port {{ element.containerPort }} of {{ element0.name }}"
     foreach:
@@ -108,7 +125,7 @@
   match: {any: [{resources: {kinds: [acme.io/v1/Firewall], operations: [CREATE]}}]}
   validate: {deny: {conditions: {all: [{key: "{{ request.object.spec.allowlist }}", operator: AnyIn, value: ["0.0.0.0/0"]}]}}}
 - name: one-loop-for-alternatives
-  #= arg == 'a' || arg.startsWith('b')
+  #= !('a' in container.?args.orValue([])) && container.?args
   match: {any: [{resources: {kinds: [Pod], operations: [CREATE]}}]}
   validate:
     deny:
