@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"runtime"
 	"testing"
 
 	"sanmon.dev/sanmon/internal/corpustest"
@@ -43,13 +45,24 @@ func TestGeneratedWorkloadGetsItsVerdicts(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, set := range w.sets {
-		handler := handlerFor(t, w, set.times(2))
-		for i, r := range w.reviews {
-			if answer := post(handler, r).Body; !bytes.Contains(answer.Bytes(), fmt.Appendf(nil, `"allowed":%v`, r.allowed)) {
-				t.Fatalf("%s, review %d: %s", set.name, i, answer)
+		for _, form := range formsOf(set, 2) {
+			handler := handlerFor(t, w, form.objects)
+			for i, r := range w.reviews {
+				if answer := post(handler, r).Body; !bytes.Contains(answer.Bytes(), fmt.Appendf(nil, `"allowed":%v`, r.allowed)) {
+					t.Fatalf("%s/%s, review %d: %s", set.name, form.name, i, answer)
+				}
 			}
 		}
 	}
+}
+
+// formsOf returns a set as it is, and multiplied in each way that it can be.
+func formsOf(set policySet, copies int) []policySet {
+	forms := []policySet{{"x1", set.objects}, {fmt.Sprint("x", copies), set.times(copies)}}
+	if set.isGatekeeper() {
+		forms = append(forms, policySet{fmt.Sprint("constraints-x", copies), set.timesTheConstraints(copies)})
+	}
+	return forms
 }
 
 // BenchmarkHandler is the webhook without HTTPS, for profiling.
@@ -59,13 +72,17 @@ func BenchmarkHandler(b *testing.B) {
 		b.Fatal(err)
 	}
 	for _, set := range w.sets {
-		for _, copies := range []int{1, 10} {
-			b.Run(fmt.Sprint(set.name, "/x", copies), func(b *testing.B) {
-				handler := handlerFor(b, w, set.times(copies))
+		for _, form := range formsOf(set, 10) {
+			b.Run(set.name+"/"+form.name, func(b *testing.B) {
+				handler := handlerFor(b, w, form.objects)
 				b.ReportAllocs()
+				runtime.GC()
+				start := cpuTime(os.Getpid())
 				for i := 0; b.Loop(); i++ {
 					post(handler, w.reviews[i%len(w.reviews)])
 				}
+				// Unlike the time that passes, this counts the collector and leaves out other processes.
+				b.ReportMetric(float64(cpuTime(os.Getpid())-start)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}

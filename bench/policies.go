@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -14,7 +13,8 @@ import (
 
 // manyPolicies measures what more policies cost: those that match, and those that do not.
 func (b *bench) manyPolicies(ctx context.Context) error {
-	printHeader("More policies", "Set", "CPU µs", "Ten times the policies, µs", "×", "5,000 more in other namespaces, µs", "×", "Recompiled after one edit")
+	printHeader("More policies", "Set", "CPU µs", "Ten times the policies, µs", "×", "Ten times the constraints, µs", "×",
+		"5,000 more in other namespaces, µs", "×", "Recompiled after one edit")
 	for _, set := range b.load.sets {
 		if err := b.manyPoliciesOf(ctx, set); err != nil {
 			return err
@@ -37,10 +37,21 @@ func (b *bench) manyPoliciesOf(ctx context.Context, set policySet) error {
 	if err := errors.Join(plainErr, tenErr, manyErr); err != nil {
 		return err
 	}
-	cpu, err := b.compare(ctx, b.load.reviews, plain, ten, many)
+	endpoints := []endpoint{plain, ten, many}
+	if set.isGatekeeper() {
+		constraints, err := b.serve(ctx, "constraints", set.timesTheConstraints(10))
+		if err != nil {
+			return err
+		}
+		endpoints = append(endpoints, constraints)
+	}
+	measured, err := b.compare(ctx, b.load.reviews, endpoints...)
 	if err != nil {
 		return err
 	}
+
+	var cpu [4]float64
+	copy(cpu[:], measured)
 
 	edited := len(set.objects)
 	crowded[edited] = doc.Set(crowded[edited], doc.Path{"metadata", "labels", "edited"}, "yes")
@@ -56,44 +67,14 @@ func (b *bench) manyPoliciesOf(ctx context.Context, set policySet) error {
 	}); err != nil {
 		return err
 	}
-	printRow(set.name, figure(cpu[0]), figure(cpu[1]), ratio(cpu[1], cpu[0]), figure(cpu[2]), ratio(cpu[2], cpu[0]), loads[1][1])
+	printRow(set.name, figure(cpu[0]), figure(cpu[1]), ratio(cpu[1], cpu[0]), figure(cpu[3]), ratio(cpu[3], cpu[0]),
+		figure(cpu[2]), ratio(cpu[2], cpu[0]), loads[1][1])
 	return nil
 }
 
 var compiledCount = regexp.MustCompile(`policies loaded.* compiled=(\d+)`)
 
 func isTemplate(object doc.Object) bool { return kube.KindOf(object).Kind == "ConstraintTemplate" }
-
-func (s policySet) times(copies int) []doc.Object {
-	objects := slices.Clone(s.objects)
-	for i := range copies - 1 {
-		for _, object := range s.objects {
-			objects = append(objects, variant(object, i))
-		}
-	}
-	return objects
-}
-
-// variant copies a document under another name. Each copy of a policy exempts a different
-// name or namespace, which no request has, so that the copies differ and the verdicts stay.
-func variant(object doc.Object, n int) doc.Object {
-	suffix, exempt := fmt.Sprint("Copy", n), fmt.Sprint("exempt-", n)
-	object = doc.Set(object, doc.Path{"metadata", "name"}, kube.Name(object)+strings.ToLower(suffix))
-	switch kind := kube.KindOf(object); kind.Group {
-	case "templates.gatekeeper.sh":
-		path := doc.Path{"spec", "crd", "spec", "names", "kind"}
-		return doc.Set(object, path, doc.Get[string](object, path...)+suffix)
-	case "constraints.gatekeeper.sh":
-		return appendAt(doc.Set(object, doc.Path{"kind"}, kind.Kind+suffix), doc.Path{"spec", "match", "excludedNamespaces"}, exempt)
-	case "kyverno.io":
-		for i := range doc.Get[[]any](object, "spec", "rules") {
-			object = appendAt(object, doc.Path{"spec", "rules"}.Index(i).Child("exclude", "any"), doc.Object{"resources": doc.Object{"namespaces": []any{exempt}}})
-		}
-		return object
-	default:
-		return appendAt(object, doc.Path{"spec", "matchConditions"}, doc.Object{"name": exempt, "expression": "object.metadata.name != '" + exempt + "'"})
-	}
-}
 
 // inNamespace copies a policy so that it applies to one namespace only.
 func inNamespace(object doc.Object, namespace string) doc.Object {
