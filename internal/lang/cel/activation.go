@@ -25,7 +25,10 @@ type Activation struct {
 	Input Input
 
 	machine fast.Machine
-	slots   []slot
+	running running
+	// asked is a stack of what the running programs have read of their variables, in order.
+	asked []read
+	slots []slot
 	// hadEffects says that some variable in slots has effects.
 	hadEffects bool
 	account    account
@@ -79,7 +82,7 @@ func (a *Activation) forgetVariables() {
 // Release ends the use of a. The values that it returned stay valid.
 func (a *Activation) Release() {
 	a.Restart(0)
-	a.Input = Input{}
+	a.Input, a.running, a.asked = Input{}, running{}, a.asked[:0]
 	a.machine.Reset()
 	activations.Put(a)
 }
@@ -128,7 +131,7 @@ func (a *Activation) eval(program *Program, wanted interest) (Value, error) {
 // run evaluates a program and charges for it. The estimate is [unshareable] unless the fast path decided.
 func (a *Activation) run(program *Program, wanted interest) (value any, estimate uint64, err error) {
 	if program.fast != nil {
-		value, cost, done := a.machine.Run(program.fast, wanted == costOnly)
+		value, cost, done := a.runFast(program, wanted == costOnly)
 		if err := unworded(value); done && (err == nil || wanted != valueAndError) {
 			a.account.estimate(program, cost)
 			return value, cost, err
@@ -181,22 +184,21 @@ func (a *Activation) known(v *variable) *slot {
 // fill computes or recalls a variable that is not known.
 func (a *Activation) fill(v *variable) *slot {
 	filled := slot{variable: v, value: fast.Failure{}, err: v.program.fault, cost: unshareable, inSequel: a.account.sequel.borrowing}
-	place, key := a.memory.place(&v.sharing, &a.Input)
-	switch {
+	key, shareable := keyOf(v, a.Input.Params)
+	switch earlier, found := a.memory.recall(key); {
 	case filled.err != nil:
-	case place != nil && place.definition == key.definition && place.params == key.params:
-		filled.value, filled.cost, filled.err = place.value, place.cost, unworded(place.value)
-		a.account.estimate(v.program, place.cost)
+	case found:
+		filled.value, filled.cost, filled.err = earlier.value, earlier.cost, unworded(earlier.value)
+		a.account.estimate(&v.program, earlier.cost)
 	default:
 		a.hadEffects = a.hadEffects || v.program.effects
-		filled.value, filled.cost, filled.err = a.run(v.program, valueOnly)
+		filled.value, filled.cost, filled.err = a.run(&v.program, valueOnly)
 		if computed, ok := filled.value.(verbatim); ok {
 			filled.value, filled.reference = fast.Import(computed.value), computed.value
 		}
-		if place != nil {
-			filled.cost = a.withUses(v, filled.cost)
-			if key.value, key.cost = filled.value, filled.cost; key.cost < unshareable {
-				*place = key
+		if shareable {
+			if filled.cost = a.withUses(v, filled.cost); filled.cost < unshareable {
+				a.memory.remember(key, remembered{filled.value, filled.cost})
 			}
 		}
 	}
@@ -210,7 +212,7 @@ func (a *Activation) fill(v *variable) *slot {
 
 // withUses adds to the cost of v that of the variables which it may have used.
 func (a *Activation) withUses(v *variable, cost uint64) uint64 {
-	for _, used := range v.sharing.uses {
+	for _, used := range v.program.uses {
 		if known := a.known(used); known != nil {
 			cost += known.cost
 		}
@@ -226,7 +228,7 @@ func (a *Activation) referenceVariable(v *variable) ref.Val {
 	}
 	known := *filled
 	if known.err == errUnworded { //nolint:errorlint // It is never wrapped.
-		known.reference, _, known.err = a.runReference(v.program)
+		known.reference, _, known.err = a.runReference(&v.program)
 		a.slots[v.index] = known
 	}
 	switch {

@@ -46,18 +46,14 @@ func (c *Compiler) In(environment *Environment) *Compiler {
 // Variable declares variables.name for the expressions compiled after it. It is
 // evaluated when first used. If it does not compile, it is still declared, and using it is an error.
 func (c *Compiler) Variable(name, expression string) error {
-	program, tree, err := c.compile(expression, nil)
-	program.isVariable = true
-	v := &variable{name: name, index: len(c.scope), declared: program.output, program: program, sharing: sharing{inputs: onOthers}}
+	v := &variable{name: name, index: len(c.scope), program: Program{source: expression, isVariable: true}}
+	tree, err := c.compile(&v.program, nil)
+	v.declared, v.ofParams = v.program.output, v.program.readsOnlyParams()
 	if c.environment.kubernetes {
 		v.declared = kubernetesVariableType(v.declared)
 	}
 	if err == nil {
 		c.reads.Variable(name, tree)
-	}
-	// A probe must hear of every evaluation.
-	if program.fast != nil && c.probe == nil {
-		v.sharing = newSharing(program, tree)
 	}
 	c.scope = append(c.scope, v)
 	return err
@@ -67,7 +63,8 @@ func (c *Compiler) Variable(name, expression string) error {
 // types if any are given. With an error it returns a program that fails with that error,
 // for the engines that load such a policy.
 func (c *Compiler) Compile(expression string, wanted ...*celgo.Type) (*Program, error) {
-	program, tree, err := c.compile(expression, wanted)
+	program := &Program{source: expression}
+	tree, err := c.compile(program, wanted)
 	if err == nil {
 		c.reads.Result(tree)
 	}
@@ -83,15 +80,15 @@ func (c *Compiler) Mentions(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return c.mentions[name] })
 }
 
-// compile returns a program, and its syntax tree unless there is an error.
-func (c *Compiler) compile(expression string, wanted []*celgo.Type) (*Program, ast.Expr, error) {
-	program := &Program{source: expression, scope: c.scope, output: types.DynType}
+// compile completes a program from its source, and returns its syntax tree unless there is an error.
+func (c *Compiler) compile(program *Program, wanted []*celgo.Type) (ast.Expr, error) {
+	program.scope, program.output, program.uses = c.scope, types.DynType, program.fewUses[:0]
 	checked, err := c.prepare(program, wanted)
 	if err != nil {
 		program.fault = err
-		return program, nil, err
+		return nil, err
 	}
-	return program, checked.Expr(), nil
+	return checked.Expr(), nil
 }
 
 func (c *Compiler) prepare(program *Program, wanted []*celgo.Type) (checked *ast.AST, err error) {
@@ -114,6 +111,11 @@ func (c *Compiler) prepare(program *Program, wanted []*celgo.Type) (checked *ast
 		program.scope.keepVerbatim()
 	} else if !program.effects {
 		program.fast = program.env.library.Compile(checked, fastNames{program}, c.probe)
+		program.dependence = dependenceOf(program.env, checked.Expr())
+	}
+	if c.probe != nil {
+		// A probe must hear of every evaluation.
+		program.inputs |= onOthers
 	}
 	if program.fast == nil {
 		_, err = program.reference()
@@ -156,17 +158,24 @@ func checkOutput(output *types.Type, wanted []*types.Type) error {
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
-	source string
-	env    *builtEnvironment
-	scope  scope
-	output *types.Type
+	// The fields that each evaluation reads lie together, as reaching them is much of its cost.
+
+	// fast is nil if only cel-go evaluates the expression.
+	fast *fast.Program
+	env  *builtEnvironment
 	// fault is why the expression did not compile.
 	fault      error
 	isVariable bool
 	// effects says that the expression must not be evaluated twice.
 	effects bool
-	// fast is nil if only cel-go evaluates the expression.
-	fast      *fast.Program
+	dependence
+	// uses are the variables that fast reads, as it numbers them. They begin in fewUses.
+	uses    []*variable
+	fewUses [6]*variable
+
+	source    string
+	scope     scope
+	output    *types.Type
 	reference func() (celgo.Program, error)
 }
 

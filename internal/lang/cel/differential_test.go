@@ -62,6 +62,10 @@ type outcome struct {
 func evaluate(t *testing.T, program *Program, input Input, wanted interest) outcome {
 	a := Start(t.Context(), input, Unlimited)
 	defer a.Release()
+	return evaluateOn(a, program, wanted)
+}
+
+func evaluateOn(a *Activation, program *Program, wanted interest) outcome {
 	value, _, err := a.run(program, wanted)
 	seen := outcome{text: goType.ReplaceAllString(fmt.Sprint("error: ", err), "T"), failed: err != nil, estimated: a.account.spent}
 	if err == nil {
@@ -77,8 +81,8 @@ func evaluateOnReference(t *testing.T, program *Program, input Input) outcome {
 	defer func(compiled *fast.Program) { program.fast = compiled }(program.fast)
 	program.fast = nil
 	for _, v := range program.scope {
-		defer func(compiled *fast.Program, inputs inputs) { v.program.fast, v.sharing.inputs = compiled, inputs }(v.program.fast, v.sharing.inputs)
-		v.program.fast, v.sharing.inputs = nil, onOthers
+		defer func(compiled *fast.Program, ofParams bool) { v.program.fast, v.ofParams = compiled, ofParams }(v.program.fast, v.ofParams)
+		v.program.fast, v.ofParams = nil, false
 	}
 	return evaluate(t, program, input, valueAndError)
 }
@@ -122,7 +126,7 @@ func (c *tally) count(t *testing.T, program *Program, input Input) {
 	}
 	a := Start(t.Context(), input, Unlimited)
 	defer a.Release()
-	switch value, _, done := a.machine.Run(program.fast, false); {
+	switch value, _, done := a.runFast(program, false); {
 	case !done:
 		c.others++
 	case value == fast.Failure{}:

@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/common/types/ref"
@@ -57,7 +58,8 @@ func (e *builtEnvironment) reader(name string) func(*Activation) any {
 	}
 }
 
-// fastNames binds the names in a program for the fast path.
+// fastNames binds the names in a program for the fast path, and notes its uses.
+// Other programs share the nodes, which therefore must not refer to this one.
 type fastNames struct{ *Program }
 
 func activationOf(m *fast.Machine) *Activation {
@@ -88,22 +90,26 @@ func (n fastNames) Field(name, field string) fast.Node {
 	}
 	// kube-apiserver reads double underscores in a variable's name as escapes.
 	if v := n.scope.find(field); name == variablesName && v != nil && !strings.Contains(field, "__") {
-		return func(m *fast.Machine) any {
-			a := activationOf(m)
-			if known := a.known(v); known != nil {
-				return known.value
-			}
-			if m.Stopped() {
-				return fast.Failure{}
-			}
-			return a.fill(v).value
+		if !slices.Contains(n.uses, v) {
+			n.uses = append(n.uses, v)
 		}
+		use := slices.Index(n.uses, v)
+		return func(m *fast.Machine) any { return activationOf(m).use(use) }
 	}
 	// Most policies read no more of the request, which then need not be built.
 	if name == requestName && field == "operation" {
 		return func(m *fast.Machine) any { return operationValue(activationOf(m).Input.Request.Operation) }
 	}
 	return nil
+}
+
+// Layout tells which variable each number stands for.
+func (n fastNames) Layout() string {
+	var names strings.Builder
+	for _, used := range n.uses {
+		names.WriteString(used.name + " ")
+	}
+	return names.String()
 }
 
 // operationValue boxes constants, which allocates nothing.

@@ -15,12 +15,13 @@ const variablesTypeName = "kubernetes.variables"
 
 // variable is one field of `variables`.
 type variable struct {
-	name string
 	// index is its place among the variables of its policy.
-	index    int
+	index int
+	// ofParams says that it depends on the parameters at most.
+	ofParams bool
+	program  Program
+	name     string
 	declared *types.Type
-	program  *Program
-	sharing  sharing
 }
 
 // scope is the variables that an expression can see, in the order of their declaration.
@@ -38,7 +39,7 @@ func (s scope) find(name string) *variable {
 // keepVerbatim has cel-go compute the variables, and get back what it computed.
 func (s scope) keepVerbatim() {
 	for _, v := range s {
-		v.program.fast, v.sharing.inputs = nil, onOthers
+		v.program.fast, v.ofParams = nil, false
 	}
 }
 

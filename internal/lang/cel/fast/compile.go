@@ -24,6 +24,7 @@ type Library struct {
 	provider types.Provider
 	bindings map[string]*functions.Overload
 	patterns *lru.Cache[string, *regexp.Regexp]
+	parts    *lru.Cache[digest, any]
 	// metered says that cel-go would fold constants and count cost as kube-apiserver has it do.
 	metered bool
 }
@@ -35,9 +36,13 @@ func NewLibrary(env *celgo.Env, metered bool) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
+	parts, err := lru.New[digest, any](keptParts)
+	if err != nil {
+		return nil, err
+	}
 	l := &Library{
 		adapter: env.CELTypeAdapter(), provider: env.CELTypeProvider(),
-		bindings: map[string]*functions.Overload{}, patterns: patterns, metered: metered,
+		bindings: map[string]*functions.Overload{}, patterns: patterns, parts: parts, metered: metered,
 	}
 	for name, function := range env.Functions() {
 		bindings, err := function.Bindings()
@@ -57,12 +62,16 @@ type Names interface {
 	Global(name string) Node
 	// Field reads a field that the variable always has, without the variable as a whole.
 	Field(name, field string) Node
+	// Layout describes the nodes returned so far. Other expressions may be given those nodes in
+	// place of their own, if they name the same things and have the same layout.
+	Layout() string
 }
 
 // Compile returns the program of an expression, or nil if it has a part that only cel-go
 // evaluates. That includes every expression of which cel-go can make no program.
+// Expressions that mean the same usually get the same program.
 func (l *Library) Compile(checked *ast.AST, names Names, probe policy.Probe) *Program {
-	c := &compiler{Library: l, checked: checked, names: names, probe: probe}
+	c := &compiler{Library: l, checked: checked, names: names, probe: probe, digests: map[ast.Expr]digest{}}
 	program := &Program{limit: abandoned - 1}
 	if root := checked.Expr(); isCall(root, operators.Add) {
 		sum := c.sum(root)
@@ -77,7 +86,7 @@ func (l *Library) Compile(checked *ast.AST, names Names, probe policy.Probe) *Pr
 	if program.locals = c.depth; l.metered {
 		program.limit = celconfig.PerCallLimit
 	}
-	return program
+	return share(c, checked.Expr(), program)
 }
 
 type compiler struct {
@@ -85,6 +94,7 @@ type compiler struct {
 	checked *ast.AST
 	names   Names
 	probe   policy.Probe
+	digests map[ast.Expr]digest
 	// locals are the comprehension variables in scope. The index of each is its slot.
 	locals      []local
 	depth       int
@@ -109,7 +119,9 @@ func (c *compiler) value(e ast.Expr) Node {
 	return c.plainValue(e)
 }
 
-func (c *compiler) plainValue(e ast.Expr) Node {
+func (c *compiler) plainValue(e ast.Expr) Node { return share(c, e, c.newValue(e)) }
+
+func (c *compiler) newValue(e ast.Expr) Node {
 	if value, ok := c.constant(e); ok {
 		return func(*Machine) any { return value }
 	}
@@ -136,7 +148,9 @@ func (c *compiler) plainValue(e ast.Expr) Node {
 }
 
 // condition compiles an expression whose value must be a boolean.
-func (c *compiler) condition(e ast.Expr) condition {
+func (c *compiler) condition(e ast.Expr) condition { return share(c, e, c.newCondition(e)) }
+
+func (c *compiler) newCondition(e ast.Expr) condition {
 	if c.probe == nil && !c.isConstant(e) {
 		if test := c.test(e); test != nil {
 			return test
