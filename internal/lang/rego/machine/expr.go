@@ -18,6 +18,8 @@ type compiler struct {
 	paths map[string]evaluator
 	// results and kept count the places in machine.results and Query.kept.
 	results, kept int
+	// inSharedFunction says that the rule being compiled is one.
+	inSharedFunction bool
 }
 
 func (c *compiler) newResult() int {

@@ -23,20 +23,19 @@ var ErrUndecided = errors.New("the evaluation met a conflict")
 
 // Program is a compiled plan. It is safe for concurrent use.
 type Program struct {
-	root     evaluator
-	kept     int
-	machines sync.Pool
+	root                 evaluator
+	slots, results, kept int
 }
 
+// machines serve all programs, so that each evaluation works in memory that the last one left in the CPU's cache.
+var machines = sync.Pool{New: func() any { return new(machine) }}
+
 // Compile compiles a plan. If keep is set, what depends only on parameters is
-// computed once for each [Query].
+// computed once for each [Query], and what depends only on the review once for all programs.
 func Compile(p *plan.Plan, keep bool) *Program {
 	c := &compiler{keep: keep, rules: map[*plan.Rule]*function{}, paths: map[string]evaluator{}}
-	program := &Program{root: c.rule(p.Root).body}
-	program.kept = c.kept
-	slots, results := p.Slots, c.results
-	program.machines.New = func() any { return &machine{slots: make([]any, slots), results: make([]result, results)} }
-	return program
+	root := c.rule(p.Root).body
+	return &Program{root: root, slots: p.Slots, results: c.results, kept: c.kept}
 }
 
 // Query is a program with parameters. It is safe for concurrent use.
@@ -64,8 +63,11 @@ type Input struct {
 // Members evaluates the plan's root, which is a set, and returns its members in
 // order as documents. The error is [ErrUndecided] or that of ctx.
 func (q *Query) Members(ctx context.Context, input Input) (members []any, err error) {
-	m, _ := q.program.machines.Get().(*machine)
+	m, _ := machines.Get().(*machine)
 	m.ctx, m.query, m.Input = ctx, q, input
+	// What lies beyond the lengths has been cleared.
+	m.slots = slices.Grow(m.slots[:0], q.program.slots)[:q.program.slots]
+	m.results = slices.Grow(m.results[:0], q.program.results)[:q.program.results]
 	defer func() {
 		if cause := recover(); cause != nil {
 			stop, ok := cause.(halt)
@@ -75,9 +77,10 @@ func (q *Query) Members(ctx context.Context, input Input) (members []any, err er
 			err = stop.cause
 		}
 		m.reset()
-		q.program.machines.Put(m)
+		machines.Put(m)
 	}()
 	m.checkContext()
+	m.turnTo(input.Review)
 	root, _ := q.program.root(m)
 	if set, _ := root.(*value.Set); set.Len() > 0 {
 		members, _ = value.Export(set).([]any)
@@ -107,26 +110,32 @@ type machine struct {
 	// stack holds the parts of collections that are being made, and arguments for OPA.
 	stack []any
 	ticks uint8
-	// The first few sets of an evaluation live here, so that most allocate nothing.
-	sets                [12]value.Set
-	items               [32]any
+	// The first few sets live here, so that most evaluations allocate nothing.
 	setsUsed, itemsUsed int
+	sets                [64]value.Set
+	items               [192]any
+	shared              shared
 }
 
 // keptStack is the largest stack that a machine holds on to between evaluations.
 const keptStack = 1024
 
-// reset lets go of the request.
+// reset lets go of all that is not shared.
 func (m *machine) reset() {
 	clear(m.slots)
 	clear(m.results)
-	clear(m.sets[:m.setsUsed])
-	clear(m.items[:m.itemsUsed])
+	m.freeSets()
 	m.pop(0)
 	if cap(m.stack) > keptStack {
 		m.stack = nil
 	}
-	m.Input, m.ctx, m.query, m.bridge, m.setsUsed, m.itemsUsed = Input{}, nil, nil, nil, 0, 0
+	m.Input, m.ctx, m.query, m.bridge = Input{}, nil, nil, nil
+}
+
+func (m *machine) freeSets() {
+	clear(m.sets[m.shared.sets:m.setsUsed])
+	clear(m.items[m.shared.items:m.itemsUsed])
+	m.setsUsed, m.itemsUsed = m.shared.sets, m.shared.items
 }
 
 func (m *machine) pop(height int) {
@@ -152,7 +161,7 @@ func (m *machine) giveUp() {
 	panic(halt{ErrUndecided})
 }
 
-// newSet copies items into a set that lasts until the evaluation ends.
+// newSet copies items into a set that lasts until the evaluation ends, or as long as a shared call that follows it.
 func (m *machine) newSet(items []any) *value.Set {
 	end := m.itemsUsed + len(items)
 	if m.setsUsed == len(m.sets) || end > len(m.items) {

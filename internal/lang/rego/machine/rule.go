@@ -13,11 +13,18 @@ type function struct {
 	// latest is the result for the arguments that are still in those slots. Policies
 	// often repeat a call, as each definition must rule out the others.
 	latest int
+	// definition is set if the results are shared between programs.
+	definition definition
 }
 
 func (c *compiler) rule(rule *plan.Rule) *function {
 	if c.rules[rule] == nil {
-		f := &function{body: c.expr(rule.Value)}
+		f, outer := &function{}, c.inSharedFunction
+		if c.keep && worthSharing(rule) {
+			f.definition = newDefinition(rule)
+		}
+		c.inSharedFunction = f.isShared() && len(rule.Params) > 0
+		f.body, c.inSharedFunction = c.expr(rule.Value), outer
 		if len(rule.Params) > 0 {
 			f.firstParam, f.latest = rule.Params[0].Slot, c.newResult()
 		}
@@ -26,12 +33,18 @@ func (c *compiler) rule(rule *plan.Rule) *function {
 	return c.rules[rule]
 }
 
+func (f *function) isShared() bool { return f.definition != definition{} }
+
 func (c *compiler) apply(e *plan.Expr) evaluator {
 	f := c.rule(e.Rule)
-	if len(e.Args) == 0 {
+	switch {
+	case len(e.Args) == 0 && f.isShared():
+		return c.perEvaluation(func(m *machine) (any, bool) { return m.callShared(f, nil) })
+	case len(e.Args) == 0:
 		return f.body
 	}
-	args := c.exprs(e.Args)
+	// A function whose result is recalled makes no calls of its own.
+	args, share := c.exprs(e.Args), f.isShared() && !c.inSharedFunction
 	return func(m *machine) (any, bool) {
 		// An argument may itself call this function, so none is stored before all are known.
 		var few [4]any
@@ -43,17 +56,27 @@ func (c *compiler) apply(e *plan.Expr) evaluator {
 			}
 			values = append(values, v)
 		}
-		r, params := &m.results[f.latest], m.slots[f.firstParam:]
-		for i, v := range values {
-			r.known = r.known && value.Identical(v, params[i])
-			params[i] = v
+		if share {
+			return m.callShared(f, values)
 		}
-		if !r.known {
-			m.tick()
-			*r = remember(f.body(m))
-		}
-		return r.value, r.solutions > 0
+		return f.call(m, values)
 	}
+}
+
+func (f *function) call(m *machine, values []any) (any, bool) {
+	if len(values) == 0 {
+		return f.body(m)
+	}
+	r, params := &m.results[f.latest], m.slots[f.firstParam:]
+	for i, v := range values {
+		r.known = r.known && value.Identical(v, params[i])
+		params[i] = v
+	}
+	if !r.known {
+		m.tick()
+		*r = remember(f.body(m))
+	}
+	return r.value, r.solutions > 0
 }
 
 // single compiles a complete rule or a function.

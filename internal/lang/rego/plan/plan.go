@@ -19,6 +19,7 @@ type Rule struct {
 	Value  *Expr
 	// Facts are those of a call, leaving its arguments aside.
 	Facts
+	signature *Signature
 }
 
 // Op says what an [Expr] computes.
