@@ -2,12 +2,15 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	kjson "sigs.k8s.io/json"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -37,8 +40,8 @@ type cacheEntry struct {
 	expires time.Time
 }
 
-// maxCachedText keeps the cache's memory bounded by its number of entries.
-const maxCachedText = 4 << 10
+// maxCachedBytes keeps the cache's memory bounded by its number of entries.
+const maxCachedBytes = 4 << 10
 
 // NewCache returns a cache of at most size outcomes, or nil, which is no cache, for size 0.
 func NewCache(size int, ttl time.Duration) *Cache {
@@ -69,10 +72,10 @@ func (c *Cache) evaluate(ctx context.Context, rule *policy.Rule, request *policy
 	}
 	c.misses.Add(1)
 	outcome := evaluateSafely(ctx, rule, request)
-	if outcome.Decision == policy.Error || len(outcome.Message) > maxCachedText || request.World.Cluster.Digest() != key.cluster {
+	if outcome.Decision == policy.Error || request.World.Cluster.Digest() != key.cluster {
 		return outcome
 	}
-	if kept, err := detach(outcome); err == nil {
+	if kept, ok := detach(outcome); ok {
 		c.mu.Lock()
 		c.entries.Add(key, cacheEntry{outcome: kept, expires: now.Add(c.ttl)})
 		c.mu.Unlock()
@@ -87,9 +90,13 @@ func requestDigest(request *policy.Request, fields *doc.Selection) doc.Digest {
 	return doc.Hash([]any{seen, int64(request.Origin), request.Implied, request.Exhaustive})
 }
 
-// detach copies an outcome's texts, which may be slices of a request body that they would keep alive.
-func detach(outcome policy.Outcome) (policy.Outcome, error) {
-	var kept policy.Outcome
-	err := doc.Into(outcome, &kept)
-	return kept, err
+// detach copies an outcome, whose texts may be slices of a request body that they would keep alive.
+// It fails for a large one, and for one that JSON changes, as it does bytes that are not UTF-8.
+func detach(outcome policy.Outcome) (kept policy.Outcome, ok bool) {
+	text, err := json.Marshal(outcome)
+	if err != nil || len(text) > maxCachedBytes {
+		return kept, false
+	}
+	err = kjson.UnmarshalCaseSensitivePreserveInts(text, &kept)
+	return kept, err == nil && reflect.DeepEqual(kept, outcome)
 }

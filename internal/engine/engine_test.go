@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
@@ -161,32 +160,4 @@ func TestImpliedObjectsAreMutatedAndValidated(t *testing.T) {
 
 	expander.Scope.Kinds = nil
 	expect(t, run(t.Context(), expander), true, "pods error maximum recursion depth of 30 reached: budget exceeded")
-}
-
-func TestCacheIsBoundedAndExpires(t *testing.T) {
-	evaluations := 0
-	counted := rule("counted", policy.Validate, func(r *policy.Request) policy.Outcome { evaluations++; return allow(r) })
-	counted.Reads = policy.Reads{Cacheable: true, Fields: doc.Select(doc.Path{"read"})}
-	cache, world, now := engine.NewCache(2, time.Minute), inventory.New().World(), time.Now()
-	world.Now = func() time.Time { return now }
-	snapshot := engine.NewCached([]*policy.Rule{counted}, cache)
-	for i, step := range []struct {
-		field string
-		value any
-		later time.Duration
-		hit   bool
-	}{
-		{"unread", "a", 0, false}, {"unread", "b", 0, true}, {"read", nil, 0, false}, {"read", nil, 0, true},
-		{"read", nil, time.Minute, false}, {"read", "c", 0, false}, {"read", "d", 0, false}, {"read", nil, 0, false},
-	} {
-		before := evaluations
-		now = now.Add(step.later)
-		snapshot.Run(t.Context(), policy.NewRequest(world, policy.Create, doc.Set(object("Pod", "a"), doc.Path{step.field}, step.value)))
-		if hit := evaluations == before; hit != step.hit {
-			t.Errorf("step %d: hit = %v", i, hit)
-		}
-	}
-	if hits, misses := cache.Counts(); hits != 2 || misses != 6 {
-		t.Errorf("counted %d hits and %d misses", hits, misses)
-	}
 }

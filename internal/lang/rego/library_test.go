@@ -183,6 +183,10 @@ func (p pair) agree(t *testing.T, parameters any, review, objects doc.Object) ou
 	if strings.Contains(want.Error, "eval_internal_error") {
 		t.Skip("OPA tripped over a fault of its own: ", want.Error)
 	}
+	named, _ := p.interpreted.Reads().Review.Apply(review).(doc.Object)
+	if diff := cmp.Diff(want, evaluate(t.Context(), p.interpreted.Bind(parameters), named, objects)); diff != "" {
+		t.Fatalf("OPA reads more than %v:\n%s\nreview: %v", p.interpreted.Reads().Review.Paths(), diff, review)
+	}
 	selected, _ := p.compiled.Reads().Review.Apply(review).(doc.Object)
 	query := p.compiled.Bind(parameters)
 	for i, review := range []doc.Object{review, selected} {

@@ -74,9 +74,6 @@ func Compile(source Source, options Options) (*Program, error) {
 	program := &Program{reads: mentions(compiler)}
 	conditions := newConditions(options.Probe)
 	planned, err := plan.New(compiler, responsesRef(), conditions)
-	if err == nil {
-		program.reads.Review = planned.ReviewFields()
-	}
 	if options.Interpret {
 		err = errors.New("the interpreter was asked for")
 	}
@@ -85,6 +82,7 @@ func Compile(source Source, options Options) (*Program, error) {
 		program.fallback, program.interpreter = err.Error(), func() (*interpreter, error) { return prepared, nil }
 		return program, nil
 	}
+	program.reads.Review = planned.ReviewFields()
 	// A probe must hear of every condition in every evaluation, so nothing is kept between them.
 	program.compiled = machine.Compile(planned, options.Probe == nil)
 	program.interpreter = sync.OnceValues(func() (*interpreter, error) {
@@ -124,7 +122,7 @@ func (p *Program) Bind(parameters any) *Query {
 	return query
 }
 
-// Input is what one evaluation may read. Nothing in it is changed or kept.
+// Input is what one evaluation may read. Nothing in it is changed, and the review must never change.
 type Input struct {
 	Review *Review
 	// Inventory is data.inventory, which is undefined if this is nil. Only a

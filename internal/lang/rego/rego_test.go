@@ -129,11 +129,33 @@ func TestFallback(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := program.Fallback(); got != `template:3: the keyword "with"` || program.Reads().Review != nil {
-		t.Errorf("falls back for %q and reads %v", got, program.Reads().Review.Paths())
+	if got := program.Fallback(); got != `template:3: the keyword "with"` {
+		t.Errorf("falls back for %q", got)
 	}
 	if got := messages(evaluate(t.Context(), program.Bind(nil), nil, doc.Object{"a": "found"})); got != "found" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestFallbackReadsWhatItNames(t *testing.T) {
+	for body, want := range map[string]string{
+		`x := input.review.a.b[input.review.c].d`:             "[a.b c]",
+		`x := input.parameters.a`:                             "[]",
+		`x := input.review.a with input as input.review.b`:    "[a b]",
+		`x := input.review.a with input.review.b.c as 1`:      "[a b.c]",
+		`x := [y | y := input.review.a[_]; input.review.b.c]`: "[a b.c]",
+		`x := input.review[_].a`:                              "all",
+		`x := input[_].a`:                                     "all",
+		`x := object.get(input, "review", 1)`:                 "all",
+		`r := input.review; x := r.a`:                         "all",
+	} {
+		got := "all"
+		if fields := mustCompile(t, module(saying(body)), Options{Interpret: true}).Reads().Review; fields != nil {
+			got = fmt.Sprint(fields.Paths())
+		}
+		if got != want {
+			t.Errorf("%s reads %s, want %s", body, got, want)
+		}
 	}
 }
 
