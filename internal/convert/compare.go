@@ -36,7 +36,7 @@ func (j *job) compare(ctx context.Context, result *Result) error {
 	if err != nil {
 		return err
 	}
-	old, updated := diff.Side{Sources: append([]*policy.Source{j.input.Main}, j.input.Related...), Engine: j.options.Engine}, diff.Side{}
+	old, updated := diff.Side{Sources: result.Sources, Engine: j.options.Engine}, diff.Side{}
 	for _, document := range documents {
 		updated.Sources = append(updated.Sources, document.Source)
 	}
@@ -191,6 +191,6 @@ func witnessOf(difference *diff.Difference) form.Witness {
 	}
 	return form.Witness{
 		Request: request, Old: side(difference.Old), New: side(difference.New),
-		Stricter: difference.Direction == diff.Stricter, ParametersMissing: difference.ParametersMissing,
+		Inventory: difference.Witness.Inventory, Stricter: difference.Direction == diff.Stricter, ParametersMissing: difference.ParametersMissing,
 	}
 }

@@ -64,7 +64,9 @@ const (
 // Result is the conversion of one policy, or of one Gatekeeper constraint.
 type Result struct {
 	// Source is the document that gives the policy its ID.
-	Source   *policy.Source
+	Source *policy.Source
+	// Sources are all the documents that the output stands for.
+	Sources  []*policy.Source
 	ID       string
 	Status   Status
 	Findings []Finding
@@ -132,6 +134,7 @@ func Run(ctx context.Context, sources []*policy.Source, options Options) (*Repor
 
 func (j *job) run(ctx context.Context) *Result {
 	result := &Result{Source: j.source, ID: policy.NewPolicy(j.source).ID, Status: Unchanged}
+	result.Sources = append([]*policy.Source{j.input.Main}, j.input.Related...)
 	if len(j.frontEnds) == 0 {
 		return result
 	}

@@ -139,6 +139,10 @@ func Binary(a *Expr, operator string, b *Expr) *Expr {
 func sum(e *Expr) *Expr {
 	a, b := e.Args[0], e.Args[1]
 	switch {
+	case a.isUntypedEmptyList() && b.isUntyped():
+		return b
+	case b.isUntypedEmptyList() && (a.isUntyped() || a.isSum() && a.Args[1].isUntyped()):
+		return a
 	case a.Op == OpList && a.isEmpty(), a.Is("") && b.Form() == schema.String:
 		return b
 	case b.Op == OpList && b.isEmpty(), b.Is("") && a.Form() == schema.String:
@@ -159,6 +163,10 @@ func sum(e *Expr) *Expr {
 
 func (e *Expr) isSum() bool   { return e.Op == OpBinary && e.Name == "+" }
 func (e *Expr) isEmpty() bool { return (e.Op == OpList || e.Op == OpMap) && len(e.Args) == 0 }
+
+func (e *Expr) isUntyped() bool { return e.Op == OpCall && e.Name == "dyn" }
+
+func (e *Expr) isUntypedEmptyList() bool { return e.isUntyped() && e.Args[0].Is([]any{}) }
 
 func each(list []*Expr, change func(*Expr) *Expr) []*Expr {
 	changed := make([]*Expr, len(list))

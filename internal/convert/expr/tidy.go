@@ -56,6 +56,12 @@ func absorbGuard(op Op, guard, term *Expr) *Expr {
 	if !term.Contains(isField) || term.Contains(func(e *Expr) bool { return e.Op == OpNamed && e.Contains(isField) }) {
 		return nil
 	}
+	// The guard also decides where the list of a loop around the field fails.
+	if term.Contains(func(e *Expr) bool {
+		return e.Op == OpLoop && !e.Args[0].Contains(isField) && e.Contains(isField) && e.Args[0].Contains((*Expr).mayFail)
+	}) {
+		return nil
+	}
 	// with gives the field one spelling below optional chains, and another elsewhere.
 	bareUses := 0
 	with := func(chained, bare *Expr) *Expr {

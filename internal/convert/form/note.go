@@ -43,6 +43,8 @@ type Witness struct {
 	// Request has the header, the user and the objects.
 	Request  *policy.Request
 	Old, New Side
+	// Inventory is what the comparison made up for the cluster to hold.
+	Inventory []doc.Object
 	// Stricter says that the output does more about the request than the source.
 	Stricter bool
 	// ParametersMissing says that both were run without their parameters.

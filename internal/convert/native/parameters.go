@@ -39,7 +39,8 @@ func withParameters(in *form.Input, p *form.Policy, paramKind *admissionv1.Param
 			Kind: form.Loss, Name: "parameter-object", At: at,
 			Text: "the values of " + kind.Kind + " " + kube.Name(object.Object) + " are now part of the output, which will not follow edits to that object",
 			Explains: func(w form.Witness) bool {
-				return w.ParametersMissing || w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "policy binding")
+				edited := slices.ContainsFunc(w.Inventory, func(other doc.Object) bool { return kube.KindOf(other).GroupKind() == kind.GroupKind() })
+				return edited || w.ParametersMissing || w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "policy binding")
 			},
 		})
 		own := *p

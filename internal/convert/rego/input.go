@@ -121,6 +121,10 @@ func (t *translator) namesCustomKind() bool {
 // fittingSamples loosens schemas as far as the policy's own test objects need. Those often lack what a cluster demands.
 func (t *translator) fittingSamples(nodes []*schema.Node) []*schema.Node {
 	return transform(nodes, func(node *schema.Node) *schema.Node {
+		if t.fitted[node] != nil {
+			return t.fitted[node]
+		}
+		given := node
 		for _, sample := range t.in.Samples {
 			object := sample.Object
 			if object["kind"] == "AdmissionReview" {
@@ -130,6 +134,7 @@ func (t *translator) fittingSamples(nodes []*schema.Node) []*schema.Node {
 				node = fitting(node, object)
 			}
 		}
+		t.fitted[given] = node
 		return node
 	})
 }

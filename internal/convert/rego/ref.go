@@ -119,10 +119,14 @@ func (c *composite) isTable() bool {
 }
 
 func (t *translator) descendTerm(p path, base *term, keyValue value) []solution {
-	if keyValue.possible() == textKind {
-		base = base.expected(objectKind)
-	} else {
+	switch {
+	case keyValue.possible() != textKind:
 		base = base.expected(collectionKind)
+	case base.assumed && base.kinds&collectionKind == arrayKind:
+		// Optional selection fails on a list, so this must stay a possibility to test for.
+		base = &term{e: base.e.As(nil), kinds: arrayKind | objectKind, rough: base.rough}
+	default:
+		base = base.expected(objectKind)
 	}
 	if keyValue.possible()&(textKind|numberKind) == 0 || base.kinds&collectionKind == 0 {
 		return nil

@@ -57,7 +57,7 @@ func Translate(in *form.Input, p *form.Policy) {
 }
 
 func (t *translator) translate(p *form.Policy) (violations []solution, refusals []form.Note) {
-	t.usages, t.documents = map[*ast.Rule]*usage{}, map[string][]solution{}
+	t.usages, t.documents, t.fitted = map[*ast.Rule]*usage{}, map[string][]solution{}, map[*schema.Node]*schema.Node{}
 	t.input = t.inputOf(p)
 	for _, rule := range inSourceOrder(t.compiler.GetRulesExact(lang.ViolationRef())) {
 		t.at = rule.Location
@@ -91,7 +91,9 @@ type translator struct {
 	withValues bool
 	input      value
 	common     *schema.Node
-	usages     map[*ast.Rule]*usage
+	// fitted has each schema as loosened for the samples.
+	fitted map[*schema.Node]*schema.Node
+	usages map[*ast.Rule]*usage
 	// documents has the solutions of the complete rules that were read so far.
 	documents map[string][]solution
 	// at is the expression being translated, and work counts those of one violation rule.

@@ -15,6 +15,9 @@ func validations(violations []solution) []form.Validation {
 	return transform(groupBy(sharingFilters(mergeLoops(0, violations, "")), sameMessage), func(group []solution) form.Validation {
 		p, message := group[0].path, messageOf(group[0])
 		check := form.Validation{Message: outline(message)}
+		if strings.Trim(check.Message, ". ") == "" {
+			check.Message = ""
+		}
 		if !p.binds(message) {
 			check.Allow, check.MessageExpression = expr.Not(reachable(0, group)), message
 			return check
