@@ -1,6 +1,7 @@
 package classicchange
 
 import (
+	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -8,30 +9,65 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
 // noteAccidents names the quirks that any rule which changes or makes objects may run into.
 func (r rule) noteAccidents(env *query.Env) {
 	if slices.Contains(env.Kinds, nil) {
-		r.note(form.Quirk, "unknown-schema", r.at, "without the kind's definition, a field is taken to have the type that the rule implies, and another is an error",
+		r.note(form.Quirk, "unknown-schema", r.at, "without the kind's definition, a field is taken to have the type that the rule implies, and an object where it has another may fail on one side alone",
 			func(w form.Witness) bool {
-				return w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
+				return patches.FailedWith("wrong node kind")(w) ||
+					w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
 			})
 	}
-	r.note(form.Quirk, "needless-error", r.at, "a missing field or a malformed image that does not bear on the result is no longer an error",
-		func(w form.Witness) bool {
-			return patches.FailedWith("Unknown key", "Invalid type for: <nil>", "evaluated to nil", "invalid image")(w) && !lacksList(w)
-		})
+	r.note(form.Quirk, "needless-error", r.at, "a missing field or object that does not bear on the result is no longer an error", failsNeedlessly)
+	r.note(form.Quirk, "malformed-image", r.at, "Kyverno fails on an image reference that it cannot parse; now that is text like any other", patches.FailedWith("invalid image"))
 	r.note(form.Quirk, "substituted-twice", r.at, "braces and quotes in a substituted value stand for themselves, where Kyverno read them as part of the policy",
+		substitutedTwice)
+}
+
+// substitutedTwice reports whether a value of the request is read as a variable, or breaks the one around it.
+func substitutedTwice(w form.Witness) bool {
+	holds := func(pattern string, trees ...any) bool {
+		text, err := json.Marshal(trees)
+		return err == nil && regexp.MustCompile(`[:,\[]"(?:[^"\\]|\\.)*`+pattern).Match(text)
+	}
+	return patches.FailedWith("SyntaxError")(w) || holds(`\{\{[^"]*\}\}`, w.Request.Object, w.Request.OldObject) ||
+		holds(`[{}]`, w.Request.Object, w.Request.OldObject) && holds(`\{\{`, w.Old.Patch, w.Old.Objects) && !holds(`\{\{`, w.New.Patch, w.New.Objects)
+}
+
+// failsNeedlessly reports whether only the source fails, for want of a value that the output does not write.
+func failsNeedlessly(w form.Witness) bool {
+	if !patches.FailedWith("Unknown key", "Invalid type for: <nil>", "evaluated to nil", "failed to get configmap", "failed to GET resource")(w) || lacksList(w) {
+		return false
+	}
+	// A default is not needed where the field is set, nor a condition where another decides.
+	return len(w.New.Patch)+len(w.New.Objects) == 0 || regexp.MustCompile(`at path \S*/\+\(|at path /context/|preconditions`).MatchString(w.Old.Message)
+}
+
+func lacksTarget(kind string) func(form.Witness) bool {
+	return func(w form.Witness) bool {
+		return patches.FailedWith("not found")(w) && strings.HasPrefix(w.Old.Message, kind+" ") && doc.Equal(doc.List(w.Old.Objects), doc.List(w.New.Objects))
+	}
+}
+
+// noteInvalidTarget names what becomes of a target that no cluster can hold, which the comparison may make up.
+func (r rule) noteInvalidTarget(at doc.Path) {
+	r.note(form.Quirk, "invalid-target", at, "a target that kube-apiserver would have refused, such as one with two containers of a name, is an error",
 		func(w form.Witness) bool {
-			objects, err := json.Marshal([]any{w.Request.Object, w.Request.OldObject})
-			return patches.FailedWith("SyntaxError")(w) || err == nil && regexp.MustCompile(`"[^"]*\{\{[^"]*\}\}`).Match(objects)
+			cluster := w.Request.World.Cluster
+			return strings.Contains(w.New.Message, "duplicate entries") && slices.ContainsFunc(w.Old.Objects, func(after doc.Object) bool {
+				before, _ := cluster.Get(context.Background(), kube.KindOf(after), kube.Namespace(after), kube.Name(after))
+				return before != nil && admissible.Check(before, cluster.Types()) != nil
+			})
 		})
 }
 

@@ -29,7 +29,7 @@ func Read(in *form.Input) []*form.Policy {
 		return nil
 	}
 	written.DropEmptyActions()
-	var admitted []*mutation
+	var admitted, derived []*mutation
 	var background []*form.Policy
 	changing := 0
 	for i := range written.Rules {
@@ -42,13 +42,15 @@ func Read(in *form.Input) []*form.Policy {
 		case r.Mutate.Targets != nil:
 			background = append(background, r.targets()...)
 		default:
-			admitted = append(admitted, r.mutations()...)
+			own := r.withVariants()
+			admitted, derived = append(admitted, own), append(derived, own.variants...)
 		}
 		if changing++; changing == 2 && written.ApplyRules == "One" {
 			r.refuse("apply-rules", doc.Path{"spec", "applyRules"}, "applyRules: One stops after the first rule that changes something, and each CEL policy runs on its own")
 		}
 	}
-	return append(inOrder(admitted), background...)
+	// Kyverno runs what autogen derives after all the written rules.
+	return append(inOrder(slices.Concat(admitted, derived)), background...)
 }
 
 func decode(in *form.Input, target any) bool {

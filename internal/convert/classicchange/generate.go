@@ -11,6 +11,7 @@ import (
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/classic/query"
+	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
@@ -34,16 +35,34 @@ func (r rule) generation() *form.Policy {
 			"an object that exists is no longer overwritten, unless a policy of the new name generated it for the same trigger", leftExisting)
 	}
 	if len(written.ForEach) == 0 {
-		p.Generation.Expressions = r.blueprint(env, at, &written.Blueprint)
+		products := r.blueprint(env, at, &written.Blueprint)
+		if len(products) == 1 && !products[0].spared.Is(false) {
+			p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "needed", Value: expr.Not(products[0].spared)})
+			products[0].spared = expr.Lit(false)
+		}
+		for _, made := range products {
+			p.Generation.Expressions = append(p.Generation.Expressions, r.call(made))
+		}
 	}
 	for i := range written.ForEach {
 		at := at.Child("foreach").Index(i)
 		loop, inner := enter(env, at, &written.ForEach[i].Loop, 0)
 		for _, made := range r.blueprint(inner, at, &written.ForEach[i].Blueprint) {
-			p.Generation.Expressions = append(p.Generation.Expressions, loop.Each(made))
+			p.Generation.Expressions = append(p.Generation.Expressions, loop.Each(r.call(made)))
 		}
 	}
 	return p
+}
+
+// product is a list of objects to make in a namespace, unless spared holds.
+type product struct{ namespace, objects, spared *expr.Expr }
+
+func (r rule) call(made product) *expr.Expr {
+	args := []*expr.Expr{made.namespace, made.objects}
+	if selection.Namespace(r.in) != "" {
+		args = args[1:]
+	}
+	return expr.Or(made.spared, expr.Ident("generator").Call("Apply", args...))
 }
 
 // leftExisting reports whether the sides differ only in objects that exist, and that the new one leaves alone.
@@ -55,8 +74,8 @@ func leftExisting(w form.Witness) bool {
 	return (w.Old.Decision == policy.Error) == (w.New.Decision == policy.Error) && doc.Equal(doc.List(fresh), doc.List(w.New.Objects))
 }
 
-// blueprint returns the calls that make the objects of a generate block, or of one turn of its loop.
-func (r rule) blueprint(env *query.Env, at doc.Path, written *spec.Blueprint) []*expr.Expr {
+// blueprint returns what a generate block makes, or one turn of its loop.
+func (r rule) blueprint(env *query.Env, at doc.Path, written *spec.Blueprint) []product {
 	namespace := env.Text(at.Child("namespace"), written.Namespace)
 	switch {
 	case len(written.CloneList.Kinds) > 0:
@@ -78,7 +97,7 @@ func (r rule) blueprint(env *query.Env, at doc.Path, written *spec.Blueprint) []
 	data = maps.Clone(data)
 	data["apiVersion"], data["kind"] = apiVersion, cmp.Or(doc.Get[string](data, "kind"), written.Kind)
 	object := identityFirst(env.Tree(at.Child("data"), data).Expr())
-	return []*expr.Expr{unless(exists, generate(namespace, expr.List(expr.Named(lowerFirst(written.Kind), object))))}
+	return []product{{namespace, expr.List(object), exists}}
 }
 
 // regenerates reports whether a GeneratingPolicy would overwrite what the classic rule leaves
@@ -100,12 +119,6 @@ func (r rule) kept(env *query.Env, at doc.Path, found kube.Type, kind runtimesch
 	return expr.And(updating, expr.Ne(expr.Call("dyn", existing), expr.Lit(nil)))
 }
 
-func generate(namespace, objects *expr.Expr) *expr.Expr {
-	return expr.Ident("generator").Call("Apply", namespace, objects)
-}
-
-func lowerFirst(kind string) string { return strings.ToLower(kind[:1]) + kind[1:] }
-
 // identityFirst orders the keys of map literals as people write them.
 func identityFirst(e *expr.Expr) *expr.Expr {
 	if e.Op != expr.OpMap && e.Op != expr.OpList {
@@ -126,7 +139,7 @@ func (r rule) lookUp(at doc.Path) expr.Need {
 	return expr.Need{Name: "inventory", Construct: "generate", At: r.in.Main.At(at)}
 }
 
-func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namespace *expr.Expr) []*expr.Expr {
+func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namespace *expr.Expr) []product {
 	found, kind, known := r.typeOf(at, written.APIVersion, written.Kind)
 	if !known {
 		return nil
@@ -143,10 +156,8 @@ func (r rule) clone(env *query.Env, at doc.Path, written *spec.Blueprint, namesp
 		r.note(form.Quirk, "clone-onto-itself", from, "Kyverno asks for the source even where the copy would be the source itself; now that trigger is passed over",
 			func(w form.Witness) bool { return patches.FailedWith("source resource")(w) && len(w.New.Objects) == 0 })
 	}
-	return []*expr.Expr{unless(expr.Or(same, r.kept(env, at, found, kind, namespace, name)), generate(namespace, expr.List(copied)))}
+	return []product{{namespace, expr.List(copied), expr.Or(same, r.kept(env, at, found, kind, namespace, name))}}
 }
-
-func unless(condition, call *expr.Expr) *expr.Expr { return expr.Or(condition, call) }
 
 // renamed copies an object field by field, since CEL cannot change one key of a map.
 func (r rule) renamed(at doc.Path, source *expr.Expr, node *schema.Node, name *expr.Expr, writtenName string) *expr.Expr {
@@ -169,8 +180,8 @@ func (r rule) renamed(at doc.Path, source *expr.Expr, node *schema.Node, name *e
 	return expr.Map(entries...)
 }
 
-func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, namespace *expr.Expr) []*expr.Expr {
-	var calls []*expr.Expr
+func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, namespace *expr.Expr) []product {
+	var products []product
 	sourceNamespace := env.Text(at.Child("namespace"), written.Namespace)
 	for i, qualified := range written.Kinds {
 		slash := strings.LastIndex(qualified, "/")
@@ -184,7 +195,7 @@ func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, na
 			kept := r.kept(env, at, found, kind, namespace, source.Field("metadata", "name").Value())
 			return expr.And(r.selected(env, at.Child("selector"), source, written.Selector), expr.Not(kept))
 		})
-		calls = append(calls, unless(expr.Eq(namespace, sourceNamespace), generate(namespace, expr.Named(found.Resource, sources))))
+		products = append(products, product{namespace, expr.Named(found.Resource, sources), expr.Eq(namespace, sourceNamespace)})
 	}
-	return calls
+	return products
 }

@@ -30,8 +30,8 @@ type mutation struct {
 	variants    []*mutation
 }
 
-// mutations returns the rule and what autogen derives from it.
-func (r rule) mutations() []*mutation {
+// withVariants returns the rule's mutation, with what autogen derives from it.
+func (r rule) withVariants() *mutation {
 	own := r.mutation()
 	controllers, variants := selection.Controllers(r.in, r.policy, r.Rule)
 	for i := range variants {
@@ -45,7 +45,7 @@ func (r rule) mutations() []*mutation {
 		own.variants = append(own.variants, variant)
 	}
 	own.controllers = controllers
-	return append([]*mutation{own}, own.variants...)
+	return own
 }
 
 func (r rule) mutation() *mutation {

@@ -9,8 +9,10 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/convert/scope"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 )
 
@@ -55,7 +57,7 @@ func grouped(mutations []*mutation) [][]*mutation {
 			case !earlier.interferes(later):
 			case !earlier.canShare(later):
 				later.rule.refuse("rule-order", later.rule.at,
-					"rule %s must run after %s, which touches the same fields; they differ in match or exceptions, and MutatingPolicies run in no fixed order",
+					"rule %s must run after %s, which touches the same fields; they differ in their exceptions, and MutatingPolicies run in no fixed order",
 					later.rule.Name, earlier.rule.Name)
 			default:
 				first, second := min(leader[i], leader[j]), max(leader[i], leader[j])
@@ -86,10 +88,9 @@ func (m *mutation) interferes(other *mutation) bool {
 }
 
 func (m *mutation) canShare(other *mutation) bool {
-	return reflect.DeepEqual(m.policy.Scope.MatchResources, other.policy.Scope.MatchResources) &&
-		slices.EqualFunc(m.policy.Exceptions, other.policy.Exceptions, func(a, b form.Exception) bool {
-			return a.Name == b.Name && a.Namespace == b.Namespace
-		})
+	return slices.EqualFunc(m.policy.Exceptions, other.policy.Exceptions, func(a, b form.Exception) bool {
+		return a.Name == b.Name && a.Namespace == b.Namespace
+	})
 }
 
 func shareResource(a, b []admissionv1.NamedRuleWithOperations) bool {
@@ -138,14 +139,14 @@ func excludes(a, b metav1.LabelSelectorRequirement) bool {
 // together returns one policy for several rules. Each one's conditions guard its own steps.
 func together(group []*mutation) *form.Policy {
 	p := *group[0].policy
-	p.Scope.Conditions = nil
+	p.Scope.MatchResources, p.Scope.Conditions = widest(group), nil
 	if len(group) == len(group[0].rule.policy.Rules) {
 		p.Name = group[0].rule.in.Identity(group[0].rule.in.Main, "").Name
 	}
 	var steps []step
 	var changed places
 	for _, m := range group {
-		holds := inlined(allOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions)), func(variable *expr.Expr) bool {
+		holds := inlined(expr.And(m.within(p.Scope), allOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions))), func(variable *expr.Expr) bool {
 			return readBy(variable, nil).overlaps(changed)
 		})
 		if len(m.steps) > 1 && holds.Op != expr.OpLiteral {
@@ -160,4 +161,44 @@ func together(group []*mutation) *form.Policy {
 	}
 	p.Name, p.Mutation = p.Name+group[0].suffix, mutationOf(steps)
 	return &p
+}
+
+// widest matches all that one of the rules does.
+func widest(group []*mutation) admissionv1.MatchResources {
+	all := group[0].policy.Scope.MatchResources
+	all.ResourceRules = nil
+	for _, m := range group {
+		for _, rule := range m.policy.Scope.ResourceRules {
+			if !covers(all.ResourceRules, rule) {
+				all.ResourceRules = append(all.ResourceRules, rule)
+			}
+		}
+		if !reflect.DeepEqual(all.NamespaceSelector, m.policy.Scope.NamespaceSelector) {
+			all.NamespaceSelector = nil
+		}
+	}
+	return all
+}
+
+// within picks the rule's own requests among those of a wider scope.
+func (m *mutation) within(wider form.Scope) *expr.Expr {
+	own, test := m.policy.Scope, expr.Lit(true)
+	if slices.ContainsFunc(wider.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool { return !covers(own.ResourceRules, rule) }) {
+		test = scope.Read(m.rule.in.Types, own.ResourceRules, false).Matches()
+	}
+	if own.NamespaceSelector != nil && wider.NamespaceSelector == nil {
+		test = expr.And(test, selection.Labels(expr.NamespaceObject().Field("metadata", "labels"), own.NamespaceSelector))
+	}
+	return test
+}
+
+// covers reports whether one of rules matches all that inner does.
+func covers(rules []admissionv1.NamedRuleWithOperations, inner admissionv1.NamedRuleWithOperations) bool {
+	return slices.ContainsFunc(rules, func(outer admissionv1.NamedRuleWithOperations) bool {
+		return includes(outer.APIGroups, inner.APIGroups) && includes(outer.Resources, inner.Resources) && includes(outer.Operations, inner.Operations)
+	})
+}
+
+func includes[T comparable](all, some []T) bool {
+	return !slices.ContainsFunc(some, func(value T) bool { return !slices.Contains(all, value) })
 }

@@ -15,7 +15,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/change"
-	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -29,16 +28,13 @@ import (
 // targetName stands for the target until [besideTarget] makes it the object.
 const targetName = "target"
 
+type targetKind struct {
+	kube.Type
+	version runtimeschema.GroupVersion
+}
+
 // targets returns a policy for each entry of mutate.targets.
 func (r rule) targets() []*form.Policy {
-	onUpdate := r.policy.MutateExistingOnPolicyUpdate
-	if r.Mutate.MutateExistingOnPolicyUpdate != nil {
-		onUpdate = *r.Mutate.MutateExistingOnPolicyUpdate
-	}
-	if !onUpdate {
-		r.note(form.Loss, "mutate-on-policy-update", r.at.Child("mutate", "targets"),
-			"a MutatingPolicy cannot turn off mutateExistingOnPolicyUpdate: Kyverno also runs it when the policy is created or changed", nil)
-	}
 	var policies []*form.Policy
 	for i := range r.Mutate.Targets {
 		if p := r.target(r.at.Child("mutate", "targets").Index(i), &r.Mutate.Targets[i]); p != nil {
@@ -63,7 +59,9 @@ func (r rule) target(at doc.Path, written *spec.Target) *form.Policy {
 	}
 	p.Scope.Conditions = append(p.Scope.Conditions, r.preconditions(env)...)
 	object := expr.Ident(targetName).AsObject(schema.Of(kind, r.in.Types))
-	existing := r.existing(env, at, &written.Selection, found, kind, object)
+	stored := r.hasStoredTriggers(p.Scope)
+	existing := r.existing(env, at, &written.Selection, targetKind{found, kind.GroupVersion()}, object, stored)
+	r.noteInvalidTarget(at)
 
 	env = env.With(targetName, query.Of(object)).WithContext(at.Child("context"), written.Context)
 	existing.Conditions = append(existing.Conditions, condition.Named(env, at.Child("preconditions"), written.Preconditions)...)
@@ -81,6 +79,7 @@ func (r rule) target(at doc.Path, written *spec.Target) *form.Policy {
 	existing.Conditions = form.EditAll(existing.Conditions, besideTarget)
 	p.Mutation = mutationOf(steps)
 	p.Mutation.Existing = existing
+	r.tieToTrigger(p, stored)
 	return p
 }
 
@@ -98,29 +97,31 @@ func besideTarget(e *expr.Expr) *expr.Expr {
 	})
 }
 
-// existing picks the targets. Where their namespace is known they are looked up, so that Kyverno need not list the whole cluster.
-func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, found kube.Type, kind runtimeschema.GroupVersionKind, object *expr.Expr) *form.Existing {
-	resource := found.Resource
+// existing picks the targets. Where their namespace is known, Kyverno need not list the whole cluster.
+func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, target targetKind, object *expr.Expr, mayLookUp bool) *form.Existing {
+	resource := target.Resource
 	if subresource := spec.ParseKind(written.Kind).Subresource; subresource != "" {
 		resource += "/" + subresource
 	}
 	existing := &form.Existing{}
 	existing.ResourceRules = []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
 		Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-		Rule:       admissionv1.Rule{APIGroups: []string{kind.Group}, APIVersions: []string{kind.Version}, Resources: []string{resource}},
+		Rule:       admissionv1.Rule{APIGroups: []string{target.version.Group}, APIVersions: []string{target.version.Version}, Resources: []string{resource}},
 	}}}
 	writtenNamespace := cmp.Or(selection.Namespace(r.in), written.Namespace)
 	name, namespace := env.Text(at.Child("name"), written.Name), env.Text(at.Child("namespace"), writtenNamespace)
-	oneName, oneNamespace := isExact(written.Name), isExact(writtenNamespace)
-	if !found.Namespaced && (oneName && oneNamespace || writtenNamespace == "") {
+	// Kyverno then asks for this one object, whatever the selector says.
+	single := isExact(written.Name) && isExact(writtenNamespace)
+	if single {
+		r.note(form.Quirk, "missing-target", at, "Kyverno reports an error if the target does not exist; now there is nothing to change", lacksTarget(target.Kind))
+	}
+	if !target.Namespaced && (single || writtenNamespace == "") {
 		namespace = expr.Lit("")
 	}
 	need := expr.Need{Name: "inventory", Construct: "a target", At: r.in.Main.At(at)}
-	apiVersion := expr.Lit(kind.GroupVersion().String())
-	if oneName && oneNamespace {
-		// Kyverno asks for this one object, whatever the selector says.
-		existing.Expression = expr.Get(need, apiVersion, expr.Lit(found.Resource), namespace, name)
-		r.note(form.Quirk, "missing-target", at, "Kyverno reports an error if the target does not exist; now there is nothing to change", patches.FailedWith("not found"))
+	collection := []*expr.Expr{expr.Lit(target.version.String()), expr.Lit(target.Resource), expr.Lit("")}
+	if single && mayLookUp {
+		existing.Expression = expr.Get(need, collection[0], collection[1], namespace, name)
 		return existing
 	}
 	test := func(field, written string, wanted *expr.Expr) {
@@ -133,16 +134,19 @@ func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, fou
 			existing.Conditions = append(existing.Conditions, form.Named{Name: "target " + field, Value: holds})
 		}
 	}
-	if oneNamespace && found.Namespaced {
-		existing.Expression = expr.Needing(need, expr.Ident("resource").Call("List", apiVersion, expr.Lit(found.Resource), namespace))
-		if selection.Namespace(r.in) != "" {
-			existing.Expression = nil
-		}
-	} else {
+	switch {
+	case selection.Namespace(r.in) != "":
+		collection = collection[:2]
+	case mayLookUp && target.Namespaced && isExact(writtenNamespace):
+		collection[2] = namespace
+	default:
 		test("namespace", writtenNamespace, namespace)
 	}
+	if mayLookUp {
+		existing.Expression = expr.Needing(need, expr.Ident("resource").Call("List", collection...))
+	}
 	test("name", written.Name, name)
-	if written.Selector != nil {
+	if written.Selector != nil && !single {
 		existing.Conditions = append(existing.Conditions, form.Named{Name: "target labels", Value: r.selected(env, at.Child("selector"), object, written.Selector)})
 	}
 	return existing

@@ -220,7 +220,7 @@ func generatingSpec(p *form.Policy) api.GeneratingSpec {
 		Synchronize: switched(generation.Synchronize, false), OrphanDownstreamOnPolicyDelete: switched(generation.Orphan, false),
 	}}
 	for _, e := range generation.Expressions {
-		spec.Generate = append(spec.Generate, api.Generation{Expression: v.print(e)})
+		spec.Generate = append(spec.Generate, v.generation(e))
 	}
 	spec.Trigger = trigger(p, v)
 	return spec

@@ -241,6 +241,9 @@ func flatten(list *expr.Expr) *expr.Expr {
 	switch {
 	case list.Op == expr.OpList && len(list.Args) == 1 && list.Args[0].Form() == schema.List:
 		return list.Args[0]
+	case inner.Form() == schema.Any && !isLoop(list, "map") && nesting(list) > 1:
+		// Only some of the elements are lists. The projection that follows drops those that are null.
+		return expr.Filter(list.Call("flatten", expr.Lit(1)).AsForm(schema.List), "item", func(item *expr.Expr) *expr.Expr { return expr.Ne(dyn(item), expr.Lit(nil)) })
 	// Without a schema, a.b[] is taken for a flat list and a[].b[] for a list of lists.
 	case inner.Form() != schema.List && (inner.Form() != schema.Any || !isLoop(list, "map") || isMethod(list.Args[0], "sort")):
 		return list
@@ -254,6 +257,31 @@ func flatten(list *expr.Expr) *expr.Expr {
 		}
 	}
 	return list.Call("flatten").As(AsList(inner).Schemas()...)
+}
+
+// nesting counts the lists within lists that e is seen to build.
+func nesting(e *expr.Expr) int {
+	deepest := func(parts []*expr.Expr) (depth int) {
+		for _, part := range parts {
+			depth = max(depth, nesting(part))
+		}
+		return depth
+	}
+	switch {
+	case e.Op == expr.OpList:
+		return 1 + deepest(e.Args)
+	case e.Op == expr.OpIf:
+		return deepest(e.Args[1:])
+	case isLoop(e, "map"):
+		return 1 + nesting(e.Args[2])
+	case isLoop(e, "filter"):
+		return max(1, nesting(e.Args[0]))
+	case isMethod(e, "flatten"):
+		return max(1, nesting(e.Args[0])-1)
+	case e.Op == expr.OpCall && e.Name == "dyn":
+		return nesting(e.Args[0])
+	}
+	return 0
 }
 
 func keys(mapping *expr.Expr) *expr.Expr {

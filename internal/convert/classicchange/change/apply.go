@@ -59,7 +59,7 @@ func (w *configurationWriter) change(c *Change, path doc.Path) (when, value *exp
 	switch {
 	case c.Value != nil:
 		return w.replacement(c, path, shape)
-	case len(c.Updates)+len(c.Front) > 0:
+	case len(c.Updates)+len(c.Front)+len(c.Missing) > 0:
 		w.need(len(c.Keys) == 1 && slices.Equal(shape.Keys, c.Keys))
 		if !w.possible {
 			return c.When, expr.List()

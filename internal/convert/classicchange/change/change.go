@@ -11,7 +11,7 @@ import (
 )
 
 // Change is what becomes of one place: it is given a Value, or merged as an object
-// (Fields, Entries) or as a list (Updates, Front). A place that is absent is created
+// (Fields, Entries) or as a list (Updates, Front, Missing). A place that is absent is created
 // only if something is put into it.
 type Change struct {
 	// Current is what the place holds. It may be optional.
@@ -27,11 +27,16 @@ type Change struct {
 
 	// Keys identify the elements of a list. A list of scalars has none.
 	Keys []string
-	// Updates change elements where they stand. Only the first that fits an element applies.
+	// Updates change the elements that Front does not name. Only the first that fits an element applies.
 	Updates []Update
 	// Front are the elements that end up first, whether or not they were there.
 	Front []Element
+	// Missing are put before the others, once those are updated.
+	Missing []Insertion
 }
+
+// Insertion is a new element of a list.
+type Insertion struct{ When, Value *expr.Expr }
 
 // Field changes the place under a key, once for each turn of its loops.
 type Field struct {
@@ -125,7 +130,7 @@ func Some(loops []Loop, test *expr.Expr) *expr.Expr {
 
 // Empty reports whether the change is known to do nothing.
 func (c *Change) Empty() bool {
-	return c.When.Is(false) || c.Value == nil && c.Entries == nil && len(c.Fields)+len(c.Updates)+len(c.Front) == 0
+	return c.When.Is(false) || c.Value == nil && c.Entries == nil && len(c.Fields)+len(c.Updates)+len(c.Front)+len(c.Missing) == 0
 }
 
 // Expressions returns all that the change computes.
@@ -143,6 +148,9 @@ func (c *Change) Expressions() []*expr.Expr {
 	for _, element := range c.Front {
 		all = slices.Concat(all, element.Names, element.Expressions())
 	}
+	for _, insertion := range c.Missing {
+		all = append(all, insertion.When, insertion.Value)
+	}
 	return slices.DeleteFunc(all, func(e *expr.Expr) bool { return e == nil })
 }
 
@@ -156,7 +164,10 @@ func Absent(e, place *expr.Expr) *expr.Expr { return expr.Replace(e, place, expr
 
 // writes leaves out Updates, which need their list to be there.
 func (c *Change) writes() *expr.Expr {
-	if c.Value != nil || c.Entries != nil || len(c.Front) > 0 {
+	if c.Entries != nil {
+		return expr.Binary(expr.Size(c.Entries), ">", expr.Lit(0))
+	}
+	if c.Value != nil || len(c.Front)+len(c.Missing) > 0 {
 		return expr.Lit(true)
 	}
 	var cases []*expr.Expr

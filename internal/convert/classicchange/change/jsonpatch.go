@@ -1,6 +1,8 @@
 package change
 
 import (
+	"slices"
+
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -26,15 +28,25 @@ func (c *Change) at(path *expr.Expr) Operations {
 				position++
 			}
 		}
-	case len(c.Updates) > 0:
 		for _, update := range c.exclusive() {
-			operations = append(operations, update.inside(Below(path, update.Index)).If(update.When).Repeat(update.Loop)...)
+			update.Over = expr.Filter(update.Over, "other", c.unnamed)
+			operations = append(operations, update.operations(Below(path, expr.Add(update.Index, expr.Lit(position)).AsForm(schema.Integer)))...)
+		}
+	case len(c.Updates)+len(c.Missing) > 0:
+		for _, update := range c.exclusive() {
+			operations = append(operations, update.operations(Below(path, update.Index))...)
+		}
+		operations = append(operations, Create(expr.And(absent, c.fills()), path, expr.List()))
+		for _, insertion := range slices.Backward(c.Missing) {
+			operations = append(operations, Step(insertion.When, "add", Below(path, expr.Lit(0)), "value", insertion.Value))
 		}
 	default:
 		operations = append(Operations{Create(expr.And(absent, c.fills()), path, expr.Map())}, c.inside(path)...)
 	}
 	return operations.If(c.When)
 }
+
+func (u Update) operations(path *expr.Expr) Operations { return u.inside(path).If(u.When).Repeat(u.Loop) }
 
 // inside changes the fields of an object that is there.
 func (c *Change) inside(path *expr.Expr) Operations {

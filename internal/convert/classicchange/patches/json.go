@@ -29,6 +29,8 @@ type jsonReader struct {
 	written []writtenPlace
 	// created are the paths of the parents that they have seen to, and shifted those of the lists whose elements they have moved.
 	created, shifted [][]*expr.Expr
+	// touched are the paths of all of them.
+	touched [][]*expr.Expr
 }
 
 type writtenPlace struct {
@@ -208,12 +210,15 @@ func (j *jsonReader) step(written map[string]yaml.Node) {
 	result := expr.None()
 	switch op {
 	case "add", "replace":
+		result = j.value(&operand)
+		if list := keys[:len(keys)-1]; op == "add" && last.Is("-") && j.mayRewrite(list) {
+			keys, path, result = list, pointer(list), expr.Add(j.current(list).Or(expr.List()), expr.List(result))
+		}
 		if op == "add" {
 			j.createParents(keys)
 		} else if j.current(keys).Optional() {
 			j.Quirk("replace-missing-key", j.at, "Kyverno fails a replace of a key that is missing; now the key is added", FailedWith("replace operation does not apply"))
 		}
-		result = j.value(&operand)
 		j.operations = append(j.operations, change.Step(always, op, path, "value", result))
 	case "remove":
 		j.refuseRisingRemoval(last)
@@ -237,6 +242,7 @@ func (j *jsonReader) step(written map[string]yaml.Node) {
 }
 
 func (j *jsonReader) record(op string, keys []*expr.Expr, value *expr.Expr) {
+	j.touched = append(j.touched, keys)
 	switch last := keys[len(keys)-1]; {
 	case last.Is("-"):
 	case isIndex(last) && op != "replace":
@@ -248,14 +254,42 @@ func (j *jsonReader) record(op string, keys []*expr.Expr, value *expr.Expr) {
 	}
 }
 
+// mayRewrite reports whether a list that may be missing can be written whole, with a new element.
+// That is one operation in place of two, if no earlier one and no other turn has changed the list.
+func (j *jsonReader) mayRewrite(list []*expr.Expr) bool {
+	return len(list) > 0 && !isIndex(list[len(list)-1]) && j.current(list).Optional() &&
+		!slices.ContainsFunc(j.touched, func(path []*expr.Expr) bool { return mayOverlap(path, list) }) &&
+		!slices.ContainsFunc(j.Loops, func(loop change.Loop) bool {
+			return !slices.ContainsFunc(list, func(key *expr.Expr) bool { return expr.Equal(key, loop.Index) })
+		})
+}
+
+// mayOverlap is false of two paths that part at the names of two fields.
+func mayOverlap(a, b []*expr.Expr) bool {
+	for i := range min(len(a), len(b)) {
+		if a[i].Op == expr.OpLiteral && b[i].Op == expr.OpLiteral && !isIndex(a[i]) && !expr.Equal(a[i], b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
 // createParents does what Kyverno's add does of itself.
 func (j *jsonReader) createParents(keys []*expr.Expr) {
-	for i := 1; i < len(keys); i++ {
+	// What is known to be there has all its parents.
+	known := len(keys) - 1
+	for known > 0 && j.current(keys[:known]).Optional() {
+		known--
+	}
+	for i := known + 1; i < len(keys); i++ {
 		parent, empty := j.current(keys[:i]), expr.Map()
 		if isIndex(keys[i]) {
 			empty = expr.List()
 		}
-		if parent.Optional() && !among(keys[:i], j.created) {
+		if !among(keys[:i], j.created) {
+			if isIndex(keys[i-1]) {
+				j.notePadding(j.at)
+			}
 			j.operations = append(j.operations, change.Create(expr.Not(parent.Present()), pointer(keys[:i]), empty))
 			j.created = append(j.created, keys[:i])
 		}

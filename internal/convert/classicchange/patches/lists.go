@@ -62,17 +62,25 @@ func (r *Reader) list(p place, tree []any) *change.Change {
 		return replacement(p, r.literal(p.at, plain))
 	}
 	c.Keys = keys
-	for i, element := range plain {
-		r.named(c, p, p.at.Index(positions[i]), element)
+	// Kyverno moves no element that has several keys, such as a port.
+	read := r.named
+	if len(keys) > 1 && !slices.ContainsFunc(plain, func(element any) bool {
+		return doc.Get[any](element, directiveKey) != nil || doc.Get[any](element, keys[0]) == nil
+	}) {
+		read = r.namedInPlace
+		r.noteDuplicates(p.at, p.path, keys)
 	}
-	if len(c.Front) > 0 {
-		if len(c.Updates) > 0 {
-			r.Refuse("mixed-list", p.at, "the patch both names elements of %s and changes those that fit an anchor: put each in a rule of its own", p.path)
+	for i, element := range plain {
+		read(c, p, p.at.Index(positions[i]), element)
+	}
+	if len(c.Front)+len(c.Missing) > 0 {
+		if len(c.Front) > 0 && len(c.Updates) > 0 && len(r.Loops) > 0 {
+			r.Refuse("mixed-list", p.at, "the loop both names elements of %s and changes others: put each in a rule of its own", p.path)
 			c.Updates = nil
 		}
 		if binds(p.loops, c.Expressions()...) {
 			r.Refuse("foreach-list", p.at, "each turn of the loop merges another element into %s", p.path)
-			c.Front = nil
+			c.Front, c.Missing, c.Updates = nil, nil, nil
 		}
 		c.When = change.Some(p.loops, expr.Lit(true))
 	}
@@ -110,7 +118,7 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 	if !isText || len(p.loops) == 0 || !same(r.Tree(at.Child(written), name).Optional(), p.loops[0].Element.Field(key)) {
 		return false
 	}
-	loop, rest := p.loops[0], without(element, written)
+	loop, rest := unfiltered(p.loops[0]), without(element, written)
 	whole := same(loop.Over, p.current)
 	// A condition fits nothing in the turns for other lists, since containers of all sorts differ in name.
 	if !whole && (written == key || !isAmongContainers(p.current, loop.Over)) {
@@ -118,7 +126,7 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 	}
 	body := r.object(place{at: at, path: p.path, current: loop.Element, loops: p.loops[1:], depth: p.depth}, rest)
 	loop.Only = expr.And(loop.Only, r.decide(at, rest, loop.Element).holds)
-	if !whole {
+	if !whole || loop.Over != p.loops[0].Over {
 		if slices.ContainsFunc(append(body.Expressions(), loop.Only), func(e *expr.Expr) bool {
 			return e.Contains(func(node *expr.Expr) bool { return expr.Equal(node, loop.Index) })
 		}) {
@@ -132,6 +140,14 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 		r.addUpdate(c, p, at, change.Update{Loop: loop, Change: body}, element)
 	}
 	return true
+}
+
+// unfiltered moves the filters of a loop's list into its condition, which changes what its index counts.
+func unfiltered(loop change.Loop) change.Loop {
+	for list := bare(loop.Over); list.Op == expr.OpLoop && list.Name == "filter"; list = bare(loop.Over) {
+		loop.Over, loop.Only = list.Args[0], expr.And(expr.Replace(list.Args[2], list.Args[1], loop.Element), loop.Only)
+	}
+	return loop
 }
 
 func isAmongContainers(list, joined *expr.Expr) bool {
@@ -177,12 +193,7 @@ func (r *Reader) named(c *change.Change, p place, at doc.Path, tree any) {
 	if object[directiveKey] == nil && len(c.Keys) == 1 && r.ownElement(c, p, at, object, c.Keys[0], c.Keys[0]) {
 		return
 	}
-	element := change.Element{Names: make([]*expr.Expr, len(c.Keys))}
-	for i, key := range c.Keys {
-		if object[key] != nil {
-			element.Names[i] = r.literal(at.Child(key), object[key]).Value()
-		}
-	}
+	element := r.identity(c.Keys, at, object)
 	namesakes := expr.Filter(p.current.Or(expr.List()), query.ElementName(p.current), func(other *expr.Expr) *expr.Expr { return element.Is(c.Keys, other) })
 	own := place{at: at, path: p.path, current: namesakes.At(expr.Lit(0)), depth: p.depth}
 	switch {
@@ -194,6 +205,27 @@ func (r *Reader) named(c *change.Change, p place, at doc.Path, tree any) {
 		element.Change = r.object(own, without(object, c.Keys...))
 	}
 	c.Front = append(c.Front, element)
+}
+
+func (r *Reader) identity(keys []string, at doc.Path, object doc.Object) change.Element {
+	element := change.Element{Names: make([]*expr.Expr, len(keys))}
+	for i, key := range keys {
+		if object[key] != nil {
+			element.Names[i] = r.literal(at.Child(key), object[key]).Value()
+		}
+	}
+	return element
+}
+
+// namedInPlace is [Reader.named] for an element whose namesake stays where it is.
+func (r *Reader) namedInPlace(c *change.Change, p place, at doc.Path, tree any) {
+	object, _ := tree.(doc.Object)
+	loop := change.NewLoop(p.current, query.ElementName(p.current), len(r.Loops)+p.depth)
+	loop.Only = r.identity(c.Keys, at, object).Is(c.Keys, loop.Element)
+	if body := r.object(place{at: at, path: p.path, current: loop.Element, depth: p.depth + 1}, without(object, c.Keys...)); !body.Empty() {
+		c.Updates = append(c.Updates, change.Update{Loop: loop, Change: body})
+	}
+	c.Missing = append(c.Missing, change.Insertion{When: expr.Not(loop.Some(expr.Lit(true))), Value: r.literal(at, object)})
 }
 
 // isComplete reports whether the element leaves nothing of a namesake to keep.

@@ -72,6 +72,11 @@ func (r *Reader) field(parent place, m member) change.Field {
 			only.Descending = false
 		}
 	}
+	if text, _ := m.value.(string); template.HasVariable(text) {
+		if constant, isConstant := r.value(m.at, text).Optional().Constant(); isConstant && isStructure(constant) {
+			m.value = constant
+		}
+	}
 	object, isObject := m.value.(doc.Object)
 	list, isList := m.value.([]any)
 	switch directive := object[directiveKey]; {

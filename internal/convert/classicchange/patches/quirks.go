@@ -10,6 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
@@ -27,6 +28,29 @@ func (r *Reader) noteOrder(at, list doc.Path) {
 			}
 			return value
 		}))
+}
+
+func (r *Reader) noteDuplicates(at, list doc.Path, keys []string) {
+	name := list[len(list)-1]
+	r.Quirk("duplicate-keys", at, fmt.Sprintf("Kyverno keeps only one of the %s that have the same %s; now all stay", name, strings.Join(keys, " and ")),
+		func(w form.Witness) bool {
+			repeated := map[string]bool{}
+			blurred("", w.Request.Subject(), func(key string, value any) any {
+				seen := map[string]bool{}
+				for _, element := range doc.Get[[]any](value) {
+					if id := fmt.Sprint(doc.Get[any](element, keys[0])); key == name {
+						repeated[id], seen[id] = repeated[id] || seen[id], true
+					}
+				}
+				return value
+			})
+			return sameBut(func(key string, value any) any {
+				if elements, isList := value.([]any); isList && key == name {
+					return slices.DeleteFunc(elements, func(element any) bool { return repeated[fmt.Sprint(doc.Get[any](element, keys[0]))] })
+				}
+				return value
+			})(w)
+		})
 }
 
 func sorted(elements []any) []any {
@@ -100,6 +124,15 @@ func (r *Reader) noteEmptyParent(at doc.Path) {
 		}))
 }
 
+func (r *Reader) notePadding(at doc.Path) {
+	r.Quirk("index-past-end", at, "Kyverno fills a list with nulls up to an index past its end, and kube-apiserver refuses the object; now the policy fails",
+		func(w form.Witness) bool {
+			result, known := resultOf(w, w.Old)
+			return known && strings.Contains(w.New.Message, "invalid index") &&
+				admissible.Check(doc.Get[doc.Object](result[len(result)-1]), w.Request.World.Cluster.Types()) != nil
+		})
+}
+
 func (r *Reader) noteSpelling(at doc.Path) {
 	r.Quirk("number-or-text", at, "whether a value is written as a number or as a string no longer depends on what it replaces, or on how it reads in YAML",
 		sameBut(func(_ string, value any) any {
@@ -122,32 +155,32 @@ func readScalar(text string) (any, bool) {
 	return scalar, err == nil && !isStructure(scalar)
 }
 
-// sameBut explains a difference that is gone once each value of both results has passed through
-// blur, children first. An element of a list has the empty key.
+// sameBut explains a difference that is gone once both results are [blurred].
 func sameBut(blur func(key string, value any) any) func(form.Witness) bool {
-	var walk func(key string, value any) any
-	walk = func(key string, value any) any {
-		switch typed := value.(type) {
-		case doc.Object:
-			object := make(doc.Object, len(typed))
-			for name, child := range typed {
-				object[name] = walk(name, child)
-			}
-			value = object
-		case []any:
-			list := make([]any, len(typed))
-			for i, child := range typed {
-				list[i] = walk("", child)
-			}
-			value = list
-		}
-		return blur(key, value)
-	}
 	return func(w form.Witness) bool {
 		old, oldKnown := resultOf(w, w.Old)
 		updated, newKnown := resultOf(w, w.New)
-		return oldKnown && newKnown && doc.Equal(walk("", old), walk("", updated))
+		return oldKnown && newKnown && doc.Equal(blurred("", old, blur), blurred("", updated, blur))
 	}
+}
+
+// blurred passes each value of a tree through blur, children first. An element of a list has the empty key.
+func blurred(key string, value any, blur func(key string, value any) any) any {
+	switch typed := value.(type) {
+	case doc.Object:
+		object := make(doc.Object, len(typed))
+		for name, child := range typed {
+			object[name] = blurred(name, child, blur)
+		}
+		value = object
+	case []any:
+		list := make([]any, len(typed))
+		for i, child := range typed {
+			list[i] = blurred("", child, blur)
+		}
+		value = list
+	}
+	return blur(key, value)
 }
 
 // resultOf returns the request's object as a side left it, and the other objects that it changed.
