@@ -40,9 +40,11 @@ func newSearch(old, updated *member, options Options, now time.Time) (*search, e
 	supplied := slices.Concat(options.Inventory, old.inventory, updated.inventory)
 	s.oldHints, s.newHints = hints.From(old.documents(options.Inventory)...), hints.From(updated.documents(options.Inventory)...)
 	s.space = s.newSpace(supplied)
-	s.setting = setting{types: s.space.Types, namespace: cmp.Or(options.Namespace, "default"), shared: options.Inventory, now: now, onLookUp: s.noteLookUp}
+	// A namespaced policy sees no request from elsewhere.
+	namespace := cmp.Or(options.Namespace, kube.Namespace(old.sources[0].Object), "default")
+	s.setting = setting{types: s.space.Types, namespace: namespace, shared: options.Inventory, now: now, onLookUp: s.noteLookUp}
 	s.builder = trial.Builder{Types: s.space.Types, Namespace: s.setting.namespace, Raw: options.Raw, Stamps: doc.Object{}}
-	for key, value := range map[string]string{"uid": "00000000-0000-4000-8000-000000000000", "creationTimestamp": "2020-01-01T00:00:00Z"} {
+	for key, value := range map[string]string{"uid": "00000000-0000-4000-8000-000000000000", "creationTimestamp": "2020-01-01T00:00:00Z", "resourceVersion": "1"} {
 		if s.space.Hints.Words[key] {
 			s.builder.Stamps[key] = value
 		}

@@ -150,8 +150,15 @@ func (s *search) observeWith(ctx context.Context, builder trial.Builder, t trial
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	seen, missing := observation{trial: t, built: built}, s.parameters[t.Parameters].missing
-	seen.old = s.old.decide(ctx, built.Request, s.old.world(&s.setting, built.Inventory, missing), t.Parameters)
-	seen.new = s.new.decide(ctx, built.Request, s.new.world(&s.setting, built.Inventory, missing), t.Parameters)
+	decide := func(m *member) Answer {
+		world := m.world(&s.setting, built.Inventory, missing)
+		answer := m.decide(ctx, built.Request, world, t.Parameters)
+		if s.space.Hints.Words["random"] && answer.changes() {
+			return answer.steady(m.decide(ctx, built.Request, world, t.Parameters))
+		}
+		return answer
+	}
+	seen.old, seen.new = decide(s.old), decide(s.new)
 	seen.gap = between(seen.old, seen.new, &s.options)
 	s.actedOnValid = s.actedOnValid || (seen.old.acts() || seen.new.acts()) && built.Refusal() == nil
 	return seen, true

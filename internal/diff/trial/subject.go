@@ -116,7 +116,9 @@ func findTargets(root *schema.Node, matters func(at []step, field string) bool) 
 	var targets []target
 	var visit func(at []step, name string, node *schema.Node)
 	visit = func(at []step, name string, node *schema.Node) {
-		if node == nil || node.Unsupported || len(at) > maxDepth {
+		// The rules of a status are not known here, but an object that exists may have any.
+		inStatus := len(at) > 0 && at[0].field == "status"
+		if node == nil || node.Unsupported && !inStatus || len(at) > maxDepth {
 			return
 		}
 		before := len(targets)
@@ -183,7 +185,20 @@ func (s *Subjects) ForScopes(scopes []policy.Scope) []*Subject {
 	subjects = append(subjects, s.subresources()...)
 	// Pods come first, so that a witness is about a controller only where that matters.
 	slices.SortStableFunc(subjects, func(a, b *Subject) int { return cmp.Compare(a.rank(), b.rank()) })
+	// Most trials are about the first subject, which must not be one that only its subresource matches.
+	if i := slices.IndexFunc(subjects, func(part *Subject) bool {
+		return part.SubResource != "" && part.Resource == subjects[0].Resource
+	}); i > 0 && !s.namesWhole(subjects[0]) {
+		subjects[0], subjects[i] = subjects[i], subjects[0]
+	}
 	return subjects
+}
+
+func (s *Subjects) namesWhole(subject *Subject) bool {
+	return slices.ContainsFunc(s.Hints.Scopes, func(scope string) bool {
+		name := scope[strings.LastIndex(scope, "/")+1:]
+		return name == subject.Kind.Kind || name == subject.Resource.Resource
+	})
 }
 
 func (s *Subject) rank() int {

@@ -150,12 +150,16 @@ func (b Builder) served(object doc.Object, operation policy.Operation) (doc.Obje
 			return nil, err
 		}
 	}
+	return b.stamped(object), nil
+}
+
+func (b Builder) stamped(object doc.Object) doc.Object {
 	for key, value := range b.Stamps {
 		if _, stamped := doc.Lookup(object, "metadata", key); !stamped {
 			object = doc.Set(object, doc.Path{"metadata", key}, value)
 		}
 	}
-	return object, nil
+	return object
 }
 
 func (b Builder) inventory(t Trial, namespace string) []doc.Object {
@@ -170,7 +174,7 @@ func (b Builder) inventory(t Trial, namespace string) []doc.Object {
 		if b.Types.ForKind(kube.KindOf(object).GroupKind()).Namespaced && kube.Namespace(object) == "" {
 			object = doc.Set(object, doc.Path{"metadata", "namespace"}, cmp.Or(namespace, b.Namespace))
 		}
-		objects = append(objects, admissible.Complete(object, b.Types))
+		objects = append(objects, b.stamped(admissible.Complete(object, b.Types)))
 	}
 	return objects
 }
