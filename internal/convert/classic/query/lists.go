@@ -272,6 +272,8 @@ func nesting(e *expr.Expr) int {
 		return 1 + deepest(e.Args)
 	case e.Op == expr.OpIf:
 		return deepest(e.Args[1:])
+	case e.Op == expr.OpBinary && e.Name == "+":
+		return deepest(e.Args)
 	case isLoop(e, "map"):
 		return 1 + nesting(e.Args[2])
 	case isLoop(e, "filter"):

@@ -184,3 +184,7 @@
     name: script
     namespace: "{{ request.object.metadata.name }}"
     data: {data: {sum: "echo $((1 + 2))", call: "f({{ request.object.metadata.name }})", answer: "yes", lines: "a: 1\nb: {{ request.name }}\n"}}
+- name: failed-pods
+  cleanup:
+    match: {any: [{resources: {kinds: [Pod]}}]}
+    conditions: {all: [{key: "{{ target.status.phase || '' }}", operator: Equals, value: Failed}]}

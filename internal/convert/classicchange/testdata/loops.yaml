@@ -57,7 +57,7 @@
       preconditions:
         all:
         - {key: "{{ element.keys(@) }}", operator: AnyIn, value: emptyDir}
-        - {key: "{{ element.emptyDir.sizeLimit || '' }}", operator: Equals, value: ""}
+        - {key: "{{ element.emptyDir.medium || '' }}", operator: Equals, value: ""}
       patchesJson6902: "- {op: add, path: '/spec/volumes/{{ elementIndex }}/emptyDir/sizeLimit', value: 64Mi}"
 - name: remove-backwards
   kinds: [Pod]
