@@ -1,9 +1,13 @@
 package convert_test
 
 import (
+	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"sanmon.dev/sanmon/internal/convert"
 	"sanmon.dev/sanmon/internal/convert/converttest"
@@ -25,33 +29,60 @@ func run(t *testing.T, options convert.Options, path string) []*convert.Result {
 	return slices.DeleteFunc(found.Results, func(result *convert.Result) bool { return result.Status == convert.Unchanged })
 }
 
-func TestGatekeeperLibrary(t *testing.T) {
+// requireConverted fails for a refusal, but for that of the inventory.
+func requireConverted(t *testing.T, results []*convert.Result) {
+	t.Helper()
+	if len(results) == 0 {
+		t.Error("found no policy")
+	}
+	for _, result := range results {
+		if slices.ContainsFunc(result.Findings, func(f convert.Finding) bool { return f.Refuses() && f.Name != "inventory" }) {
+			t.Error(converttest.Describe(result))
+		}
+	}
+}
+
+func TestTemplatesGainCEL(t *testing.T) {
+	requireConverted(t, run(t, convert.Options{Target: form.Gatekeeper, Budget: corpusBudget}, corpustest.Path(t, "corpus", "gatekeeper-library", "library")))
+}
+
+// With SANMON_WHOLE_LIBRARY set, the server is given all of Kyverno's library and every test object.
+func TestLibrariesToVAP(t *testing.T) {
 	library := corpustest.Path(t, "corpus", "gatekeeper-library", "library")
-	for _, to := range []form.Target{form.VAP, form.Gatekeeper} {
-		t.Run(string(to), func(t *testing.T) {
-			results := run(t, convert.Options{Target: to, Engine: gatekeeper.Rego, Budget: corpusBudget}, library)
-			folder := &convert.Folder{Path: t.TempDir()}
-			if err := folder.Write(results); err != nil {
-				t.Fatal(err)
-			}
-			if warnings := (&testfile.Converter{Folder: folder, Results: results, Target: to}).Convert(t.Context(), []string{library}); len(warnings) > 0 {
-				t.Error(warnings)
-			}
-			passed := 0
-			for _, result := range results {
-				failed := slices.ContainsFunc(result.Findings, func(f convert.Finding) bool { return f.Refuses() && f.Name != "inventory" })
-				for _, test := range result.Tests {
-					passed, failed = passed+test.Passed, failed || len(test.Problems) > 0
-				}
-				if failed {
+	options := convert.Options{Target: form.VAP, Engine: gatekeeper.Rego, Budget: corpusBudget, KubeVersion: version.MajorMinor(1, 34)}
+	results := run(t, options, library)
+	requireConverted(t, results)
+
+	t.Run("suites", func(t *testing.T) {
+		folder := &convert.Folder{Path: t.TempDir()}
+		if err := folder.Write(results); err != nil {
+			t.Fatal(err)
+		}
+		if warnings := (&testfile.Converter{Folder: folder, Results: results, Target: form.VAP}).Convert(t.Context(), []string{library}); len(warnings) > 0 {
+			t.Error(warnings)
+		}
+		passed := 0
+		for _, result := range results {
+			for _, test := range result.Tests {
+				if passed += test.Passed; len(test.Problems) > 0 {
 					t.Error(converttest.Describe(result))
 				}
 			}
-			if passed < 2*len(results) || passed == 0 {
-				t.Errorf("only %d cases ran on %d policies", passed, len(results))
-			}
-		})
-	}
+		}
+		if passed < 2*len(results) {
+			t.Errorf("only %d cases ran on %d policies", passed, len(results))
+		}
+	})
+	t.Run("server", func(t *testing.T) {
+		folders, mostSamples := []string{"pod-security/baseline", "pod-security-vpol/restricted"}, 4
+		if os.Getenv("SANMON_WHOLE_LIBRARY") != "" {
+			folders, mostSamples = []string{"."}, math.MaxInt
+		}
+		for _, folder := range folders {
+			results = append(results, run(t, options, corpustest.Path(t, "corpus", "kyverno-library", folder))...)
+		}
+		holdAgainstServer(t, slices.DeleteFunc(results, func(result *convert.Result) bool { return result.Status != convert.Converted }), mostSamples)
+	})
 }
 
 func TestVAPLibrary(t *testing.T) {

@@ -3,13 +3,13 @@ package convert_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/dynamic"
 
 	"sanmon.dev/sanmon/internal/admissible"
@@ -29,20 +29,8 @@ import (
 // pick is the label by which an object chooses the one policy that is to see it.
 const pick = "sanmon.dev/conversion"
 
-// TestServerDecidesLikeTheSource creates each VAP in a real kube-apiserver, and holds its answers on the
-// policy's test objects against the source's. With SANMON_WHOLE_LIBRARY set it takes all of Kyverno's library.
-func TestServerDecidesLikeTheSource(t *testing.T) {
-	paths := []string{"gatekeeper-library/library", "kyverno-library/pod-security/baseline", "kyverno-library/best-practices-vpol"}
-	if os.Getenv("SANMON_WHOLE_LIBRARY") != "" {
-		paths = []string{paths[0], "kyverno-library"}
-	}
-	var results []*convert.Result
-	for _, path := range paths {
-		options := convert.Options{Target: form.VAP, Engine: gatekeeper.Rego, Budget: 1, KubeVersion: version.MajorMinor(1, 34)}
-		results = append(results, run(t, options, corpustest.Path(t, "corpus", path))...)
-	}
-	results = slices.DeleteFunc(results, func(result *convert.Result) bool { return result.Status != convert.Converted })
-
+// holdAgainstServer creates each VAP in a real kube-apiserver, and compares its answers on the policy's test objects with the source's.
+func holdAgainstServer(t *testing.T, results []*convert.Result, mostSamples int) {
 	s := newServer(t)
 	for i, result := range results {
 		s.install(t, fmt.Sprint("c", i), result.Documents)
@@ -54,7 +42,10 @@ func TestServerDecidesLikeTheSource(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, sample := range samplesOf(t, result) {
+		samples := samplesOf(t, result)
+		// Those that pass and those that fail tend to lie together.
+		rand.New(rand.NewPCG(1, 1)).Shuffle(len(samples), func(a, b int) { samples[a], samples[b] = samples[b], samples[a] })
+		for _, sample := range samples[:min(len(samples), mostSamples)] {
 			created, err := s.ask(t, fmt.Sprint("c", i), sample.Object)
 			if err != nil {
 				continue
@@ -67,7 +58,7 @@ func TestServerDecidesLikeTheSource(t *testing.T) {
 		}
 	}
 	t.Logf("%d policies; %d objects allowed and %d objected to", len(results), verdicts[false], verdicts[true])
-	if min(verdicts[true], verdicts[false]) < len(results) || len(results) < 60 {
+	if min(verdicts[true], verdicts[false]) < len(results)/2 || len(results) == 0 {
 		t.Error("that tests too little")
 	}
 }

@@ -50,7 +50,7 @@ func (p *Printer) Print(r *Result) {
 	for _, test := range r.Tests {
 		outcome := fmt.Sprintf("%d passed, %d failed", test.Passed, len(test.Problems))
 		if test.Loosened > 0 {
-			outcome += fmt.Sprintf(", %d now check only the verdict", test.Loosened)
+			outcome += fmt.Sprintf(", %d loosened to the verdict", test.Loosened)
 		}
 		p.line(0, "test %s -> %s: %s", test.Source, test.Output, outcome)
 		for _, problem := range test.Problems {

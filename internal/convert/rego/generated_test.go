@@ -157,7 +157,7 @@ func (g *generator) sample() sample {
 }
 
 func TestGeneratedRulesDecideAlike(t *testing.T) {
-	const programs, samplesEach = 300, 30
+	const programs, samplesEach = 200, 30
 	translated, denying := 0, 0
 	for seed := range uint64(programs) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

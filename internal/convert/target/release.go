@@ -63,18 +63,20 @@ func faultIn(minor uint, clauses form.Clauses) string {
 
 // withPlainMessages drops the computed messages that the wanted release would not accept.
 func withPlainMessages(in *form.Input, p *form.Policy) *form.Policy {
-	if in.KubeVersion == nil {
+	accepted := func(checks ...form.Validation) bool {
+		v, messages := &variables{}, []admissionv1.Validation{}
+		for _, check := range checks {
+			messages = append(messages, admissionv1.Validation{MessageExpression: v.printAs(check.MessageExpression, schema.String)})
+		}
+		return faultIn(in.KubeVersion.Minor(), form.Clauses{Variables: v.list(), Validations: messages}) == ""
+	}
+	if in.KubeVersion == nil || accepted(p.Validations...) {
 		return p
 	}
 	plain := *p
 	plain.Validations = slices.Clone(p.Validations)
 	for i, check := range plain.Validations {
-		if check.MessageExpression == nil {
-			continue
-		}
-		v := &variables{}
-		alone := []admissionv1.Validation{{MessageExpression: v.printAs(check.MessageExpression, schema.String)}}
-		if faultIn(in.KubeVersion.Minor(), form.Clauses{Variables: v.list(), Validations: alone}) != "" {
+		if !accepted(check) {
 			plain.Validations[i].MessageExpression = nil
 			in.Note(form.Note{Kind: form.Loss, Name: "message-detail", At: p.At, Text: "a message leaves out its computed parts, which need a later release of Kubernetes"})
 		}
