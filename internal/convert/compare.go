@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/convert/constraint"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/diff"
@@ -37,6 +38,12 @@ func (j *job) compare(ctx context.Context, result *Result) error {
 		return err
 	}
 	old, updated := diff.Side{Sources: result.Sources, Engine: j.options.Engine}, diff.Side{}
+	if j.options.Target != form.Gatekeeper {
+		old.Sources = nil
+		for _, source := range result.Sources {
+			old.Sources = append(old.Sources, constraint.AsEnforced(j.input.Main, source))
+		}
+	}
 	for _, document := range documents {
 		updated.Sources = append(updated.Sources, document.Source)
 	}

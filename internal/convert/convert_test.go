@@ -124,6 +124,10 @@ func TestFromVAP(t *testing.T) {
 		"fails open":        {to: both, output: "failurePolicy: Ignore", source: vap(pods, `failurePolicy: Ignore, validations: [{expression: "object.spec.hostname == 'a'"}]`, deny)},
 		"authorizer": {to: both, refusal: "authorizer", source: vap(pods,
 			`validations: [{expression: "authorizer.group('').resource('nodes').check('get').allowed()"}]`, deny)},
+		"webhooks": {to: both, refusal: "webhook-configurations", source: vap(rules(rule("admissionregistration.k8s.io", "validatingwebhookconfigurations", "DELETE")),
+			`validations: [{expression: "false"}]`, deny)},
+		"other versions": {to: gatekeeper, report: "no longer converted to v2", source: vap(strings.Replace(rules(rule("autoscaling", "horizontalpodautoscalers", "CREATE")), "'*'", "v2", 1),
+			`validations: [{expression: "object.spec.maxReplicas < 2"}]`, deny)},
 		"unbound":         {to: both, refusal: "unbound", source: vap(pods, hostPID)},
 		"chart's filters": {to: kyverno, report: "kube-system", source: vap(pods, hostPID, deny)},
 	} {
@@ -163,6 +167,27 @@ func TestFromRego(t *testing.T) {
 	} {
 		t.Run(name, r.check)
 	}
+}
+
+func TestKeepsWhatOnlyTheGeneratedPolicyEnforced(t *testing.T) {
+	route{to: []form.Target{form.VAP, form.KyvernoCEL}, output: "validationActions: [Deny]", source: `
+apiVersion: templates.gatekeeper.sh/v1
+kind: ConstraintTemplate
+metadata: {name: example}
+spec:
+  crd: {spec: {names: {kind: Example}}}
+  targets:
+  - target: admission.k8s.gatekeeper.sh
+    code: [{engine: K8sNativeValidation, source: {validations: [{expression: "!has(variables.anyObject.spec.hostname)"}]}}]
+---
+apiVersion: constraints.gatekeeper.sh/v1beta1
+kind: Example
+metadata: {name: p}
+spec:
+  match: {kinds: [{apiGroups: [""], kinds: [Pod]}]}
+  enforcementAction: scoped
+  scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: vap.k8s.io}]}]
+`}.check(t)
 }
 
 func TestOutputsDoNotReplaceEachOther(t *testing.T) {

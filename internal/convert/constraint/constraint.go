@@ -39,7 +39,7 @@ func Read(in *form.Input) []*form.Policy {
 	}
 	source := in.Related[0]
 	var spec constraintSpec
-	if !in.Decode(source, &spec, "spec") {
+	if !in.Decode(AsEnforced(in.Main, source), &spec, "spec") {
 		return nil
 	}
 	p := &form.Policy{Identity: in.Identity(source, ""), Scope: scopeOf(in, source, spec.Match), Parameters: parametersOf(in.Main, source)}
@@ -69,6 +69,24 @@ func Read(in *form.Input) []*form.Policy {
 		p.Scope.Conditions = slices.Insert(p.Scope.Conditions, 0, form.Named{Name: "name", Value: matchesAny(name, spec.Match.Name)})
 	}
 	return []*form.Policy{p}
+}
+
+// AsEnforced returns a constraint that does at the webhook what it has the native policy do which Gatekeeper generates.
+// Any other document is returned as it is.
+func AsEnforced(template, constraint *policy.Source) *policy.Source {
+	code := codePath(template, celEngine)
+	if !gatekeeper.IsConstraint(constraint) || code == nil || doc.Get[any](template.Object, code.Child("generateVAP")...) == false {
+		return constraint
+	}
+	enforced, scoped := *constraint, doc.Path{"spec", "scopedEnforcementActions"}
+	for i, action := range doc.Get[[]any](constraint.Object, scoped...) {
+		for j, point := range doc.Get[[]any](action, "enforcementPoints") {
+			if doc.Get[string](point, "name") == "vap.k8s.io" {
+				enforced.Object = doc.Set(enforced.Object, scoped.Index(i).Child("enforcementPoints").Index(j).Child("name"), target.Webhook.Name())
+			}
+		}
+	}
+	return &enforced
 }
 
 // ReadHalf is a [form.FrontEnd] that returns, for a template in Rego, the body of its CEL half.

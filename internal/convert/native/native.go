@@ -3,6 +3,7 @@ package native
 
 import (
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -30,6 +31,7 @@ func Read(in *form.Input) []*form.Policy {
 	if len(in.Related) == 0 {
 		in.Refuse("unbound", in.Main.Location, "the policy has no binding, so it checks nothing; convert it together with its bindings")
 	}
+	refuseWebhookConfigurations(in, spec.MatchConstraints)
 	var policies []*form.Policy
 	for _, source := range in.Related {
 		var binding admissionv1.ValidatingAdmissionPolicyBindingSpec
@@ -56,6 +58,20 @@ func Read(in *form.Input) []*form.Policy {
 		policies = append(policies, withParameters(in, p, spec.ParamKind, binding.ParamRef, source)...)
 	}
 	return policies
+}
+
+// refuseWebhookConfigurations refuses a policy that guards what kube-apiserver shows to no webhook.
+func refuseWebhookConfigurations(in *form.Input, match admissionv1.MatchResources) {
+	for i, rule := range match.ResourceRules {
+		if slices.ContainsFunc(rule.Resources, func(resource string) bool {
+			return strings.HasSuffix(resource, "webhookconfigurations") || resource == "*" && slices.Contains(rule.APIGroups, admissionv1.GroupName)
+		}) {
+			in.Note(form.Note{
+				Kind: form.Refusal, Name: "webhook-configurations", At: in.Main.At(doc.Path{"spec", "matchConstraints", "resourceRules"}.Index(i)), KeptBy: form.VAP,
+				Text: "kube-apiserver sends no request about a webhook configuration to a webhook",
+			})
+		}
+	}
 }
 
 // scopeOf returns what both the policy and its binding match.

@@ -117,7 +117,7 @@ func fixedParts(message *expr.Expr) string {
 // subject names what a check finds by the first words of its message.
 func subject(message string) string {
 	const maxWords = 7
-	clause, _, _ := strings.Cut(strings.NewReplacer("...", " ", ", ", ":", ". ", ":").Replace(message), ":")
+	clause, _, _ := strings.Cut(strings.NewReplacer("...", " ", "'s ", " ", ", ", ":", ". ", ":").Replace(message), ":")
 	words := strings.FieldsFunc(clause, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) })
 	words = slices.DeleteFunc(words, func(word string) bool {
 		return slices.Contains([]string{"a", "an", "the", "is", "are", "to", "of"}, strings.ToLower(word))

@@ -129,6 +129,9 @@ func constraintMatch(in *form.Input, p *form.Policy) doc.Object {
 			Text: "Gatekeeper sees " + strings.Join(unseen, ", ") + " only if the rules of its webhook are widened",
 		})
 	}
+	if !exact {
+		noteOtherVersions(in, p)
+	}
 	var kinds []point.Kinds
 	for _, kind := range rules.Kinds() {
 		if len(kinds) == 0 || kinds[len(kinds)-1].APIGroups[0] != kind.Group {
@@ -141,6 +144,21 @@ func constraintMatch(in *form.Input, p *form.Policy) doc.Object {
 		LabelSelector     *metav1.LabelSelector `json:"labelSelector,omitempty"`
 		NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	}{kinds, scope.Both(p.Scope.ObjectSelector, nil), scope.Both(p.Scope.NamespaceSelector, nil)})
+}
+
+// noteOtherVersions notes the resources whose requests kube-apiserver converted for the source, and does not for Gatekeeper.
+func noteOtherVersions(in *form.Input, p *form.Policy) {
+	for _, rule := range p.Scope.ResourceRules {
+		for known := range in.Types.All() {
+			if slices.Contains(rule.APIGroups, known.Group) && slices.Contains(rule.Resources, known.Resource) && !slices.Contains(rule.APIVersions, "*") &&
+				slices.ContainsFunc(known.Versions, func(version string) bool { return !slices.Contains(rule.APIVersions, version) }) {
+				in.Note(form.Note{
+					Kind: form.Loss, Name: "api-versions", At: p.At,
+					Text: "a " + known.Kind + " of another version is no longer converted to " + strings.Join(rule.APIVersions, " or ") + " before it is checked",
+				})
+			}
+		}
+	}
 }
 
 // unregistered lists the subresources that Gatekeeper's chart keeps from its webhook.
