@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -111,21 +112,31 @@ type run struct {
 // stage runs each of the stage's rules once.
 func (r *run) stage(ctx context.Context, stage policy.Stage) {
 	x := &r.stages[stage]
-	var finished []*policy.Policy
+	var finished []ruleGroup
+	// Kyverno's webhook runs the rules that deny apart from those that audit.
+	apart := stage == policy.Validate && r.request.Origin == policy.Admission
 	for _, position := range x.candidates(r.request) {
 		rule := x.rules[position]
-		if !r.offers(rule) || slices.Contains(finished, rule.Policy) {
+		group := ruleGroup{policy: rule.Policy}
+		if !r.offers(rule) || !apart && slices.Contains(finished, group) {
 			continue
 		}
 		outcome := r.evaluate(ctx, rule)
-		if outcome.Decision == policy.NoMatch {
+		group.denies = apart && cmp.Or(outcome.Action, rule.Action) == policy.ActionDeny
+		if outcome.Decision == policy.NoMatch || slices.Contains(finished, group) {
 			continue
 		}
 		r.verdict.Results = append(r.verdict.Results, policy.NewResult(rule, outcome))
 		if rule.Policy.FirstRuleOnly && (outcome.Decision == policy.Allow || outcome.Decision == policy.Violation) {
-			finished = append(finished, rule.Policy)
+			finished = append(finished, group)
 		}
 	}
+}
+
+// ruleGroup is the rules of which [policy.Policy.FirstRuleOnly] lets one apply.
+type ruleGroup struct {
+	policy *policy.Policy
+	denies bool
 }
 
 func (r *run) offers(rule *policy.Rule) bool {

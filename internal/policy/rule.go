@@ -109,7 +109,8 @@ type Policy struct {
 	Created               time.Time
 	Source                *Source
 	// FirstRuleOnly ends the policy's part in a stage once a rule was applied
-	// (allowed or violated). It is Kyverno's applyRules: One.
+	// (allowed or violated). It is Kyverno's applyRules: One. At admission,
+	// the rules that deny and those that do not each have a first.
 	FirstRuleOnly bool
 	// Scans says that the policy's own engine also checks existing objects with it.
 	Scans bool
