@@ -26,6 +26,8 @@ type policyCompiler struct {
 	failurePolicy   policy.FailurePolicy
 	// fields is what the match conditions read.
 	fields *doc.Selection
+	// byStage gathers the rules as they are compiled.
+	byStage [policy.Cleanup + 1][]*rule
 }
 
 // ruleCompiler compiles one rule, or one of its autogen variants.
@@ -60,7 +62,20 @@ func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exce
 		p.exceptions = append(p.exceptions, compileException(d.compiler(build, exception)))
 	}
 	checkPolicy(build, source, p.spec)
-	return p.rules(build)
+	rules := p.rules(build)
+	p.introduceSiblings()
+	return rules
+}
+
+func (p *policyCompiler) introduceSiblings() {
+	for _, stage := range p.byStage {
+		blocks := make([]*filter.Block, len(stage))
+		for i, evaluator := range stage {
+			if blocks[i] = evaluator.match; evaluator.match.NamesSubresource() {
+				evaluator.siblings = blocks
+			}
+		}
+	}
 }
 
 func decodeSpec(build *policy.Build, source *policy.Source, target any) bool {
@@ -159,6 +174,7 @@ func (p *policyCompiler) rule(build *policy.Build, path doc.Path, written *spec.
 	}
 	c.checkVariables()
 	c.compiled.Reads = readsOf(c.Compiler)
+	p.byStage[c.compiled.Stage] = append(p.byStage[c.compiled.Stage], evaluator)
 	return c.compiled, evaluator
 }
 

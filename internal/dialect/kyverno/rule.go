@@ -21,6 +21,8 @@ type rule struct {
 	// onlyKinds and exceptKinds narrow a validation to the kinds for which autogen does, or does not, run.
 	onlyKinds, exceptKinds []string
 	match, exclude         *filter.Block
+	// siblings is set if match names a subresource. It holds the match of each of the policy's rules in this stage.
+	siblings []*filter.Block
 	// skipsDelete is set for the rules that Kyverno's webhook does not run on a DELETE.
 	skipsDelete bool
 	gate
@@ -46,6 +48,9 @@ func (r *rule) Evaluate(ctx context.Context, request *policy.Request) policy.Out
 func (r *rule) applies(s *scope.Scope) (bool, error) {
 	if s.Subject() == nil || r.skipsDelete && s.Deleting() && !s.CLI() || slices.Contains(r.exceptKinds, s.Kind.Kind) ||
 		r.onlyKinds != nil && !slices.Contains(r.onlyKinds, s.Kind.Kind) {
+		return false, nil
+	}
+	if r.siblings != nil && !s.CLI() && !slices.ContainsFunc(r.siblings, func(b *filter.Block) bool { return b.Registered(&s.Review) }) {
 		return false, nil
 	}
 	if matches, err := r.matches(s.Context(), &s.Review); !matches || len(r.matchConditions) == 0 {

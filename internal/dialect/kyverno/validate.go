@@ -9,6 +9,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -84,11 +85,31 @@ func (c *ruleCompiler) overrides(path doc.Path, written []spec.ActionOverride) [
 	return overrides
 }
 
+// applies follows the two readings that Kyverno has of an override. Its webhook picks
+// the rules to enforce by one, and a failure blocks only if the other agrees.
 func (o *override) applies(s *scope.Scope) bool {
-	if len(o.namespaces) == 0 && o.selector == nil {
-		return true
+	if s.CLI() || o.action == policy.ActionDeny {
+		return o.describesObject(s)
 	}
-	return s.Request.Namespace != "" && (o.namespaces.Match(s.Request.Namespace) || o.selector != nil && o.selector.Matches(s.NamespaceLabels()))
+	return o.describesObject(s) || o.namesNamespace(s)
+}
+
+// describesObject wants both the names and the selector. A Namespace is in no namespace here.
+func (o *override) describesObject(s *scope.Scope) bool {
+	namespace := kube.Namespace(s.Subject())
+	if namespace == "" && !s.CLI() {
+		return len(o.namespaces) == 0 && o.selector == nil
+	}
+	return (len(o.namespaces) == 0 || o.namespaces.Match(namespace)) && (o.selector == nil || o.selector.Matches(s.NamespaceLabels()))
+}
+
+// namesNamespace wants the names or the selector. A Namespace is in itself here, once it exists.
+func (o *override) namesNamespace(s *scope.Scope) bool {
+	name, labels := s.Request.Namespace, s.NamespaceLabels()
+	if kube.IsNamespace(s.Kind) {
+		name, labels = kube.Name(s.OldObject), kube.Labels(s.OldObject)
+	}
+	return name != "" && (o.namespaces.Match(name) || o.selector != nil && o.selector.Matches(labels))
 }
 
 func (v *validator) apply(r *rule, s *scope.Scope) policy.Outcome {

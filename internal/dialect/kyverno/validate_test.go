@@ -181,6 +181,12 @@ func acts(action policy.Action, blocks bool) func(*testing.T, policy.Result) {
 func TestActions(t *testing.T) {
 	const enforce, wantsOne, bad, good = "validationFailureAction: Enforce", `validate: {pattern: {spec: {a: 1}}}`, `spec: {a: 2}`, `spec: {a: 1}`
 	broken := denyIf(`"{{ request.x }}"`, "Equals", "1")
+	const (
+		shop       = `{kind: Namespace, metadata: {name: shop, namespace: null}}`
+		auditsShop = `{match: {resources: {kinds: [Namespace]}}, validate: {allowExistingViolations: false, deny: {}, failureActionOverrides: [{action: Audit, namespaces: [shop]}]}}`
+		auditFirst = `spec: {applyRules: One, rules: [{name: a, match: {resources: {kinds: [Pod]}}, validate: {pattern: {kind: Pod}}},
+  {name: b, match: {resources: {kinds: [Pod]}}, validate: {failureAction: Enforce, deny: {}}}]}`
+	)
 	play(t, []scenario{
 		{name: "audit by default", rule: says("x"), want: violation, inspect: acts(policy.ActionObserve, false)},
 		{name: "empty blocks of an exported policy", rule: "mutate: {}\ngenerate: {clone: {}, cloneList: {}}\nexclude: {resources: {}}\n" + says("x"), want: violation},
@@ -189,6 +195,12 @@ func TestActions(t *testing.T) {
 		{name: "admission off", rule: says("x"), settings: enforce + "\nadmission: false", want: violation, inspect: acts(policy.ActionObserve, false)},
 		{name: "the first override wins", others: `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: gold}}}`, want: violation, inspect: acts(policy.ActionDeny, true),
 			rule: `validate: {deny: {}, failureActionOverrides: [{action: Audit, namespaces: [lab]}, {action: Enforce, namespaceSelector: {matchLabels: {tier: gold}}}, {action: Audit, namespaces: ["s*"]}]}`},
+		{name: "enforcing needs the name and the selector", want: violation, inspect: acts(policy.ActionObserve, false),
+			rule: `validate: {deny: {}, failureActionOverrides: [{action: Enforce, namespaces: [shop], namespaceSelector: {matchLabels: {tier: gold}}}]}`},
+		{name: "auditing needs one of them", settings: enforce, want: violation, inspect: acts(policy.ActionObserve, false),
+			rule: `validate: {deny: {}, failureActionOverrides: [{action: Audit, namespaces: [shop], namespaceSelector: {matchLabels: {tier: gold}}}]}`},
+		{name: "no override for a new Namespace", rule: auditsShop, settings: enforce, object: shop, want: violation, inspect: acts(policy.ActionDeny, true)},
+		{name: "but for one that exists", rule: auditsShop, settings: enforce, object: shop, old: shop, want: violation, inspect: acts(policy.ActionObserve, false)},
 		{name: "an error blocks", rule: broken, settings: enforce, want: failure, inspect: acts(policy.ActionDeny, true)},
 		{name: "unless it is ignored", rule: broken, settings: enforce + "\nwebhookConfiguration: {failurePolicy: Ignore}", want: failure, inspect: acts(policy.ActionDeny, false)},
 		{name: "an old violation", rule: wantsOne, settings: enforce, object: bad, old: bad, want: skip, message: "pre-existing violations"},
@@ -198,6 +210,8 @@ func TestActions(t *testing.T) {
 		{name: "an old violation behind preconditions", rule: "preconditions: {all: []}\n" + wantsOne, settings: enforce, object: bad, old: bad, want: violation},
 		{name: "a new violation through a variable", rule: "context: [{name: a, variable: {jmesPath: request.object.spec.a}}]\n" + denyIf(`"{{ a }}"`, "Equals", "2"), settings: enforce, object: bad, old: good, want: violation},
 		{name: "applyRules One", want: allow, header: `spec: {applyRules: One, rules: [{name: a, match: {resources: {kinds: [Pod]}}, validate: {pattern: {kind: Pod}}}, {name: b, match: {resources: {kinds: [Pod]}}, validate: {deny: {}}}]}`},
+		{name: "an audit does not use up applyRules One", header: auditFirst, want: violation, inspect: acts(policy.ActionDeny, true)},
+		{name: "except in the CLI", header: auditFirst, prepare: fromCLI, want: allow},
 		{name: "match conditions", rule: says("x"), settings: `webhookConfiguration: {matchConditions: [{name: a, expression: "object.spec.a == 1"}]}`, object: bad, want: noMatch},
 	})
 }

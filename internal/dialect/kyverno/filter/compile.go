@@ -94,7 +94,7 @@ func compileFilter(c *scope.Compiler, path doc.Path, written *spec.Filter) filte
 var builtInTypes = sync.OnceValue(func() *kube.Types { return kube.NewTypes() })
 
 // misspeltKind returns the built-in kind that k names in the wrong case or in the plural.
-// A cluster refuses such a policy; without one it would quietly match nothing.
+// Such a rule would quietly match nothing.
 func misspeltKind(k spec.KindSelector) (meant string) {
 	for known := range builtInTypes().All() {
 		switch {
@@ -111,6 +111,7 @@ func compileKind(k spec.KindSelector) kind {
 	compiled := kind{group: glob.Compile(k.Group), version: glob.Compile(k.Version), kind: glob.Compile(k.Kind), subresource: glob.Compile(k.Subresource)}
 	if k.Subresource != "" {
 		compiled.parentResource = builtInTypes().ForKind(schema.GroupKind{Kind: k.Kind}).Resource
+		compiled.onlySubresources = k.Kind != "*" || k.Subresource != "*"
 	}
 	return compiled
 }

@@ -52,6 +52,8 @@ type kind struct {
 	group, version, kind, subresource glob.Pattern
 	// parentResource is a guess, by which to know a subresource's parent that has no definition.
 	parentResource string
+	// onlySubresources is set for every selector with a subresource but */*.
+	onlySubresources bool
 }
 
 // Matches decides a request. It fails only if the user's roles cannot be looked up.
@@ -79,14 +81,42 @@ func (f *filter) matches(ctx context.Context, review *scope.Review, use Use) (bo
 }
 
 func (f *filter) matchesKind(review *scope.Review) bool {
-	// A container that is added to a running Pod must meet the rules about Pods.
-	addsContainer := review.Subresource == "ephemeralcontainers" && review.Kind == schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 	for i := range f.kinds {
-		k := &f.kinds[i]
-		isKind := k.kind.Match(review.Kind.Kind) || review.ParentUnknown && k.parentResource == review.Request.Resource.Resource
-		if isKind && k.group.Match(review.Kind.Group) && k.version.Match(review.Kind.Version) &&
-			(addsContainer || k.subresource.Match(review.Subresource)) {
+		if k := &f.kinds[i]; k.matchesParent(review) && (addsContainer(review) || k.subresource.Match(review.Subresource)) {
 			return true
+		}
+	}
+	return false
+}
+
+// addsContainer reports whether a container is added to a running Pod, which must meet the rules about Pods.
+func addsContainer(review *scope.Review) bool {
+	return review.Subresource == "ephemeralcontainers" && review.Kind == schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
+}
+
+func (k *kind) matchesParent(review *scope.Review) bool {
+	isKind := k.kind.Match(review.Kind.Kind) || review.ParentUnknown && k.parentResource == review.Request.Resource.Resource
+	return isKind && k.group.Match(review.Kind.Group) && k.version.Match(review.Kind.Version)
+}
+
+// NamesSubresource reports whether b can match a request for which it is not [Block.Registered].
+func (b *Block) NamesSubresource() bool {
+	return slices.ContainsFunc(b.filters, func(f filter) bool {
+		return slices.ContainsFunc(f.kinds, func(k kind) bool { return k.onlySubresources })
+	})
+}
+
+// Registered reports whether b's kinds make Kyverno's webhook run the policy on a request.
+// That is narrower than matching: Pod/* leaves out the Pod, and Pod/exec its ephemeral containers.
+func (b *Block) Registered(review *scope.Review) bool {
+	for i := range b.filters {
+		for j := range b.filters[i].kinds {
+			switch k := &b.filters[i].kinds[j]; {
+			case !k.matchesParent(review):
+			case k.onlySubresources && review.Subresource == "":
+			case k.subresource.Match(review.Subresource), !k.onlySubresources && addsContainer(review):
+				return true
+			}
 		}
 	}
 	return false
