@@ -2,6 +2,7 @@ package cel
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/cel-go/common/types/ref"
@@ -107,7 +108,7 @@ func (n fastNames) Field(name, field string) fast.Node {
 func (n fastNames) Layout() string {
 	var names strings.Builder
 	for _, used := range n.uses {
-		names.WriteString(used.name + " ")
+		names.WriteString(strconv.Quote(used.name))
 	}
 	return names.String()
 }
