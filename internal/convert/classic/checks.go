@@ -130,6 +130,10 @@ func (r rule) allows(env *query.Env, path doc.Path, check *spec.Check, element *
 	case check.Deny != nil:
 		return r.unless(condition.Block(env, path.Child("deny", "conditions"), check.Deny.Conditions))
 	case check.Pattern != nil:
+		if fields := doc.Get[doc.Object](check.Pattern); len(fields) == 1 && fields["=(metadata)"] != nil && element == nil && r.controllers != nil && r.in.Target == form.KyvernoCEL {
+			// A template that has not been through kube-apiserver may lack metadata. Autogen would not move object.?metadata.
+			exempt = expr.Or(exempt, expr.Not(expr.Call("has", env.Object().Field("metadata"))))
+		}
 		return expr.Or(exempt, r.substituted(env, path, check.Pattern, pattern.Allows(env, path.Child("pattern"), check.Pattern, subject)))
 	case check.AnyPattern != nil:
 		alternatives, _ := env.Resolve(path.Child("anyPattern"), check.AnyPattern).([]any)

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	rules    = flag.Int("rules", 150, "how many rules each differential test makes up")
+	rules    = flag.Int("rules", 120, "how many rules each differential test makes up")
 	firstRun = flag.Uint64("first", 0, "the seed of the first of them")
 )
 

@@ -85,7 +85,7 @@ func grammar() map[string][2][]string {
 			"abs(<number>)", "ceil(<number>)", "floor(<number>)", "to_number($.metadata.annotations.count)", "compare(<text>, <text>)", "divide(<amount>, <amount>)",
 		}},
 		"amount": {{"'1Gi'", "<container>.resources.limits.memory", "<container>.resources.limits.cpu"}, {
-			"(<amount> || '0')", "add(<amount>, <amount>)", "multiply(<amount>, `2`)", "sum((<containers>)[].resources.limits.memory)",
+			"(<amount> || '0')", "(<amount> || '')", "add(<amount>, <amount>)", "multiply(<amount>, `2`)", "sum((<containers>)[].resources.limits.memory)",
 		}},
 		"measure": {{"$.metadata.annotations.ttl", "$.metadata.annotations.count", "$.metadata.annotations.version"}, {
 			"(<measure> || '')", "time_diff('2024-01-02T02:04:05Z', $.metadata.annotations.since)",
@@ -104,7 +104,7 @@ func grammar() map[string][2][]string {
 		"numbers": {{"<container>.ports[].containerPort", "<container>.ports[].hostPort"}, {
 			"(<containers>)[].ports[].hostPort", "(<containers>)[].securityContext.runAsUser", "(<numbers>)[?@ > `2`]", "[<number>, <number>]", "(<containers>)[].length(name)",
 		}},
-		"map": {{"$.metadata.labels", "$.spec.nodeSelector"}, {"(<map> || `{}`)", "{app: <text>}"}},
+		"map": {{"$.metadata.labels", "$.spec.nodeSelector"}, {"(<map> || `{}`)", "merge(<map>, <map>)", "{app: <text>}"}},
 		"containers": {{"$.spec.containers", "$.spec.initContainers", "$.spec.[containers, initContainers][]"}, {
 			"(<containers>)[?<filter>]", "(<containers> || `[]`)", "(<containers>)[:1]", "sort_by(<containers>, &image)",
 		}},
@@ -157,7 +157,7 @@ func (w writer) condition(depth int) any {
 		shape{"texts", equality, []any{[]any{"a"}, []any{}, "", w.variable("texts", 0)}},
 		shape{"number", order, []any{int64(0), int64(1), int64(2), "2", 1.5, w.variable("number", 0)}},
 		shape{pick(w.dice, "number", "numbers"), membership, []any{[]any{int64(2), int64(80)}, []any{"80", "4*"}, "1-100", int64(80)}},
-		shape{"amount", order, []any{"1Gi", "1024Mi", "1", "750m", w.variable("amount", 0)}},
+		shape{"amount", order, []any{"1Gi", "1024Mi", "1", "750m", "", w.variable("amount", 0)}},
 		shape{"measure", pick(w.dice, order, "DurationGreaterThan", "DurationLessThanOrEquals"), []any{"1h", "120m", "10", int64(80), "1.5.0"}},
 		shape{"flag", equality, []any{true, false, "true"}},
 		shape{"flag", equality, []any{true, w.variable("flag", 0)}},

@@ -72,7 +72,7 @@ spec:
   match: {any: [{resources: {namespaces: [agents]}}]}
   podSecurity: [{controlName: Host Namespaces}]
 `
-	for to, wanted := range map[form.Target]string{form.KyvernoCEL: "kind: PolicyException", form.VAP: "name: except-tools"} {
+	for to, wanted := range map[form.Target]string{form.KyvernoCEL: "kind: PolicyException", form.VAP: "startsWith('tools-')"} {
 		if output := converttest.YAML(t, to, *budget, source); !strings.Contains(output, wanted) || !strings.Contains(output, "variables.agents") {
 			t.Errorf("the output for %s lacks an exception:\n%s", to, output)
 		}

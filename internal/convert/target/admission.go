@@ -69,9 +69,17 @@ func guarded(p *form.Policy, unreadable func(*expr.Expr) bool) *form.Policy {
 	return &moved
 }
 
-// isUnwieldy reports whether a condition is too long to read once its variables are written out, as a match condition needs.
+// isUnwieldy reports whether a condition is too long to read, or repeats a look-up, once its
+// variables are written out, as a match condition needs.
 func isUnwieldy(e *expr.Expr) bool {
 	const longest, leastSaving = 220, 100
-	length := len(inlined(e, func(*expr.Expr) bool { return true }).String())
-	return length > longest && length-len(e.String()) > leastSaving
+	whole, lookups := inlined(e, func(*expr.Expr) bool { return true }), 0
+	for node := range whole.Nodes() {
+		if node.Op == expr.OpGet || node.Op == expr.OpListAll {
+			lookups++
+		}
+	}
+	length := len(whole.String())
+	saving := length - len(e.String())
+	return length > longest && saving > leastSaving || lookups > 1 && saving > 0
 }

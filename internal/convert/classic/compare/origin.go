@@ -24,6 +24,9 @@ func Sources(value *expr.Expr) []string {
 // origins returns the fields, constants and look-ups whose text can end up in value.
 func origins(value *expr.Expr) []*expr.Expr {
 	args := value.Args
+	if isComputedNumberOrBoolean(value) {
+		return nil
+	}
 	switch value.Op {
 	case expr.OpSelect, expr.OpLiteral, expr.OpGet, expr.OpListAll:
 		if len(args) > 0 && value.Op == expr.OpSelect && isTable(args[0]) {
@@ -65,6 +68,10 @@ func origins(value *expr.Expr) []*expr.Expr {
 	return found
 }
 
+func isComputedNumberOrBoolean(e *expr.Expr) bool {
+	return e.Form() == schema.Boolean || IsNumeric(e) && (e.Op == expr.OpCall || e.Op == expr.OpMethod || e.Op == expr.OpBinary)
+}
+
 // isTable reports whether e is taken from a list or a map that the policy spells out.
 func isTable(e *expr.Expr) bool {
 	for e.Op != expr.OpMap && e.Op != expr.OpList && len(e.Args) > 0 {
@@ -79,7 +86,7 @@ func IsSetting(value *expr.Expr) bool {
 	onlyNames := len(names) > 0 && !slices.ContainsFunc(origins(value), func(e *expr.Expr) bool {
 		return e.Op != expr.OpLiteral && (e.Op != expr.OpSelect || e.Name != "name" && e.Name != "namespace" || e.Args[0].Name != "metadata")
 	})
-	return !onlyNames && isLookedUp(value)
+	return !onlyNames && value.Form() != schema.Boolean && !IsNumeric(value) && isLookedUp(value)
 }
 
 // isLookedUp passes over the filters and keys of value, which may read the cluster without lending it their text.

@@ -121,7 +121,7 @@ func Sizes(a *expr.Expr, operator string, b *expr.Expr) *expr.Expr {
 	case IsNumeric(a) && IsNumeric(b):
 		return Numbers(a, operator, b)
 	// Zero and thousandths, which also spell durations, are in the same order either way.
-	case IsNumeric(a), IsNumeric(b), a.Form() == schema.Quantity, b.Form() == schema.Quantity:
+	case IsNumeric(a), IsNumeric(b), a.Form() == schema.Quantity, b.Form() == schema.Quantity, a.Form() == schema.IntOrString:
 		return Quantities(a, operator, b)
 	}
 	return expr.Or(Quantities(a, operator, b), Durations(a, operator, b))

@@ -193,7 +193,7 @@ func field(v Value, key *expr.Expr, missing missingKey) Value {
 				return null()
 			}
 			if member := object.At(key); isNullable(object, member) {
-				return Member(object, key)
+				return Choose(member.Present(), Choose(expr.Ne(member.Value(), expr.Lit(nil)), Of(member.Value()), null()), failure())
 			}
 			return found(Member(object, key))
 		})

@@ -114,7 +114,7 @@ func ElementName(list *expr.Expr) string {
 		return "name"
 	case strings.HasSuffix(plural, "ies"):
 		return strings.TrimSuffix(plural, "ies") + "y"
-	case strings.HasSuffix(plural, "sses"):
+	case strings.HasSuffix(plural, "sses"), strings.HasSuffix(plural, "tatuses"):
 		return strings.TrimSuffix(plural, "es")
 	case len(plural) > 2 && strings.HasSuffix(plural, "s") && !strings.HasSuffix(plural, "ss") && plural != "tls":
 		return strings.TrimSuffix(plural, "s")
@@ -337,3 +337,42 @@ func slice(list *expr.Expr, from, to *int) *expr.Expr {
 	}
 	return list.Call("slice", start, end).As(list.Schemas()...)
 }
+
+// mergeMaps lets later maps win. Only Kyverno's library can build a map whose keys are computed.
+func mergeMaps(args []*expr.Expr) Value {
+	pairs := []*expr.Expr{expr.List()}
+	pair := func(key, value *expr.Expr) *expr.Expr {
+		return expr.Map(expr.Entry{Key: expr.Lit("key"), Value: expr.Call("dyn", key)}, expr.Entry{Key: expr.Lit("value"), Value: expr.Call("dyn", value)})
+	}
+	for _, mapping := range args {
+		if mapping.Op != expr.OpMap {
+			pairs = append(pairs, expr.Collect(mapping, "key", func(key *expr.Expr) *expr.Expr { return pair(key, mapping.At(key).Value()) }))
+			continue
+		}
+		for entry := range slices.Chunk(mapping.Args, 2) {
+			pairs = append(pairs, expr.List(pair(entry[0], entry[1])))
+		}
+	}
+	all := expr.Named("pairs", expr.Add(pairs...))
+	return Of(expr.Call("dyn", expr.Call("listObjToMap", all, all, expr.Lit("key"), expr.Lit("value"))).AsForm(schema.Map))
+}
+
+// cases undoes [Value.Expr] for a member of a list, which may be null.
+func cases(e *expr.Expr) Value {
+	switch {
+	case e.Op == expr.OpOrValue && IsNull(e.Args[1]):
+		return Of(e.Args[0])
+	case e.Op == expr.OpCall && e.Name == "dyn":
+		return cases(e.Args[0].As(slices.Concat(e.Args[0].Schemas(), e.Schemas())...))
+	case e.Op == expr.OpIf && e.Form() == schema.Any:
+		return Choose(e.Args[0], cases(e.Args[1]), cases(e.Args[2]))
+	}
+	return Of(e)
+}
+
+// OnMember applies a test to a member of a computed list. It is given null, or an expression that is not.
+func OnMember(member *expr.Expr, test expr.Body) *expr.Expr {
+	return cases(member).Map(func(e *expr.Expr) Value { return Of(test(e)) }).Expr()
+}
+
+func listSchemas(list *expr.Expr) []*schema.Node { return listOf(Sample(list)).Schemas() }

@@ -42,32 +42,3 @@ func reverse(args []*expr.Expr) Value {
 	}
 	return Of(args[0].Call("reverse").As(listSchemas(args[0])...))
 }
-
-func typeName(args []*expr.Expr) *expr.Expr {
-	value := args[0]
-	names := map[schema.Form]string{
-		schema.Object: "object", schema.Map: "object", schema.List: "array", schema.String: "string", schema.Quantity: "string",
-		schema.Integer: "number", schema.Number: "number", schema.Boolean: "boolean",
-	}
-	if name, known := names[value.Form()]; known {
-		return expr.Lit(name)
-	}
-	name := expr.Lit("number")
-	for _, pair := range [][2]string{{"null_type", "null"}, {"map", "object"}, {"list", "array"}, {"bool", "boolean"}, {"string", "string"}} {
-		name = expr.If(IsType(value, pair[0]), expr.Lit(pair[1]), name)
-	}
-	return name
-}
-
-// Dynamic keeps CEL's checker from settling on a type for a value whose form is not known here.
-func Dynamic(value *expr.Expr) *expr.Expr {
-	if value.Op == expr.OpNamed && value.Args[0].Op == expr.OpSelect {
-		return value
-	}
-	return dyn(value)
-}
-
-// IsType tells whether a value without a schema has one of CEL's types.
-func IsType(value *expr.Expr, name string) *expr.Expr {
-	return expr.Eq(expr.Call("type", value), expr.Ident(name))
-}

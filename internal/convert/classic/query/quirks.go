@@ -1,8 +1,10 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -20,9 +22,21 @@ func (env *Env) ValueQuirk(name string, path doc.Path, text string, value *expr.
 	if names := compare.Sources(value); len(names) > 0 {
 		env.Quirk(name, path, text+" ("+names[0]+")", func(w form.Witness) bool {
 			request := doc.Object{"object": w.Request.Object, "oldObject": w.Request.OldObject, "request": w.Request.Document()}
-			return holdsOdd(request, false, names, isOdd)
+			return holdsOdd(request, false, names, func(text string) bool { return slices.ContainsFunc(pieces(text, value), isOdd) })
 		})
 	}
+}
+
+// pieces returns a text, and what it comes to if it is split as value splits its source.
+func pieces(text string, value *expr.Expr) []string {
+	all := []string{text}
+	for e := range value.Nodes() {
+		if isMethod(e, "split") {
+			separator, _ := e.Args[1].Literal.(string)
+			all = append(all, strings.Split(text, cmp.Or(separator, text))...)
+		}
+	}
+	return all
 }
 
 func holdsOdd(tree any, within bool, names []string, isOdd func(string) bool) bool {

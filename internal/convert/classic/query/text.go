@@ -186,7 +186,7 @@ func (env *Env) ListFails(source string) *expr.Expr {
 	t := &translator{Env: env.Scratch()}
 	causes := []*expr.Expr{t.node(tree, t.root(false), readsAsNull).Fails()}
 	for cause := range null().After(t.loaded...).Fails().Nodes() {
-		if cause.Op == expr.OpBinary && cause.Name == "==" && IsNull(cause.Args[1]) && compare.IsSetting(cause) {
+		if cause.Op == expr.OpBinary && cause.Name == "==" && IsNull(cause.Args[1]) && compare.IsSetting(cause.Args[0]) {
 			causes = append(causes, cause)
 		}
 	}

@@ -3,6 +3,7 @@ package query
 import (
 	"slices"
 
+	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -140,7 +141,7 @@ func withoutGuard(field *expr.Expr, then, otherwise Value) *expr.Expr {
 		return nil
 	case otherwise.isFailure():
 		return then.leaf
-	case !otherwise.isPlain():
+	case !otherwise.isPlain(), then.leaf.Form() == schema.Quantity && compare.ReadsAsQuantity(otherwise.leaf).Is(false):
 		return nil
 	case isField && (then.leaf.Form() == otherwise.leaf.Form() || isLoose(then.leaf) || isMapping(then.leaf) && isMapping(otherwise.leaf)):
 		return field.As(then.leaf.Schemas()...).Or(otherwise.leaf)
@@ -388,4 +389,17 @@ func blankOf(e *expr.Expr) *expr.Expr {
 	default:
 		return nil
 	}
+}
+
+// Dynamic keeps CEL's checker from settling on a type for a value whose form is not known here.
+func Dynamic(value *expr.Expr) *expr.Expr {
+	if value.Op == expr.OpNamed && value.Args[0].Op == expr.OpSelect {
+		return value
+	}
+	return dyn(value)
+}
+
+// IsType tells whether a value without a schema has one of CEL's types.
+func IsType(value *expr.Expr, name string) *expr.Expr {
+	return expr.Eq(expr.Call("type", value), expr.Ident(name))
 }

@@ -165,6 +165,19 @@
       paramKind: {apiVersion: v1, kind: ConfigMap}
       paramRef: {name: limits, namespace: rules, parameterNotFoundAction: Deny}
       expressions: [{expression: "object.spec.replicas < 3 || object.spec.replicas <= int(params.data.most)"}]
+- name: all-labels-but-one
+  #= listObjToMap
+  match: {any: [{resources: {kinds: [Service], operations: [UPDATE]}}]}
+  validate:
+    deny:
+      conditions:
+        all:
+          - key: "{{ merge(request.object.metadata.labels || `{}`, {free: null}) }}"
+            operator: NotEquals
+            value: "{{ merge(request.oldObject.metadata.labels || `{}`, {free: null}) }}"
+- name: template-without-metadata
+  #= !has(object.metadata) ||
+  validate: {pattern: {=(metadata): {=(annotations): {X(debug): "null"}}}}
 - name: function-without-counterpart
   #! jmespath-function
   validate:
