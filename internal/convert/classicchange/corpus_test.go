@@ -1,6 +1,7 @@
 package classicchange_test
 
 import (
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -10,46 +11,47 @@ import (
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // TestLibrary holds the share of Kyverno's library that converts. With -whole, a
 // conversion counts only if the comparison made both sides act.
 func TestLibrary(t *testing.T) {
-	files := map[string][]string{}
+	policies := map[string][]*policy.Source{}
 	for _, source := range corpustest.Read(t, corpustest.Path(t, "corpus", "kyverno-library")) {
 		for _, sort := range sortsOf(source.Object) {
-			files[sort] = append(files[sort], source.Location.File)
+			policies[sort] = append(policies[sort], source)
 		}
 	}
 	for sort, share := range map[string]float64{"mutate": 0.80, "generate": 0.85, "cleanup": 1} {
 		t.Run(sort, func(t *testing.T) {
-			results := converttest.Corpus(t, form.KyvernoCEL, budget(60), share, slices.Compact(files[sort])...)
-			checked := 0
-			for _, result := range results {
-				switch {
-				case result.Status != convert.Converted:
-				case result.Search.Inconclusive == "":
-					checked++
-				default:
+			all, counted := policies[sort], 0
+			for _, source := range all {
+				report, err := convert.Run(t.Context(), []*policy.Source{source}, convert.Options{Target: form.KyvernoCEL, Budget: budget(20), Seed: 1})
+				if err != nil {
+					t.Logf("%s does not load: %v", filepath.Base(source.Location.File), err)
+				} else if result := report.Results[0]; result.Status != convert.Converted || *whole && result.Search.Inconclusive != "" {
 					t.Log(converttest.Describe(result))
+				} else {
+					counted++
 				}
 			}
-			t.Logf("%d of %d converted and made to act", checked, len(results))
-			if *whole && float64(checked) < share*float64(len(results)) {
+			t.Logf("%d of %d converted", counted, len(all))
+			if len(all) == 0 || float64(counted) < share*float64(len(all)) {
 				t.Errorf("want at least %.0f%%", 100*share)
 			}
 		})
 	}
 }
 
-func sortsOf(policy doc.Object) []string {
-	if kube.KindOf(policy).Group != "kyverno.io" {
+func sortsOf(object doc.Object) []string {
+	if kube.KindOf(object).Group != "kyverno.io" {
 		return nil
 	}
-	if doc.Get[string](policy, "spec", "schedule") != "" {
+	if doc.Get[string](object, "spec", "schedule") != "" {
 		return []string{"cleanup"}
 	}
 	return slices.DeleteFunc([]string{"mutate", "generate"}, func(action string) bool {
-		return !slices.ContainsFunc(doc.Get[[]any](policy, "spec", "rules"), func(rule any) bool { return len(doc.Get[doc.Object](rule, action)) > 0 })
+		return !slices.ContainsFunc(doc.Get[[]any](object, "spec", "rules"), func(rule any) bool { return len(doc.Get[doc.Object](rule, action)) > 0 })
 	})
 }

@@ -1,6 +1,7 @@
 package classicchange
 
 import (
+	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
@@ -138,8 +140,18 @@ func (m *mutation) alone() *form.Policy {
 		// A variable keeps its first value, and Kyverno has read this one before any change.
 		steps[0].when = expr.And(holds, steps[0].when)
 	}
-	p.Name, p.Mutation = p.Name+m.suffix, mutationOf(steps)
+	p.Name, p.Mutation = withSuffix(p.Name, m.suffix), mutationOf(steps)
 	return &p
+}
+
+// withSuffix shortens a long name in its middle, so that the target need not cut off the suffix.
+func withSuffix(name, suffix string) string {
+	const longest, digits = 63, 4
+	if len(name+suffix) <= longest || suffix == "" {
+		return name + suffix
+	}
+	digest := doc.Hash(name)
+	return strings.TrimRight(name[:longest-len(suffix)-digits-1], "-.") + "-" + hex.EncodeToString(digest[:])[:digits] + suffix
 }
 
 func mutationOf(steps []step) *form.Mutation {

@@ -159,7 +159,7 @@ func together(group []*mutation) *form.Policy {
 		}
 		changed = append(changed, m.writes()...)
 	}
-	p.Name, p.Mutation = p.Name+group[0].suffix, mutationOf(steps)
+	p.Name, p.Mutation = withSuffix(p.Name, group[0].suffix), mutationOf(steps)
 	return &p
 }
 

@@ -244,6 +244,11 @@ func staticType(e *Expr) string {
 		if staticType(e.Args[0]) == "dyn" && !e.Optional() {
 			return "dyn"
 		}
+	case OpOrValue:
+		// Whichever type an engine gives these, it gives them all the same.
+		if e.Args[1].Op == OpLiteral && staticType(e.Args[0].Value()) == "dyn" {
+			return "field or " + staticType(e.Args[1])
+		}
 	case OpBinary:
 		if precedenceOf(e) == relation {
 			return schema.Boolean.String()

@@ -182,3 +182,12 @@
       metadata: {annotations: {count: "n{{ length([request.object.data.a && [[request.name, request.name]], request.name][][][]) }}"}}
   sample: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: b}}
   notes: [needless-error]
+- name: two-defaults
+  kinds: [Namespace]
+  mutate: {patchStrategicMerge: {metadata: {labels: {+(team): none, +(tier): web}}}}
+  reads: ["'team': object.metadata.?labels[?'team'].orValue('none')"]
+- name: a-name-so-long-that-the-controllers-would-otherwise-be-lost
+  kinds: [Pod]
+  mutate: {patchStrategicMerge: {spec: {nodeSelector: {pool: web}}}}
+  policies: 3
+  reads: ["-controllers annotations:", "-cronjobs annotations:"]
