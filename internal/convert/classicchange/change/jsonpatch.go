@@ -46,7 +46,9 @@ func (c *Change) at(path *expr.Expr) Operations {
 	return operations.If(c.When)
 }
 
-func (u Update) operations(path *expr.Expr) Operations { return u.inside(path).If(u.When).Repeat(u.Loop) }
+func (u Update) operations(path *expr.Expr) Operations {
+	return u.inside(path).If(u.When).Repeat(u.Loop)
+}
 
 // inside changes the fields of an object that is there.
 func (c *Change) inside(path *expr.Expr) Operations {
