@@ -33,7 +33,7 @@ func Read(in *form.Input) []*form.Policy {
 	var policies []*form.Policy
 	validating := 0
 	for i := range shared.Rules {
-		r := rule{in: in, shared: shared, written: &shared.Rules[i], index: i, path: doc.Path{"spec", "rules"}.Index(i)}
+		r := rule{in: in, shared: shared, written: &shared.Rules[i], path: doc.Path{"spec", "rules"}.Index(i)}
 		// Derived rules replace any that were stored with the policy.
 		if derives && strings.HasPrefix(r.written.Name, spec.AutogenPrefix) || !r.isValidating() {
 			continue
@@ -51,7 +51,6 @@ type rule struct {
 	in      *form.Input
 	shared  *spec.Policy
 	written *spec.Rule
-	index   int
 	path    doc.Path
 	// controllers and variants are what autogen adds, if that is converted along with the rule.
 	controllers []string

@@ -34,20 +34,30 @@ func (r rule) noteLosses(env *query.Env, p *form.Policy) {
 			Kind: form.Loss, Name: "allow-existing-violations", At: r.in.Main.Location,
 			Text: "an object that already violates the policy can no longer be updated without being mended (allowExistingViolations)",
 			Explains: func(w form.Witness) bool {
-				return w.Request.Operation == policy.Update && w.Stricter && r.objectsTo(w.Request, false) && !r.objectsTo(w.Request, true)
+				return w.Request.Operation == policy.Update && w.Stricter && forgives(r.in, w.Request)
 			},
 		})
 	}
 }
 
-// objectsTo runs the rule alone on a request.
-func (r rule) objectsTo(request *policy.Request, allowExistingViolations bool) bool {
-	written := doc.Get[doc.Object](doc.Get[[]any](r.in.Main.Object, "spec", "rules")[r.index])
-	alone := doc.Set(r.in.Main.Object, doc.Path{"spec", "rules"}, []any{doc.Set(written, doc.Path{"validate", "allowExistingViolations"}, allowExistingViolations)})
-	set, err := load.New(kyverno.New()).Load(append([]*policy.Source{{Object: alone}}, r.in.Related...))
-	return err == nil && slices.ContainsFunc(engine.New(set.Rules).Run(context.Background(), request).Results, func(result policy.Result) bool {
-		return objects(form.Side{Decision: result.Decision})
-	})
+// forgives reports whether more rules of the source would object to a request if none allowed existing violations.
+func forgives(in *form.Input, request *policy.Request) bool {
+	objections := func(source doc.Object) int {
+		set, err := load.New(kyverno.New()).Load(append([]*policy.Source{{Object: source}}, in.Related...))
+		if err != nil {
+			return 0
+		}
+		return len(slices.DeleteFunc(engine.New(set.Rules).Run(context.Background(), request).Results, func(result policy.Result) bool {
+			return !objects(form.Side{Decision: result.Decision})
+		}))
+	}
+	rules := slices.Clone(doc.Get[[]any](in.Main.Object, "spec", "rules"))
+	for i, written := range rules {
+		if len(doc.Get[doc.Object](written, "validate")) > 0 {
+			rules[i] = doc.Set(doc.Get[doc.Object](written), doc.Path{"validate", "allowExistingViolations"}, false)
+		}
+	}
+	return objections(doc.Set(in.Main.Object, doc.Path{"spec", "rules"}, rules)) > objections(in.Main.Object)
 }
 
 // wrote reports whether a message of Kyverno's can be this rule's.

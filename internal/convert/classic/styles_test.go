@@ -54,7 +54,7 @@ func TestExceptions(t *testing.T) {
    validate: {failureAction: Enforce, podSecurity: {level: baseline, version: latest}}
  - name: team
    match: {any: [{resources: {kinds: [Pod]}}]}
-   validate: {pattern: {metadata: {labels: {team: "?*"}}}}
+   validate: {failureAction: Enforce, pattern: {metadata: {labels: {team: "?*"}}}}
 ---
 apiVersion: kyverno.io/v2
 kind: PolicyException

@@ -2,6 +2,7 @@ package query
 
 import (
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -12,8 +13,18 @@ import (
 func ordered(a *expr.Expr, operator string, b *expr.Expr) *expr.Expr {
 	if a.Form() == schema.Number || b.Form() == schema.Number {
 		a, b = compare.Double(a), compare.Double(b)
+	} else if strings.ContainsAny(operator, "+-*%") {
+		a, b = whole(a), whole(b)
 	}
 	return expr.Binary(a, operator, b)
+}
+
+// whole keeps arithmetic working in Kyverno's command, which reads every number of an object as a double.
+func whole(e *expr.Expr) *expr.Expr {
+	if e.Form() != schema.Integer || e.Op == expr.OpLiteral || e.Op == expr.OpCall || e.Op == expr.OpBinary {
+		return e
+	}
+	return expr.Call("int", e)
 }
 
 func toNumber(args []*expr.Expr) Value {
@@ -92,7 +103,7 @@ func rounding(beyond, step string) function {
 		if args[0].Form() == schema.Integer {
 			return args[0]
 		}
-		whole := expr.Call("int", args[0])
-		return expr.If(expr.Binary(compare.Double(args[0]), beyond, compare.Double(whole)), expr.Binary(whole, step, expr.Lit(1)), whole)
+		cut := expr.Call("int", args[0])
+		return expr.If(expr.Binary(compare.Double(args[0]), beyond, compare.Double(cut)), expr.Binary(cut, step, expr.Lit(1)), cut)
 	})
 }

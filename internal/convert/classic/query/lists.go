@@ -342,7 +342,7 @@ func slice(list *expr.Expr, from, to *int) *expr.Expr {
 func mergeMaps(args []*expr.Expr) Value {
 	pairs := []*expr.Expr{expr.List()}
 	pair := func(key, value *expr.Expr) *expr.Expr {
-		return expr.Map(expr.Entry{Key: expr.Lit("key"), Value: expr.Call("dyn", key)}, expr.Entry{Key: expr.Lit("value"), Value: expr.Call("dyn", value)})
+		return expr.List(expr.Call("dyn", key), expr.Call("dyn", value))
 	}
 	for _, mapping := range args {
 		if mapping.Op != expr.OpMap {
@@ -353,7 +353,10 @@ func mergeMaps(args []*expr.Expr) Value {
 			pairs = append(pairs, expr.List(pair(entry[0], entry[1])))
 		}
 	}
-	all := expr.Named("pairs", expr.Add(pairs...))
+	// Kyverno's function fails on a sum of lists of objects, so the objects are made last.
+	all := expr.Named("entries", expr.Collect(expr.Add(pairs...), "pair", func(pair *expr.Expr) *expr.Expr {
+		return expr.Map(expr.Entry{Key: expr.Lit("key"), Value: pair.At(expr.Lit(0)).Value()}, expr.Entry{Key: expr.Lit("value"), Value: pair.At(expr.Lit(1)).Value()})
+	}))
 	return Of(expr.Call("dyn", expr.Call("listObjToMap", all, all, expr.Lit("key"), expr.Lit("value"))).AsForm(schema.Map))
 }
 

@@ -113,6 +113,7 @@
 - name: references
   validate: {pattern: {spec: {containers: [{resources: {requests: {memory: "$(<=./../../limits/memory)"}, limits: {memory: 2Gi}}}]}}}
 - name: immutable-field
+  #= int(oldObject.spec.replicas) * 2
   match: {any: [{resources: {kinds: [Deployment], operations: [UPDATE]}}]}
   validate:
     deny:
