@@ -41,7 +41,7 @@ func ShapeAt(kind schema.GroupVersionKind, path doc.Path) (Shape, bool) {
 	case atom.Scalar != nil:
 		return Shape{}, known
 	case atom.List != nil:
-		return Shape{Atomic: atom.List.ElementRelationship == smdschema.Atomic, Keys: atom.List.Keys}, known
+		return Shape{Atomic: atom.List.ElementRelationship == smdschema.Atomic, Keys: atom.Keys}, known
 	default:
 		return Shape{Atomic: atom.Map != nil && atom.Map.ElementRelationship == smdschema.Atomic}, known
 	}
