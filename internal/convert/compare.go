@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/convert/constraint"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
@@ -149,7 +150,12 @@ func (j *job) refuseDisarmed(result *Result) {
 		return
 	}
 	for _, quirk := range result.Findings {
-		if d := quirk.Difference; quirk.Name == form.UnregisteredRequests && d != nil && d.Old.Decision == policy.Violation {
+		d := quirk.Difference
+		if quirk.Name != form.UnregisteredRequests || d == nil || d.Old.Decision != policy.Violation {
+			continue
+		}
+		// An object that no cluster holds says nothing of what the source is for.
+		if d.Operation != policy.Delete || admissible.Check(witnessOf(d).Request.Subject(), j.input.Types) == nil {
 			finding := j.finding(form.Note{
 				Kind: form.Refusal, Name: unexplained, At: j.source.Location,
 				Text: "the source was seen to act only on requests that the output leaves out; list the template's operations in spec.targets",
