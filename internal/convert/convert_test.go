@@ -105,6 +105,8 @@ func TestFromVAP(t *testing.T) {
 	both, kyverno, gatekeeper := []form.Target{form.KyvernoCEL, form.Gatekeeper}, []form.Target{form.KyvernoCEL}, []form.Target{form.Gatekeeper}
 	for name, r := range map[string]route{
 		"no autogen": {to: kyverno, output: "controllers: []", source: vap(strings.Replace(pods, "'*'", "v1", 1), hostPID, deny)},
+		"conditions on DELETE": {to: kyverno, output: "apiVersions: ['*']", source: vap(strings.Replace(rules(rule("", "pods", "DELETE")), "'*'", "v1", 1),
+			`validations: [{expression: "false"}], matchConditions: [{name: kept, expression: "has(oldObject.spec.hostname)"}]`, deny)},
 		"null objects": {to: both, source: vap(rules(rule("", "configmaps", "'*'")),
 			`validations: [{expression: "object == null ? !has(oldObject.data) : oldObject == null || object.?data == oldObject.?data"}]`, deny)},
 		"namespace": {to: both, source: vap(pods, `validations: [{expression: "namespaceObject.metadata.name != 'closed'"}]`, deny)},

@@ -162,6 +162,13 @@ func autogen(in *form.Input, p *form.Policy) api.PodControllers {
 }
 
 func validatingSpec(in *form.Input, p *form.Policy) api.ValidatingSpec {
+	if hasAutogen(p) && p.Scope.Sees(admissionv1.Delete) && len(matchConditions(p.Scope.Conditions)) > 0 {
+		// In the webhook of a policy that autogen could extend, Kyverno adds object.kind to each condition, which fails on DELETE.
+		anyVersion := *p
+		anyVersion.Scope.ResourceRules = slices.Clone(p.Scope.ResourceRules)
+		anyVersion.Scope.ResourceRules[0].APIVersions = []string{"*"}
+		p = &anyVersion
+	}
 	if !hasAutogen(p) {
 		p = withControllers(p)
 	}

@@ -132,7 +132,7 @@ func successors(results []*convert.Result, name, rule string) []*form.Policy {
 	var found []*form.Policy
 	for _, result := range results {
 		for _, p := range result.Policies {
-			if kube.Name(result.Source.Object) == path.Base(name) && (rule == "" || p.Rule == "" || rule == p.Rule || kyvernorun.IsVariant(rule, p.Rule)) {
+			if kube.Name(result.Source.Object) == path.Base(name) && (rule == "" || p.Rule == "" || rule == p.Rule || kyvernorun.IsVariant(rule, p.Rule) || kyvernorun.IsVariant(p.Rule, rule)) {
 				found = append(found, p)
 			}
 		}
