@@ -44,7 +44,7 @@ func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) error
 		}
 		test = d.copyFields(doc.Set(test, doc.Path{"template"}, d.link(results[0].Files[0].Path)), "constraint", "expansion")
 		for j, own := range doc.Get[[]any](test, "cases") {
-			test = doc.Set(test, doc.Path{"cases"}.Index(j), d.copyFields(doc.Get[doc.Object](own), "object", "inventory"))
+			test = doc.Set(test, doc.Path{"cases"}.Index(j), d.copyFields(withWords(doc.Get[doc.Object](own)), "object", "inventory"))
 		}
 		tests, origins = append(tests, test), append(origins, i)
 	}
@@ -66,7 +66,7 @@ func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) error
 			violates, known := verdictAt(before, source, casePath(origins[i], j))
 			if known && slices.ContainsFunc(casesAt(after.Cases, written, casePath(i, j)), func(c suite.Case) bool { return c.Status == suite.Failed }) {
 				d.loosened++
-				converted = doc.Set(converted, casePath(i, j).Child("assertions"), []any{doc.Object{"violations": map[bool]string{true: "yes", false: "no"}[violates]}})
+				converted = doc.Set(converted, casePath(i, j).Child("assertions"), []any{doc.Object{"violations": word(violates)}})
 			}
 		}
 	}
@@ -75,6 +75,23 @@ func (c *Converter) gatorSuite(ctx context.Context, source *policy.Source) error
 	}
 	d.conclude(after.Cases)
 	return err
+}
+
+// withWords undoes the reading of yes and no as booleans, which gator does not take in an assertion.
+func withWords(c doc.Object) doc.Object {
+	for i, assertion := range doc.Get[[]any](c, "assertions") {
+		if some, ok := doc.Get[any](assertion, "violations").(bool); ok {
+			c = doc.Set(c, doc.Path{"assertions"}.Index(i).Child("violations"), word(some))
+		}
+	}
+	return c
+}
+
+func word(violates bool) string {
+	if violates {
+		return "yes"
+	}
+	return "no"
 }
 
 // contracts restates each test of a suite as a contract for the policy that its constraint became.
