@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/admission"
@@ -34,12 +35,17 @@ func (r *runner) runCase(ctx context.Context, snapshot *engine.Snapshot, spec ca
 	}
 	outcome.Expected = strings.Join(wanted, ", ")
 
-	request, err := r.readRequest(spec)
+	request, isReview, err := r.readRequest(spec)
 	if err != nil {
 		return err
 	}
 	outcome.Object = request.Subject()
-	results := snapshot.Run(ctx, request, policy.Validate, policy.Expand).Results
+	stages := []policy.Stage{policy.Validate, policy.Expand}
+	if isReview {
+		// gator expands no AdmissionReview, and the counts in a suite go by that.
+		stages = stages[:1]
+	}
+	results := snapshot.Run(ctx, request, stages...).Results
 	messages, err := r.collect(results, outcome)
 	if err != nil {
 		return err
@@ -75,22 +81,23 @@ func (r *runner) collect(results []policy.Result, outcome *suite.Case) ([]string
 			messages = append(messages, violation.Message)
 		}
 	}
+	slices.Sort(messages)
 	return messages, nil
 }
 
-func (r *runner) readRequest(spec caseSpec) (*policy.Request, error) {
+func (r *runner) readRequest(spec caseSpec) (request *policy.Request, isReview bool, err error) {
 	subjects, err := r.readObjects(spec.Object)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if len(subjects) > 1 {
-		return nil, fmt.Errorf("object file must contain exactly one object: %q defines %d objects", spec.Object, len(subjects))
+		return nil, false, fmt.Errorf("object file must contain exactly one object: %q defines %d objects", spec.Object, len(subjects))
 	}
 	var existing []doc.Object
 	for _, file := range spec.Inventory {
 		sources, err := r.readObjects(file)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		for _, source := range sources {
 			existing = append(existing, source.Object)
@@ -98,17 +105,17 @@ func (r *runner) readRequest(spec caseSpec) (*policy.Request, error) {
 	}
 	world := inventory.NewIn("", kube.NewTypes(existing...), existing).World()
 	if !admission.IsReview(subjects[0].Object) {
-		return gatekeeper.NewGatorRequest(world, subjects[0].Object), nil
+		return gatekeeper.NewGatorRequest(world, subjects[0].Object), false, nil
 	}
-	request, err := admission.FromObject(subjects[0].Object)
+	request, err = admission.FromObject(subjects[0].Object)
 	if err == nil {
 		err = checkReview(request)
 	}
 	if err != nil {
-		return nil, policy.Diagnostic{Location: subjects[0].Location, Message: "not a valid AdmissionReview object: " + err.Error()}
+		return nil, false, policy.Diagnostic{Location: subjects[0].Location, Message: "not a valid AdmissionReview object: " + err.Error()}
 	}
 	request.World, request.Origin = world, policy.Gator
-	return request, nil
+	return request, true, nil
 }
 
 // checkReview asks less than a webhook would, because suites write only the fields that their template reads.

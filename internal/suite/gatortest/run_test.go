@@ -41,6 +41,7 @@ spec:
 		"two.yaml":       "{apiVersion: v1, kind: Pod}\n---\n{apiVersion: v1, kind: Pod}",
 		"empty.yaml":     "# nothing",
 		"delete.yaml":    review + "{operation: DELETE, oldObject: {apiVersion: v1, kind: Pod}}}",
+		"new-job.yaml":   review + "{operation: CREATE, object: {apiVersion: batch/v1, kind: Job, spec: {template: {spec: {words: [one]}}}}}}",
 		"no-old.yaml":    review + "{operation: DELETE, object: {apiVersion: v1, kind: Pod}}}",
 		"no-object.yaml": review + "{operation: CREATE}}",
 	}
@@ -83,6 +84,7 @@ func TestCases(t *testing.T) {
 		{"object: quiet.yaml, inventory: [quiet.yaml], assertions: [{message: taken}]", suite.Passed, ""},
 		{"object: quiet.yaml, inventory: [absent.yaml], assertions: [{violations: no}]", suite.Failed, "no such file"},
 		{"object: job.yaml, assertions: [{message: '^.Implied by pods. one$'}]", suite.Passed, ""},
+		{"object: new-job.yaml, assertions: [{violations: no}]", suite.Vacuous, "does not apply"},
 		{"object: bare-job.yaml, assertions: [{violations: no}]", suite.Failed, "could not find source field"},
 		{"object: template.yaml, assertions: [{violations: no}]", suite.Vacuous, "does not apply"},
 		{"object: two.yaml, assertions: [{violations: no}]", suite.Failed, "exactly one object"},
