@@ -28,7 +28,8 @@ func TestStyles(t *testing.T) {
 			source := policyHead + strings.ReplaceAll(" - name: r\n"+body, "\n", "\n ")
 			result := converttest.Text(t, form.KyvernoCEL, *budget, source)
 			if refusal := regexp.MustCompile(`#! (\S+)`).FindStringSubmatch(body); refusal != nil {
-				line := 1 + strings.Count(source[:strings.Index(source, "# here")], "\n")
+				before, _, _ := strings.Cut(source, "# here")
+				line := 1 + strings.Count(before, "\n")
 				if !slices.ContainsFunc(result.Findings, func(f convert.Finding) bool { return f.Refuses() && f.Name == refusal[1] && f.At.Line == line }) {
 					t.Errorf("want the refusal %s at line %d, got\n%s", refusal[1], line, converttest.Describe(result))
 				}

@@ -11,9 +11,10 @@ import (
 func Sources(value *expr.Expr) []string {
 	var names []string
 	for _, origin := range origins(value) {
-		if origin.Op == expr.OpSelect {
+		switch origin.Op {
+		case expr.OpSelect:
 			names = append(names, origin.Name)
-		} else if origin.Op == expr.OpIndex {
+		case expr.OpIndex:
 			key, _ := origin.Args[1].Literal.(string)
 			names = append(names, key)
 		}
