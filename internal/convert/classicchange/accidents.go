@@ -3,6 +3,7 @@ package classicchange
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/form"
+	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -61,14 +63,31 @@ func lacksTarget(kind string) func(form.Witness) bool {
 
 // noteInvalidTarget names what becomes of a target that no cluster can hold, which the comparison may make up.
 func (r rule) noteInvalidTarget(at doc.Path) {
-	r.note(form.Quirk, "invalid-target", at, "a target that kube-apiserver would have refused, such as one with two containers of a name, is an error",
+	r.note(form.Quirk, "invalid-target", at, "a target that kube-apiserver would not have stored, with two containers of a name or an empty list, is treated differently",
 		func(w form.Witness) bool {
 			cluster := w.Request.World.Cluster
-			return strings.Contains(w.New.Message, "duplicate entries") && slices.ContainsFunc(w.Old.Objects, func(after doc.Object) bool {
+			return slices.ContainsFunc(w.Old.Objects, func(after doc.Object) bool {
 				before, _ := cluster.Get(context.Background(), kube.KindOf(after), kube.Namespace(after), kube.Name(after))
-				return before != nil && admissible.Check(before, cluster.Types()) != nil
+				if before == nil {
+					return false
+				}
+				if w.New.Decision == policy.Error {
+					return strings.Contains(w.New.Message, "duplicate entries") && admissible.Check(before, cluster.Types()) != nil
+				}
+				stored, _, err := defaults.Normalize(before, cluster.Types())
+				return err == nil && len(w.New.Objects) == 0 && hasEmptyList(before) && !hasEmptyList(stored)
 			})
 		})
+}
+
+func hasEmptyList(tree any) bool {
+	switch tree := tree.(type) {
+	case []any:
+		return len(tree) == 0 || slices.ContainsFunc(tree, hasEmptyList)
+	case doc.Object:
+		return slices.ContainsFunc(slices.Collect(maps.Values(tree)), hasEmptyList)
+	}
+	return false
 }
 
 // lacksList reports whether only the source fails, for want of the list of a foreach.

@@ -1,7 +1,6 @@
 package classicchange_test
 
 import (
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -27,14 +26,11 @@ func TestLibrary(t *testing.T) {
 		t.Run(sort, func(t *testing.T) {
 			all, counted := policies[sort], 0
 			for _, source := range all {
-				report, err := convert.Run(t.Context(), []*policy.Source{source}, convert.Options{Target: form.KyvernoCEL, Budget: budget(20), Seed: 1})
-				if err != nil {
-					t.Logf("%s does not load: %v", filepath.Base(source.Location.File), err)
-				} else if result := report.Results[0]; result.Status != convert.Converted || *whole && result.Search.Inconclusive != "" {
-					t.Log(converttest.Describe(result))
-				} else {
-					counted++
-				}
+				t.Run(kube.Name(source.Object), func(t *testing.T) {
+					if converts(t, source) {
+						counted++
+					}
+				})
 			}
 			t.Logf("%d of %d converted", counted, len(all))
 			if len(all) == 0 || float64(counted) < share*float64(len(all)) {
@@ -42,6 +38,18 @@ func TestLibrary(t *testing.T) {
 			}
 		})
 	}
+}
+
+func converts(t *testing.T, source *policy.Source) bool {
+	t.Helper()
+	report, err := convert.Run(t.Context(), []*policy.Source{source}, convert.Options{Target: form.KyvernoCEL, Budget: budget(20), Seed: 1})
+	if err != nil {
+		t.Logf("it does not load: %v", err)
+		return false
+	}
+	result := report.Results[0]
+	t.Log(converttest.Describe(result))
+	return result.Status == convert.Converted && (!*whole || result.Search.Inconclusive == "")
 }
 
 func sortsOf(object doc.Object) []string {

@@ -180,7 +180,8 @@ func (r rule) typeOf(at doc.Path, apiVersion, written string) (kube.Type, runtim
 }
 
 func outsideVariables(written string) string {
-	return written[:strings.Index(written, "{{")] + written[strings.LastIndex(written, "}}"):]
+	before, _, _ := strings.Cut(written, "{{")
+	return before + written[strings.LastIndex(written, "}}")+1:]
 }
 
 // selected tests an object's labels against a selector whose values may hold variables.
