@@ -103,6 +103,8 @@ func guess(kind schema.GroupKind) Type {
 	resource := strings.ToLower(kind.Kind)
 	hasSuffix := func(suffix string) bool { return strings.HasSuffix(resource, suffix) }
 	switch {
+	case kind.Group == "constraints.gatekeeper.sh":
+		// Gatekeeper makes no plural of a constraint's kind.
 	case slices.ContainsFunc([]string{"s", "x", "ch", "sh"}, hasSuffix):
 		resource += "es"
 	case hasSuffix("y") && !slices.ContainsFunc([]string{"ay", "ey", "oy", "uy"}, hasSuffix):
@@ -111,7 +113,8 @@ func guess(kind schema.GroupKind) Type {
 		resource += "s"
 	}
 	clusterScoped := strings.HasPrefix(kind.Kind, "Cluster") && kind.Kind != "Cluster" ||
-		strings.HasSuffix(kind.Group, ".gatekeeper.sh") && kind.Kind != "Config"
+		strings.HasSuffix(kind.Group, ".gatekeeper.sh") && kind.Kind != "Config" ||
+		kind.Group == "policies.kyverno.io" && kind.Kind != "PolicyException" && !strings.HasPrefix(kind.Kind, "Namespaced")
 	return Type{Group: kind.Group, Kind: kind.Kind, Resource: resource, Namespaced: !clusterScoped}
 }
 
