@@ -1,0 +1,66 @@
+# No image is published. Build the Dockerfile and put the result where your nodes can pull it.
+image: sanmon:local
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Leave out the Deployment and its Service, for a process that runs elsewhere.
+external: false
+# Run beside Kyverno or Gatekeeper: log every decision, deny and mutate nothing.
+shadow: false
+# Make only the leader ready. A change of leader is then a gap in service.
+leaderOnly: false
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+
+webhookTimeout: 10s
+cacheResyncPeriod: 15m
+# Requests in these namespaces are never sent to Sanmon. Its own is always added.
+excludeNamespaces: [kube-system]
+# Hosts, or host:port, that policies may call. Wildcards are allowed.
+allowHosts: []
+# More flags for sanmon serve, and the files that they name.
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
+tls:
+  # A Secret that someone else keeps, such as cert-manager. By default Sanmon makes and rotates its own.
+  secret: ""
+  # A ConfigMap whose ca.crt signed kube-apiserver's client certificate. If set, that certificate is required.
+  clientCAConfigMap: ""
+  # The common names that it may have. By default, any.
+  clientNames: []
+
+crds:
+  # Define the Kyverno and Gatekeeper kinds that the cluster lacks.
+  install: true
+
+rbac:
+  # Let policies read what the built-in role "view" can, which leaves out Secrets.
+  view: true
+  # ClusterRoles with one of these labels set to "true" add to what policies can read.
+  aggregateLabels:
+    - rbac.sanmon.dev/aggregate-to-sanmon
+    - rbac.kyverno.io/aggregate-to-admission-controller
+    - rbac.kyverno.io/aggregate-to-reports-controller
+  # More rules for Sanmon's service account.
+  extraRules: []
+  # Your own parameter kinds, as {apiGroups, resources}, for the role sanmon:parameter-editor.
+  parameterResources: []
+
+monitoring:
+  # These two need the Prometheus operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  labels: {}
