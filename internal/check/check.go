@@ -1,4 +1,4 @@
-// Package check decides objects from files as a cluster would, on all cores.
+// Package check decides objects from files as a cluster would, or those that one holds, on all cores.
 package check
 
 import (
@@ -46,6 +46,10 @@ type Input struct {
 // Run returns what was found about each input, in order. Its error names the
 // inputs that kube-apiserver could not have decoded; the others are still decided.
 func (c *Checker) Run(ctx context.Context, inputs []Input) ([]Checked, error) {
+	return c.each(ctx, inputs, c.decide)
+}
+
+func (c *Checker) each(ctx context.Context, inputs []Input, decide func(context.Context, Input, *engine.Verdict) (Checked, error)) ([]Checked, error) {
 	checked, errs := make([]Checked, len(inputs)), make([]error, len(inputs))
 	var next, done atomic.Int64
 	var workers sync.WaitGroup
@@ -53,7 +57,7 @@ func (c *Checker) Run(ctx context.Context, inputs []Input) ([]Checked, error) {
 		workers.Go(func() {
 			var verdict engine.Verdict
 			for i := int(next.Add(1)) - 1; i < len(inputs) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				checked[i], errs[i] = c.decide(ctx, inputs[i], &verdict)
+				checked[i], errs[i] = decide(ctx, inputs[i], &verdict)
 				if c.Progress != nil {
 					c.Progress(int(done.Add(1)))
 				}

@@ -39,17 +39,21 @@ type checkCommand struct {
 	generatedFile     string
 	payloads          []string
 	kyvernoFiles      kyvernofile.Files
+	live              liveFlags
 }
 
 func newCheck() *cobra.Command {
 	c := &checkCommand{operation: oneOf("", "CREATE", "UPDATE", "DELETE", "CONNECT"), failOn: oneOf("violation", "violation", "deny")}
 	cmd := &cobra.Command{
 		Use:   "check -p POLICIES [RESOURCES...]",
-		Short: "Decide objects from files as a cluster would",
+		Short: "Decide objects from files as a cluster would, or those in a cluster",
 		Long: `Check mutates, validates and generates for each object, as a cluster with these policies would.
-Each path is a file, a folder or - for standard input. An AdmissionReview is decided as it stands.`,
+Each path is a file, a folder or - for standard input. An AdmissionReview is decided as it stands.
+
+With --cluster it validates the objects that a cluster holds, by -p or else by the cluster's own policies.`,
 		Example: `  sanmon check -p policies/ deploy/
-  helm template shop ./chart | sanmon check -p policies/ --inventory cluster/ -o sarif -`,
+  helm template shop ./chart | sanmon check -p policies/ --inventory cluster/ -o sarif -
+  sanmon check --cluster -n shop`,
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
 	c.output = newOutput(cmd, report.Formats())
@@ -59,7 +63,7 @@ Each path is a file, a folder or - for standard input. An AdmissionReview is dec
 	flags.StringArrayVar(&c.oldObjects, "old-object", nil, "`path` of the objects as they were before an update (repeats)")
 	flags.StringVar(&c.user, "as", "", "the requesting `user`")
 	flags.StringArrayVar(&c.groups, "as-group", nil, "a `group` of the requesting user (repeats)")
-	flags.StringVarP(&c.namespace, "namespace", "n", "default", "the `namespace` of objects that name none")
+	flags.StringVarP(&c.namespace, "namespace", "n", "default", "the `namespace` of objects that name none; with --cluster, the only one to check")
 	flags.BoolVar(&c.raw, "raw", false, "decide objects as written, without kube-apiserver's defaults")
 	flags.Var(c.failOn, "fail-on", "exit 1 for any violation, or only for one that would be denied")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "time limit for one object")
@@ -69,10 +73,17 @@ Each path is a file, a folder or - for standard input. An AdmissionReview is dec
 	flags.StringVar(&c.kyvernoFiles.Values, "values-file", "", "a Kyverno values `file`")
 	flags.StringVar(&c.kyvernoFiles.Context, "context-file", "", "a Kyverno context `file`")
 	flags.StringVar(&c.kyvernoFiles.UserInfo, "userinfo", "", "a Kyverno user-info `file`")
+	c.live.register(flags)
 	return cmd
 }
 
 func (c *checkCommand) run(paths []string) error {
+	if err := c.live.refuseMisuse(c.cmd.Flags(), paths); err != nil {
+		return err
+	}
+	if c.live.enabled {
+		return c.runLive()
+	}
 	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
 	spec, err := c.bundle.spec(reader)
 	if err != nil {

@@ -64,6 +64,11 @@ func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
 	if len(f.policies) == 0 {
 		return bundle.Spec{}, fmt.Errorf("no policies were named; give them with -p PATH")
 	}
+	return f.optionalSpec(reader)
+}
+
+// optionalSpec is spec for a command that has another source of policies.
+func (f *bundleFlags) optionalSpec(reader *manifest.Reader) (bundle.Spec, error) {
 	network := outbound.New(f.hosts)
 	if f.clientCert != "" || f.clientKey != "" {
 		certificate, err := tls.LoadX509KeyPair(f.clientCert, f.clientKey)

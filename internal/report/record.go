@@ -14,6 +14,9 @@ import (
 // ShiftLeft is the phase of a decision that was made before the object met a cluster.
 const ShiftLeft = "shift-left"
 
+// InventoryAudit is the phase of a decision about an object that a cluster already holds.
+const InventoryAudit = "inventory-audit"
+
 // Record is one rule's answer about one object. Scripts rely on its JSON keys.
 type Record struct {
 	PolicyID string          `json:"policyId,omitempty"`

@@ -32,6 +32,16 @@ spec:
           description: {{ $kind.about | quote }}
           type: object
           x-kubernetes-preserve-unknown-fields: true
+          {{- /* Only this default remembers that a template was written in an old version, whose schema is looser. */}}
+          {{- if eq $kind.kind "ConstraintTemplate" }}
+            {{- $legacy := ne $version "v1" }}
+            {{- $field := dict "type" "object" "x-kubernetes-preserve-unknown-fields" true "default" (dict "legacySchema" $legacy) "properties" (dict "legacySchema" (dict "type" "boolean" "default" $legacy)) }}
+            {{- range list "validation" "spec" "crd" }}
+              {{- $field = dict "type" "object" "x-kubernetes-preserve-unknown-fields" true "properties" (dict . $field) }}
+            {{- end }}
+          properties:
+            spec: {{ toJson $field }}
+          {{- end }}
       additionalPrinterColumns:
         {{- with $kind.columns }}{{ range get $table.columns . }}
         - {{ toJson . }}

@@ -2,11 +2,11 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -31,7 +31,7 @@ func (c *Clients) Pages(ctx context.Context, resource schema.GroupVersionResourc
 	options := metav1.ListOptions{Limit: pageSize}
 	for {
 		list, err := c.Dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
-		if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" { //nolint:errorlint // The client wraps nothing.
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" {
 			// A slow reader outlives etcd's history. The rest comes from a later state.
 			options.Continue = status.Status().Continue
 			continue
@@ -60,31 +60,4 @@ func (c *Clients) List(ctx context.Context, resource schema.GroupVersionResource
 		return nil
 	})
 	return objects, err
-}
-
-// Access is a verb on a resource. An empty namespace or name means all.
-type Access struct {
-	Verb            string
-	Resource        schema.GroupResource
-	Namespace, Name string
-}
-
-// MayAccount asks kube-apiserver whether a service account has access.
-func (c *Clients) MayAccount(ctx context.Context, namespace, account string, access Access) (bool, error) {
-	resource := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "subjectaccessreviews"}
-	review, err := c.Dynamic.Resource(resource).Create(ctx, &unstructured.Unstructured{Object: doc.Object{
-		"apiVersion": resource.GroupVersion().String(), "kind": "SubjectAccessReview",
-		"spec": doc.Object{
-			"user":   "system:serviceaccount:" + namespace + ":" + account,
-			"groups": []any{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
-			"resourceAttributes": doc.Object{
-				"verb": access.Verb, "group": access.Resource.Group, "resource": access.Resource.Resource,
-				"namespace": access.Namespace, "name": access.Name,
-			},
-		},
-	}}, metav1.CreateOptions{})
-	if err != nil {
-		return false, err
-	}
-	return doc.Get[bool](review.Object, "status", "allowed"), nil
 }

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/admission"
+	"sanmon.dev/sanmon/internal/bundle"
+	"sanmon.dev/sanmon/internal/check"
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+)
+
+// liveFlags are those of check --cluster.
+type liveFlags struct {
+	enabled             bool
+	connection          connect.Options
+	exceptionNamespaces []string
+	gatekeeperNamespace string
+}
+
+func (f *liveFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.enabled, "cluster", false, "validate the objects in a cluster; without -p, by its own policies")
+	f.connection.Register(flags)
+	flags.StringArrayVar(&f.exceptionNamespaces, "exception-namespace", []string{"*"}, "a `namespace` whose PolicyExceptions count, with wildcards (repeats)")
+	flags.StringVar(&f.gatekeeperNamespace, "gatekeeper-namespace", "gatekeeper-system", "the `namespace` whose Config counts")
+}
+
+// refuseMisuse refuses what would otherwise be ignored.
+func (f *liveFlags) refuseMisuse(flags *pflag.FlagSet, paths []string) error {
+	idle, cause := "kubeconfig context exception-namespace gatekeeper-namespace", "needs --cluster"
+	if f.enabled {
+		idle = "operation old-object raw json write-mutated write-generated values-file context-file userinfo"
+		cause = "does not go with --cluster, which validates objects as they are stored"
+		if len(paths) > 0 {
+			return fmt.Errorf("%s: name files or give --cluster, not both", paths[0])
+		}
+	}
+	for name := range strings.FieldsSeq(idle) {
+		if flags.Changed(name) {
+			return fmt.Errorf("--%s %s", name, cause)
+		}
+	}
+	return nil
+}
+
+// counts is false of a stored object that has no effect where it is.
+func (f *liveFlags) counts(source *policy.Source) bool {
+	switch kind, namespace := kube.KindOf(source.Object), kube.Namespace(source.Object); {
+	case kind.Kind == "PolicyException":
+		return glob.CompileSet(f.exceptionNamespaces).Match(namespace)
+	case kind.Group == gatekeeper.ConfigGroup:
+		return namespace == f.gatekeeperNamespace
+	default:
+		return true
+	}
+}
+
+func (c *checkCommand) runLive() error {
+	ctx := c.cmd.Context()
+	spec, err := c.bundle.optionalSpec(&manifest.Reader{Stdin: c.cmd.InOrStdin()})
+	if err != nil {
+		return err
+	}
+	files, filesErr := spec.Reader.Read(spec.Policies...)
+	supplied, suppliedErr := spec.Reader.Read(spec.Inventory...)
+	clients, err := c.live.connection.Open()
+	if err := errors.Join(filesErr, suppliedErr, err); err != nil {
+		return err
+	}
+	api, err := inspect.Discover(ctx, clients)
+	if err != nil {
+		return err
+	}
+	for _, version := range api.Unanswered {
+		c.warn(policy.Diagnostic{Message: "the cluster does not answer for " + version + ", so its objects are not checked"})
+	}
+	sources, own := files.Sources, len(spec.Policies) == 0
+	if own {
+		if sources, err = api.Policies(ctx, spec.Loader); err != nil {
+			return err
+		}
+		sources = slices.DeleteFunc(sources, func(source *policy.Source) bool { return !c.live.counts(source) })
+	}
+	// A cluster's policies have many owners, so there a broken one does not hold up the others.
+	set, loadErr := spec.Loader.Load(sources)
+	if loadErr != nil && !own {
+		return loadErr
+	}
+	c.warn(set.Warnings...)
+	rules, leftOut := auditedRules(set.Rules, own)
+
+	cluster := inspect.NewCluster(ctx, api, manifest.Batch{Sources: slices.Concat(set.Inventory, supplied.Sources)}.Objects())
+	if err := c.syncInventory(ctx, api, cluster, rules, slices.Concat(files.Sources, supplied.Sources)); err != nil {
+		return err
+	}
+	world := &policy.World{Cluster: cluster, Network: spec.Network, Authorizer: clients, Now: time.Now}
+	world.Globals = globalcontext.New(world)
+	audit := check.Audit{API: api, World: world, Rules: rules, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout}
+	if c.cmd.Flags().Changed("namespace") {
+		audit.Namespace = c.namespace
+	}
+	checked, readErr := audit.Run(ctx)
+
+	summary := check.Summarize(slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return !check.Audits(rule) }), checked)
+	printErr := c.print(checked, summary)
+	c.summarize(c.uncovered(summary, &bundle.Bundle{LeftOut: files.LeftOut, Hidden: files.Hidden}, supplied))
+	if len(leftOut) > 0 {
+		c.summarize(fmt.Sprintf("Not run, as not for validating stored objects: %s (%s).", report.Count(len(leftOut), "policy"), strings.Join(leftOut, ", ")))
+	}
+	switch err := errors.Join(loadErr, readErr, cluster.Err(), printErr); {
+	case err != nil:
+		return err
+	case summary.Policies() == 0:
+		return c.nothingChecked("there is no policy that validates stored objects")
+	case summary.Objects == 0:
+		return c.nothingChecked("the cluster has no object of a kind that the policies match")
+	default:
+		return c.conclude(summary)
+	}
+}
+
+// auditedRules also returns the policies that validate nothing. Of a cluster's own policies,
+// those that Kyverno is told not to scan with are among them: they need a request's user.
+func auditedRules(all []*policy.Rule, own bool) (rules []*policy.Rule, leftOut []string) {
+	validates := map[*policy.Source]bool{}
+	for _, rule := range all {
+		if !own || rule.Policy.Scans || rule.Executor.Family() != policy.KyvernoFamily {
+			rules = append(rules, rule)
+			validates[rule.Policy.Source] = validates[rule.Policy.Source] || check.Audits(rule)
+		}
+	}
+	for _, rule := range all {
+		if !validates[rule.Policy.Source] {
+			validates[rule.Policy.Source], leftOut = true, append(leftOut, rule.Policy.ID)
+		}
+	}
+	return rules, leftOut
+}
+
+// syncInventory gives Rego the kinds that are synced, and those that it names, which need not be yet.
+func (c *checkCommand) syncInventory(ctx context.Context, api *inspect.API, cluster *inspect.Cluster, rules []*policy.Rule, files []*policy.Source) error {
+	readers := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool {
+		return rule.Executor != policy.GatekeeperRego || !rule.Reads.Inventory
+	})
+	if len(readers) == 0 {
+		return nil
+	}
+	syncs, err := api.Syncs(ctx)
+	if err != nil {
+		return err
+	}
+	kinds := inspect.SyncedKinds(slices.Concat(syncs, manifest.Batch{Sources: files}.Objects())...)
+	for _, rule := range readers {
+		for _, kind := range rule.Reads.Kinds {
+			for _, stored := range api.Meant(kind) {
+				named := schema.GroupKind{Group: stored.Group, Kind: stored.Kind}
+				if !slices.ContainsFunc(kinds, func(synced schema.GroupVersionKind) bool { return synced.GroupKind() == named }) {
+					kinds = append(kinds, named.WithVersion(stored.Versions[0]))
+				}
+			}
+		}
+	}
+	for _, rule := range readers {
+		if len(kinds) == 0 && len(cluster.Inventory()) == 0 {
+			c.warn(policy.Diagnostic{Location: rule.Location, Message: rule.Policy.ID + " reads data.inventory, which is empty; name its kinds in a SyncSet"})
+		}
+	}
+	return cluster.Sync(ctx, kinds)
+}
