@@ -72,21 +72,26 @@ func lock(folder string) (unlock func(), err error) {
 }
 
 func fromCondaForge(ctx context.Context, prefix string) (programs, error) {
-	// An installation that was interrupted has no marker, and is made again.
-	marker := filepath.Join(prefix, "installed")
-	if _, err := os.Stat(marker); err != nil {
-		if err := os.RemoveAll(prefix); err != nil {
-			return programs{}, err
-		}
-		if _, err := output(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+kubernetesVersion, "etcd"); err != nil {
-			return programs{}, err
-		}
-		if err := os.WriteFile(marker, nil, 0o644); err != nil {
-			return programs{}, err
-		}
+	if err := installFromCondaForge(ctx, prefix, "kubernetes-server="+kubernetesVersion, "etcd"); err != nil {
+		return programs{}, err
 	}
 	return programsIn(filepath.Join(prefix, "bin"))
+}
+
+func installFromCondaForge(ctx context.Context, prefix string, packages ...string) error {
+	// An installation that was interrupted has no marker, and is made again.
+	marker := filepath.Join(prefix, "installed")
+	if _, err := os.Stat(marker); err == nil {
+		return nil
+	}
+	if err := os.RemoveAll(prefix); err != nil {
+		return err
+	}
+	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	if _, err := output(ctx, "micromamba", append(args, packages...)...); err != nil {
+		return err
+	}
+	return os.WriteFile(marker, nil, 0o644)
 }
 
 func fromEnvtest(ctx context.Context, store string) (programs, error) {
