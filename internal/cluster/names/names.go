@@ -1,0 +1,19 @@
+// Package names holds the names that the server, the installer and their users share.
+package names
+
+const (
+	// Namespace is where Sanmon is installed unless told otherwise.
+	Namespace = "sanmon"
+	// Enforcing names the Lease, the Service and both webhook configurations.
+	Enforcing = "sanmon"
+	// Shadow takes the place of [Enforcing] under --shadow.
+	Shadow = "sanmon-shadow"
+	// SecretSuffix follows either name in the Secret that holds the certificates.
+	SecretSuffix = "-tls"
+	// Group is the API group of Bypass and Probe, and the domain of webhooks and annotations.
+	Group = "sanmon.dev"
+	// Version is that of the kinds in [Group].
+	Version = "v1alpha1"
+	// ManagedByLabel has the value [Enforcing] on what the server creates.
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+)
