@@ -70,6 +70,9 @@ func (c *installCommand) run(ctx context.Context, clients *connect.Clients) (err
 	if c.options.Values, err = c.values(); err != nil {
 		return err
 	}
+	if values := c.options.Values; values["image"] == nil && !c.options.External && values["external"] != true {
+		fmt.Fprintln(c.cmd.ErrOrStderr(), "warning: no image is published, and without --image the nodes need one named sanmon:local")
+	}
 	if c.dryRun {
 		objects, err := install.Plan(ctx, clients, c.options)
 		if err != nil {

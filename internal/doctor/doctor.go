@@ -133,6 +133,7 @@ func Examine(ctx context.Context, clients *connect.Clients) (*Report, error) {
 		e.checkSecrets()
 		e.checkInventory()
 		e.checkEnforcers()
+		e.checkGenerated()
 		e.attempt(MissingRBAC, e.checkPermissions(ctx))
 	}
 	order := []Severity{Error, Unknown, Warning, Note}

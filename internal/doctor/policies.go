@@ -132,7 +132,7 @@ func (e *exam) enforcers(rules []*policy.Rule) (by []string, expected bool) {
 	for _, rule := range rules {
 		switch family := rule.Executor.Family(); {
 		case rule.Stage != policy.Validate || rule.Action != policy.ActionDeny:
-		case family == policy.NativeFamily && !isGenerated(stored):
+		case family == policy.NativeFamily && generatorOf(stored) == "":
 			return []string{"kube-apiserver"}, true
 		case family != policy.NativeFamily && wantsWebhook(stored):
 			for _, matched := range e.api.InScope(rule.Scope) {
@@ -162,12 +162,30 @@ func (e *exam) enginesFor(family policy.Family, matched kube.Type, wildcard bool
 	return engines
 }
 
-// isGenerated reports whether Kyverno or Gatekeeper made a native policy out of one of its own, and keeps the two in step.
-func isGenerated(native doc.Object) bool {
-	return slices.ContainsFunc(doc.Get[[]any](native, "metadata", "ownerReferences"), func(owner any) bool {
-		version := doc.Get[string](owner, "apiVersion")
-		return strings.Contains(version, "kyverno.io/") || strings.Contains(version, ".gatekeeper.sh/")
-	})
+// checkGenerated finds a native policy that nobody keeps in step with the one that it was made from.
+func (e *exam) checkGenerated() {
+	for _, rules := range byPolicy(e.rules) {
+		stored := rules[0].Policy.Source.Object
+		if generator := generatorOf(stored); generator != "" && rules[0].Executor.Family() == policy.NativeFamily && !slices.Contains(e.engines(), generator) {
+			e.report(Finding{
+				Check: DoubleDenial, Severity: Warning, Resource: resourceOf(stored), Remedy: "delete it and its binding",
+				Message: fmt.Sprintf("%s generated it and is gone, so kube-apiserver enforces it whatever becomes of the original", generator),
+			})
+		}
+	}
+}
+
+// generatorOf returns the engine that made a native policy out of one of its own, or "".
+func generatorOf(native doc.Object) Engine {
+	for _, owner := range doc.Get[[]any](native, "metadata", "ownerReferences") {
+		switch version := doc.Get[string](owner, "apiVersion"); {
+		case strings.Contains(version, "kyverno.io/"):
+			return Kyverno
+		case strings.Contains(version, ".gatekeeper.sh/"):
+			return Gatekeeper
+		}
+	}
+	return ""
 }
 
 // wantsWebhook is false of a Kyverno policy that is not for admission, or that has handed over to a native one.

@@ -20,16 +20,16 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
 const (
-	// product is the release's name, the service account's, and the default namespace.
-	product        = "sanmon"
-	managedByLabel = "app.kubernetes.io/managed-by"
+	// product is the name of the release, and of what manages it.
+	product = "sanmon"
 	// installedSelector finds what [Install] has applied.
-	installedSelector = "app.kubernetes.io/name=sanmon,app.kubernetes.io/instance=sanmon," + managedByLabel + "=sanmon"
+	installedSelector = "app.kubernetes.io/name=sanmon,app.kubernetes.io/instance=sanmon," + names.ManagedByLabel + "=sanmon"
 	fieldManager      = "sanmon-install"
 	pollInterval      = 100 * time.Millisecond
 )
@@ -59,7 +59,7 @@ func newSession(clients *connect.Clients, progress io.Writer) *session {
 
 // Plan returns the objects that [Install] would apply, in order. It only reads the cluster.
 func Plan(ctx context.Context, clients *connect.Clients, options Options) ([]doc.Object, error) {
-	s, namespace := newSession(clients, nil), cmp.Or(options.Namespace, product)
+	s, namespace := newSession(clients, nil), cmp.Or(options.Namespace, names.Namespace)
 	if faults := validation.IsDNS1123Label(namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("namespace %q: %s", namespace, strings.Join(faults, "; "))
 	}
@@ -128,7 +128,7 @@ func (s *session) get(ctx context.Context, target reference) (doc.Object, error)
 
 func (s *session) refuseHelmRelease(ctx context.Context, advice string) error {
 	role, err := s.get(ctx, reference{kind: rbacKind("ClusterRole"), name: "sanmon:core"})
-	if kube.Labels(role).Get(managedByLabel) == "Helm" {
+	if kube.Labels(role).Get(names.ManagedByLabel) == "Helm" {
 		return fmt.Errorf("Sanmon was installed from the chart, as the release %q; use %s", kube.Labels(role).Get("app.kubernetes.io/instance"), advice)
 	}
 	return err

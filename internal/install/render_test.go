@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/controlplane"
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
@@ -93,7 +94,7 @@ func TestKnowsEveryKindOfTheChart(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, object := range objects {
-		if rank(object) < 0 || kube.Labels(object).Get(managedByLabel) != product {
+		if rank(object) < 0 || kube.Labels(object).Get(names.ManagedByLabel) != product {
 			t.Errorf("uninstall would not find %s", referenceTo(object))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/names"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // serverNames are those of the Lease and the webhook configurations, in either mode.
-func serverNames() []string { return []string{product, product + "-shadow"} }
+func serverNames() []string { return []string{names.Enforcing, names.Shadow} }
 
 func rbacKind(kind string) schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind("rbac.authorization.k8s.io/v1", kind)
@@ -86,7 +87,7 @@ func Uninstall(ctx context.Context, clients *connect.Clients, progress io.Writer
 			for _, name := range serverNames() {
 				doomed = append(doomed,
 					reference{schema.FromAPIVersionAndKind("coordination.k8s.io/v1", "Lease"), target.namespace, name},
-					reference{schema.FromAPIVersionAndKind("v1", "Secret"), target.namespace, name + "-tls"})
+					reference{schema.FromAPIVersionAndKind("v1", "Secret"), target.namespace, name + names.SecretSuffix})
 			}
 		}
 		doomed = append(doomed, target)

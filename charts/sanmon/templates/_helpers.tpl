@@ -100,12 +100,12 @@ metadata:
     {{- include "sanmon.labels" (index . 0) | nindent 4 }}
 {{- end }}
 
-{{/* Takes (list $ EDITORS SUBRESOURCE VERBS) and gives a rule for each group of kinds.yaml that has such kinds. */}}
+{{/* Takes (list $ EDITORS VERBS) and gives a rule for each group of kinds.yaml that has such kinds. */}}
 {{- define "sanmon.rules" -}}
-{{- $editors := index . 1 }}{{ $subresource := index . 2 }}{{ $verbs := index . 3 }}
+{{- $editors := index . 1 }}{{ $verbs := index . 2 }}
 {{- range $group, $kinds := ((index . 0).Files.Get "kinds.yaml" | fromYaml).groups }}
   {{- $resources := list }}
-  {{- range $kinds }}{{ if has .editor $editors }}{{ $resources = append $resources (print .plural $subresource) }}{{ end }}{{ end }}
+  {{- range $kinds }}{{ if has .editor $editors }}{{ $resources = append $resources .plural }}{{ end }}{{ end }}
   {{- with $resources }}
   - apiGroups: [{{ $group }}]
     resources: {{ toJson . }}

@@ -30,13 +30,20 @@ rules:
   - apiGroups: [sanmon.dev]
     resources: [bypasses]
     verbs: [get, list, watch]
-  - apiGroups: [constraints.gatekeeper.sh]
+  {{- $groups := list "constraints.gatekeeper.sh" }}
+  {{- range $group, $kinds := (.Files.Get "kinds.yaml" | fromYaml).groups }}
+    {{- if ne $group "kyverno.io" }}{{ $groups = append $groups $group }}{{ end }}
+  {{- end }}
+  # All that these groups hold is policy, also what a later release adds to them.
+  - apiGroups: {{ toJson $groups }}
     resources: ["*"]
     verbs: [get, list, watch]
-  {{- include "sanmon.rules" (list . (list "policy" "exception") "" "get, list, watch") }}
+  # This one also has UpdateRequests, which hold copies of other people's objects.
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies, policies, clustercleanuppolicies, cleanuppolicies, policyexceptions, globalcontextentries]
+    verbs: [get, list, watch]
   {{- if not .Values.shadow }}
-  {{- include "sanmon.rules" (list . (list "policy") "/status" "update, patch") }}
-  - apiGroups: [constraints.gatekeeper.sh]
+  - apiGroups: {{ append $groups "kyverno.io" | toJson }}
     resources: ["*/status"]
     verbs: [update, patch]
   # Each ConstraintTemplate defines a kind.

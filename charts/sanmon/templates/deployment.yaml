@@ -73,6 +73,12 @@ spec:
             {{- range .Values.excludeNamespaces }}
             - {{ print "--exclude-namespace=" . | quote }}
             {{- end }}
+            {{- range .Values.exceptionNamespaces }}
+            - {{ print "--exception-namespace=" . | quote }}
+            {{- end }}
+            {{- $config := print .Release.Namespace "/kyverno" }}
+            {{- if lookup "v1" "ConfigMap" "kyverno" "kyverno" }}{{ $config = "kyverno/kyverno" }}{{ end }}
+            - {{ print "--kyverno-config=" (.Values.kyvernoConfig | default $config) | quote }}
             {{- range .Values.allowHosts }}
             - {{ print "--allow-host=" . | quote }}
             {{- end }}

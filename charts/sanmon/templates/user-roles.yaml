@@ -2,7 +2,7 @@
 {{- $edit := "get, list, watch, create, update, patch, delete" -}}
 {{ include "sanmon.role" (list . "sanmon:policy-editor") }}
 rules:
-  {{- include "sanmon.rules" (list . (list "policy") "" $edit) }}
+  {{- include "sanmon.rules" (list . (list "policy") $edit) }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, mutatingadmissionpolicies]
     verbs: [{{ $edit }}]
@@ -23,11 +23,11 @@ rules:
 ---
 {{ include "sanmon.role" (list . "sanmon:exception-approver") }}
 rules:
-  {{- include "sanmon.rules" (list . (list "exception") "" $edit) }}
+  {{- include "sanmon.rules" (list . (list "exception") $edit) }}
 ---
 {{ include "sanmon.role" (list . "sanmon:result-reader") }}
 rules:
-  {{- include "sanmon.rules" (list . (list "policy" "exception") "" "get, list, watch") }}
+  {{- include "sanmon.rules" (list . (list "policy" "exception") "get, list, watch") }}
   - apiGroups: [constraints.gatekeeper.sh]
     resources: ["*"]
     verbs: [get, list, watch]
