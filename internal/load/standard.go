@@ -11,6 +11,8 @@ import (
 type Options struct {
 	// GatekeeperEngine is "rego" or "cel" to pick that half of a template that has both.
 	GatekeeperEngine string
+	// ExemptNamespaces may opt out of Gatekeeper's policies with its ignore label.
+	ExemptNamespaces []string
 	// Unbound runs a native policy that has no binding, as Kyverno's CLI does.
 	Unbound bool
 }
@@ -20,7 +22,7 @@ type Options struct {
 func Standard(options Options) *Loader {
 	return New(
 		&native.Dialect{Unbound: options.Unbound},
-		gatekeeper.New(gatekeeper.Options{Engine: options.GatekeeperEngine}),
+		gatekeeper.New(gatekeeper.Options{Engine: options.GatekeeperEngine, ExemptNamespaces: options.ExemptNamespaces}),
 		kyverno.New(),
 		kyvernocel.New(),
 	)

@@ -1,0 +1,123 @@
+// Package kyvernoconfig reads the ConfigMap of a Kyverno installation, which exempts
+// some requests from all of Kyverno's policies, classic and CEL alike.
+package kyvernoconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/match"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Config is the exemptions of one installation. It is immutable.
+type Config struct {
+	filters []resourceFilter
+	// included are the entries written with "!", which outweigh excluded.
+	excluded, included  users
+	namespaces, objects match.Selector
+}
+
+type resourceFilter struct {
+	group, version, kind, subresource, namespace, name glob.Pattern
+}
+
+type users struct {
+	names, groups, roles, clusterRoles glob.Set
+}
+
+// Is reports whether object is Kyverno's ConfigMap, under the name that its chart gives it.
+func Is(object doc.Object) bool {
+	name, data := kube.Name(object), doc.Get[doc.Object](object, "data")
+	keys := []string{"resourceFilters", "webhooks", "excludeGroups", "excludeUsernames", "excludeRoles", "excludeClusterRoles"}
+	return kube.KindOf(object).GroupKind() == schema.GroupKind{Kind: "ConfigMap"} &&
+		(name == "kyverno" || strings.HasSuffix(name, "-kyverno")) &&
+		slices.ContainsFunc(keys, func(key string) bool { return data[key] != nil })
+}
+
+// Compile reads a ConfigMap for which [Is] holds, and reports its faults to build.
+func Compile(build *policy.Build, source *policy.Source) *Config {
+	var data map[string]string
+	config := &Config{}
+	if !build.Decode(source, doc.Path{"data"}, &data) {
+		return config
+	}
+	config.filters = compileFilters(build, source, data["resourceFilters"])
+	config.excluded.names, config.included.names = compileNames(data["excludeUsernames"])
+	config.excluded.groups, config.included.groups = compileNames(data["excludeGroups"])
+	config.excluded.roles, config.included.roles = compileNames(data["excludeRoles"])
+	config.excluded.clusterRoles, config.included.clusterRoles = compileNames(data["excludeClusterRoles"])
+	if written := data["webhooks"]; written != "" {
+		config.compileSelectors(build, source, written)
+	}
+	if written := data["matchConditions"]; written != "" && written != "[]" {
+		build.Warnf(source, doc.Path{"data", "matchConditions"}, "is not supported, so the requests that it would exempt are checked")
+	}
+	for _, setting := range [][2]string{{"defaultRegistry", "docker.io"}, {"enableDefaultRegistryMutation", "true"}} {
+		if key, only := setting[0], setting[1]; data[key] != "" && data[key] != only {
+			build.Errorf(source, doc.Path{"data", key}, "only %s is supported", only)
+		}
+	}
+	return config
+}
+
+func compileFilters(build *policy.Build, source *policy.Source, written string) []resourceFilter {
+	var filters []resourceFilter
+	for _, entry := range regexp.MustCompile(`\[([^\[\]]*)\]`).FindAllStringSubmatch(written, -1) {
+		parts := strings.Split(entry[1], ",")
+		if len(parts) > 3 || parts[0] == "" {
+			build.Warnf(source, doc.Path{"data", "resourceFilters"}, "%s is not [kind,namespace,name] and exempts nothing", entry[0])
+			continue
+		}
+		parts = append(parts, "", "")
+		kind := spec.ParseKind(parts[0])
+		filters = append(filters, resourceFilter{
+			group: glob.Compile(kind.Group), version: glob.Compile(kind.Version), kind: glob.Compile(kind.Kind),
+			subresource: glob.Compile(kind.Subresource), namespace: glob.Compile(parts[1]), name: glob.Compile(parts[2]),
+		})
+	}
+	return filters
+}
+
+func compileNames(written string) (excluded, included glob.Set) {
+	for entry := range strings.SplitSeq(written, ",") {
+		name, negated := strings.CutPrefix(strings.TrimSpace(entry), "!")
+		switch name = strings.TrimSpace(name); {
+		case name == "":
+		case negated:
+			included = append(included, glob.Compile(name))
+		default:
+			excluded = append(excluded, glob.Compile(name))
+		}
+	}
+	return excluded, included
+}
+
+func (c *Config) compileSelectors(build *policy.Build, source *policy.Source, written string) {
+	var selectors struct {
+		Namespace *metav1.LabelSelector `json:"namespaceSelector"`
+		Object    *metav1.LabelSelector `json:"objectSelector"`
+	}
+	path := doc.Path{"data", "webhooks"}
+	tree, err := doc.Decode(written)
+	// Older charts wrote a list, of which the first entry counted.
+	if list, isList := tree.([]any); isList {
+		tree = doc.Get[any](list, "0")
+	}
+	if err == nil {
+		err = doc.Into(tree, &selectors)
+	}
+	if err != nil {
+		build.Errorf(source, path, "%v", err)
+	}
+	c.namespaces = match.CompileSelector(build, source, path, selectors.Namespace)
+	c.objects = match.CompileSelector(build, source, path, selectors.Object)
+}
