@@ -46,7 +46,7 @@ func engineFlag(flags *pflag.FlagSet, name string) *choice {
 // bundleFlags say where policies and their world come from.
 type bundleFlags struct {
 	policies, inventory   []string
-	hosts                 []string
+	hosts, exempt         []string
 	clientCert, clientKey string
 	engine                *choice
 }
@@ -57,6 +57,7 @@ func (f *bundleFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.hosts, "allow-host", nil, "a `host` or host:port that policies may call, with wildcards (repeats)")
 	flags.StringVar(&f.clientCert, "client-cert", "", "certificate `file` to present to the hosts that policies call")
 	flags.StringVar(&f.clientKey, "client-key", "", "key `file` of --client-cert")
+	flags.StringArrayVar(&f.exempt, "exempt-namespace", nil, "a `namespace` that may opt out of Gatekeeper's policies with the ignore label (repeats)")
 	f.engine = engineFlag(flags, "engine")
 }
 
@@ -69,18 +70,26 @@ func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
 
 // optionalSpec is spec for a command that has another source of policies.
 func (f *bundleFlags) optionalSpec(reader *manifest.Reader) (bundle.Spec, error) {
+	network, err := f.network()
+	if err != nil {
+		return bundle.Spec{}, err
+	}
+	return bundle.Spec{
+		Policies: f.policies, Inventory: f.inventory, Reader: reader, Network: network,
+		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value, ExemptNamespaces: f.exempt}),
+	}, nil
+}
+
+func (f *bundleFlags) network() (*outbound.Network, error) {
 	network := outbound.New(f.hosts)
 	if f.clientCert != "" || f.clientKey != "" {
 		certificate, err := tls.LoadX509KeyPair(f.clientCert, f.clientKey)
 		if err != nil {
-			return bundle.Spec{}, fmt.Errorf("--client-cert and --client-key: %w", err)
+			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
 		}
 		network.Certificate = &certificate
 	}
-	return bundle.Spec{
-		Policies: f.policies, Inventory: f.inventory, Reader: reader, Network: network,
-		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value}),
-	}, nil
+	return network, nil
 }
 
 // or returns the flag's word or, if it was not given, that of a more general flag.

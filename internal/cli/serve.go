@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -27,6 +29,7 @@ const serverGCPercent = 200
 
 type serveCommand struct {
 	bundle         bundleFlags
+	cluster        servingFlags
 	listen         string
 	keys           webhook.KeyPair
 	cacheSize      int
@@ -37,17 +40,24 @@ type serveCommand struct {
 func newServe() *cobra.Command {
 	c := &serveCommand{}
 	cmd := &cobra.Command{
-		Use:   "serve --policies PATH --tls-cert FILE --tls-key FILE",
+		Use:   "serve",
 		Short: "Answer admission requests over HTTPS",
-		Long: `Serve answers AdmissionReviews on POST /validate and /mutate (also /v1/admit and /v1/mutate),
-and GET /readyz, /healthz and /metrics. It needs no cluster. Changed files are loaded again;
-a broken edit leaves the last good policies in force.`,
-		Example: `  sanmon serve --policies policies/ --listen 127.0.0.1:9443 --tls-cert tls.crt --tls-key tls.key`,
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
+		Long: `Serve is the admission webhook. It answers AdmissionReviews on POST /validate and /mutate
+(also /v1/admit and /v1/mutate), and GET /readyz, /healthz and /metrics.
+
+In a cluster that sanmon install has prepared, it enforces the Kyverno and Gatekeeper policies
+stored there, makes its own certificate and registers its own webhooks.
+
+With --policies it needs no cluster. Changed files are loaded again; a broken edit leaves
+the last good policies in force.`,
+		Example: `  sanmon serve --kubeconfig sanmon.conf --listen 127.0.0.1:9443 --webhook-url https://127.0.0.1:9443
+  sanmon serve --policies policies/ --listen 127.0.0.1:9443 --tls-cert tls.crt --tls-key tls.key`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
 	c.bundle.register(flags)
+	c.cluster.register(flags)
 	flags.StringVar(&c.listen, "listen", ":9443", "`address` to listen on")
 	flags.StringVar(&c.keys.CertFile, "tls-cert", "", "the server's certificate `file`")
 	flags.StringVar(&c.keys.KeyFile, "tls-key", "", "the server's key `file`")
@@ -58,12 +68,12 @@ a broken edit leaves the last good policies in force.`,
 }
 
 func (c *serveCommand) run(cmd *cobra.Command) error {
-	spec, err := c.bundle.spec(&manifest.Reader{})
-	switch {
-	case err != nil:
-		return err
-	case c.keys.CertFile == "" || c.keys.KeyFile == "":
-		return errors.New("kube-apiserver calls webhooks over HTTPS only; give --tls-cert and --tls-key")
+	fromFiles := len(c.bundle.policies) > 0
+	switch misplaced := c.cluster.given(); {
+	case fromFiles && misplaced != "":
+		return fmt.Errorf("--%s is for a cluster's own policies, and does not go with --policies", misplaced)
+	case !fromFiles && (c.keys.CertFile+c.keys.KeyFile != "" || len(c.bundle.inventory) > 0):
+		return errors.New("--tls-cert, --tls-key and --inventory need --policies; in a cluster, --tls-secret names your own certificate")
 	case c.cacheSize < 0 || c.reloadInterval <= 0:
 		return errors.New("--decision-cache must not be negative, and --reload-interval must be positive")
 	}
@@ -72,6 +82,24 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 	}
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	cache := engine.NewCache(c.cacheSize, c.cacheTTL)
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process without waiting for requests under way.
+	context.AfterFunc(ctx, stop)
+	if fromFiles {
+		return c.serveFiles(ctx, cache, log)
+	}
+	return c.serveCluster(ctx, cmd, cache, log)
+}
+
+func (c *serveCommand) serveFiles(ctx context.Context, cache *engine.Cache, log *slog.Logger) error {
+	spec, err := c.bundle.spec(&manifest.Reader{})
+	if err != nil {
+		return err
+	}
+	if c.keys.CertFile == "" || c.keys.KeyFile == "" {
+		return errors.New("kube-apiserver calls webhooks over HTTPS only; give --tls-cert and --tls-key")
+	}
 	metrics := webhook.NewMetrics(cache)
 	loader := &policyLoader{spec: spec, cache: cache, metrics: metrics, handler: webhook.NewHandler(metrics), log: log}
 	policyFiles := manifest.NewWatcher(slices.Concat(spec.Policies, spec.Inventory)...)
@@ -85,10 +113,6 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 	}
 	log.Info("listening", "address", listener.Addr().String())
 
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// A second signal ends the process without waiting for requests under way.
-	context.AfterFunc(ctx, stop)
 	go policyFiles.Run(ctx, c.reloadInterval, func() {
 		if err := loader.load(); err != nil {
 			metrics.LoadFailed()
@@ -100,7 +124,8 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 			log.Error("the last good certificate stays in use", "error", err)
 		}
 	})
-	return webhook.Serve(ctx, listener, &c.keys, loader.handler, log)
+	security := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.keys.GetCertificate}
+	return webhook.Serve(ctx, listener, security, loader.handler, log)
 }
 
 // policyLoader puts a bundle's files in force.

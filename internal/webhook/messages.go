@@ -127,7 +127,11 @@ func warnings(results []policy.Result) []string {
 			lines = append(lines, denialLines(result)...)
 		}
 	}
-	// kube-apiserver drops a warning that holds a control character, such as a line break.
+	return oneLineEach(lines)
+}
+
+// oneLineEach removes control characters, for which kube-apiserver would drop a warning.
+func oneLineEach(lines []string) []string {
 	for i, line := range lines {
 		lines[i] = strings.Join(strings.FieldsFunc(line, unicode.IsControl), " ")
 	}

@@ -28,14 +28,8 @@ type Metrics struct {
 func NewMetrics(cache *engine.Cache) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	with, decisions := promauto.With(registry), prometheus.Labels{"cache": "decision"}
-	with.NewCounterFunc(prometheus.CounterOpts{
-		Name: "sanmon_cache_hits_total", Help: "Look-ups that a cache answered.", ConstLabels: decisions,
-	}, func() float64 { hits, _ := cache.Counts(); return float64(hits) })
-	with.NewCounterFunc(prometheus.CounterOpts{
-		Name: "sanmon_cache_misses_total", Help: "Look-ups that a cache could not answer.", ConstLabels: decisions,
-	}, func() float64 { _, misses := cache.Counts(); return float64(misses) })
-	return &Metrics{
+	with := promauto.With(registry)
+	m := &Metrics{
 		registry: registry,
 		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "sanmon_admission_requests_total", Help: "Admission requests: allowed, denied, or refused without a verdict.",
@@ -55,6 +49,28 @@ func NewMetrics(cache *engine.Cache) *Metrics {
 			Name: "sanmon_policies_stale", Help: "1 while the last edit is broken and the set before it stays in force.",
 		}),
 	}
+	m.Cache("decision", cache.Counts)
+	return m
+}
+
+// Registerer takes further metrics.
+func (m *Metrics) Registerer() prometheus.Registerer { return m.registry }
+
+// Cache reports on a cache that counts its own look-ups.
+func (m *Metrics) Cache(name string, counts func() (hits, misses uint64)) {
+	with, labels := promauto.With(m.registry), prometheus.Labels{"cache": name}
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "sanmon_cache_hits_total", Help: "Look-ups that a cache answered.", ConstLabels: labels,
+	}, func() float64 { hits, _ := counts(); return float64(hits) })
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "sanmon_cache_misses_total", Help: "Look-ups that a cache could not answer.", ConstLabels: labels,
+	}, func() float64 { _, misses := counts(); return float64(misses) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sanmon_cache_hit_ratio", Help: "Share of all look-ups so far that a cache answered; 1 before the first.", ConstLabels: labels,
+	}, func() float64 {
+		hits, misses := counts()
+		return 1 - float64(misses)/float64(max(1, hits+misses))
+	})
 }
 
 // Loaded records that a set of rules was put in force.
@@ -88,7 +104,8 @@ type phaseMetrics struct {
 	latency                  prometheus.Observer
 }
 
-func (m *Metrics) forPhase(phase string) phaseMetrics {
+func (m *Metrics) forPhase(p Phase) phaseMetrics {
+	phase := string(p)
 	return phaseMetrics{
 		allowed: m.requests.WithLabelValues(phase, "allowed"),
 		denied:  m.requests.WithLabelValues(phase, "denied"),

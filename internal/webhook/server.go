@@ -27,15 +27,17 @@ func (k *KeyPair) Load() error {
 	return nil
 }
 
-// Serve answers HTTPS on listener until ctx ends, then lets the requests under way finish.
-// The key pair must have been loaded.
-func Serve(ctx context.Context, listener net.Listener, keys *KeyPair, handler http.Handler, log *slog.Logger) error {
+// GetCertificate is for [tls.Config]. The key pair must have been loaded.
+func (k *KeyPair) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return k.current.Load(), nil
+}
+
+// Serve answers on listener until ctx ends, then lets the requests under way finish.
+// It speaks plain HTTP if security is nil.
+func Serve(ctx context.Context, listener net.Listener, security *tls.Config, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		Handler: handler,
-		TLSConfig: &tls.Config{
-			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return keys.current.Load(), nil },
-		},
+		Handler:      handler,
+		TLSConfig:    security,
 		ReadTimeout:  maxTimeout,
 		WriteTimeout: 2 * maxTimeout,
 		// Longer than kube-apiserver's 90 s, so that it never sends on a connection that we are closing.
@@ -43,7 +45,13 @@ func Serve(ctx context.Context, listener net.Listener, keys *KeyPair, handler ht
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	stopped := make(chan error, 1)
-	go func() { stopped <- server.ServeTLS(listener, "", "") }()
+	go func() {
+		if security == nil {
+			stopped <- server.Serve(listener)
+		} else {
+			stopped <- server.ServeTLS(listener, "", "")
+		}
+	}()
 	select {
 	case err := <-stopped:
 		return err

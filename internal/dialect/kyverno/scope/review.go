@@ -129,7 +129,7 @@ func (r *Review) Roles(ctx context.Context) (*Roles, error) {
 			return nil, fmt.Errorf("failed to list %ss: %w", kind.Kind, err)
 		}
 		for _, binding := range bindings {
-			if !binds(binding, r.User) {
+			if !Binds(binding, r.User) {
 				continue
 			}
 			namespace, name := kube.Namespace(binding), doc.Get[string](binding, "roleRef", "name")
@@ -146,7 +146,8 @@ func (r *Review) Roles(ctx context.Context) (*Roles, error) {
 	return r.roles, nil
 }
 
-func binds(binding doc.Object, user *authenticationv1.UserInfo) bool {
+// Binds reports whether user is among the subjects of a RoleBinding or ClusterRoleBinding.
+func Binds(binding doc.Object, user *authenticationv1.UserInfo) bool {
 	accountNamespace, accountName := serviceAccount(user.Username)
 	return slices.ContainsFunc(doc.Get[[]any](binding, "subjects"), func(subject any) bool {
 		switch name := doc.Get[string](subject, "name"); doc.Get[string](subject, "kind") {

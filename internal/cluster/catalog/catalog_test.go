@@ -1,0 +1,77 @@
+package catalog_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/corpustest"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/inventory"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Each policy refuses the Secrets, and no other kind. FAULT marks where to break it.
+const (
+	classic = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: a, uid: "1"}, spec: {validationFailureAction: Enforce,
+  rules: [{name: a, match: {any: [{resources: {kinds: [Secret]}}]}, validate: {FAULTdeny: {}}}]}}`
+	cel = `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: a, uid: "1"}, spec: {validationActions: [Deny],
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [secrets]}]}, validations: [{expression: FAULTfalse || false}]}}`
+	gatekeeper = `{apiVersion: templates.gatekeeper.sh/v1, kind: ConstraintTemplate, metadata: {name: a, uid: "1"}, spec: {crd: {spec: {names: {kind: A}}},
+  targets: [{target: admission.k8s.gatekeeper.sh, rego: 'FAULTpackage a violation[{"msg": "no"}] { true }'}]}}
+---
+{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: A, metadata: {name: a, uid: "2"}, spec: {enforcementAction: deny, match: {kinds: [{kinds: [Secret]}]}}}`
+)
+
+func newCompiler() *catalog.Compiler {
+	return catalog.NewCompiler(catalog.Options{ExceptionNamespaces: glob.CompileSet([]string{"*"}), GatekeeperOperations: []policy.Operation{policy.Create}})
+}
+
+// decide says what becomes of a Secret and of a ConfigMap, and whether anything is broken.
+func decide(t *testing.T, compiler *catalog.Compiler, text string) string {
+	var objects []*feed.Object
+	for _, source := range corpustest.Parse(t, text) {
+		objects = append(objects, feed.NewObject(schema.GroupVersionResource{}, source.Object))
+	}
+	compiled, said := compiler.Compile(objects), ""
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		object := corpustest.Object(t, "{apiVersion: v1, kind: "+kind+", metadata: {name: a, namespace: shop}}")
+		for _, result := range engine.New(compiled.Rules).Run(t.Context(), policy.NewRequest(inventory.New().World(), policy.Create, object)).Results {
+			said += fmt.Sprintf("%s %s blocks=%t ", kind, result.Decision, result.Blocks())
+		}
+	}
+	return fmt.Sprintf("%sbroken=%t", said, len(compiled.Faults) > 0)
+}
+
+func TestABrokenPolicyLetsNothingThrough(t *testing.T) {
+	auditing := strings.NewReplacer("Enforce", "Audit", "[Deny]", "[Audit]", "Action: deny", "Action: dryrun")
+	for _, broken := range []string{classic, cel, gatekeeper} {
+		compiler := newCompiler()
+		for i, step := range [][2]string{
+			{auditing.Replace(broken), "Secret error blocks=false broken=true"},
+			{broken, "Secret error blocks=true broken=true"},
+			{strings.ReplaceAll(broken, "FAULT", ""), "Secret violation blocks=true broken=false"},
+			{broken, "Secret violation blocks=true broken=true"},
+			{strings.ReplaceAll(broken, `uid: "`, `uid: "new`), "Secret error blocks=true broken=true"},
+		} {
+			if got := decide(t, compiler, step[0]); got != step[1] {
+				t.Errorf("step %d of %.60s: got %q, want %q", i, broken, got, step[1])
+			}
+		}
+	}
+}
+
+func TestABrokenExceptionLeavesItsPolicyInForce(t *testing.T) {
+	text := strings.ReplaceAll(cel, "FAULT", "") + `
+---
+{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: a, namespace: shop, uid: "2"},
+  spec: {policyRefs: [{kind: ValidatingPolicy, name: a}], matchConditions: [{name: a, expression: "1 +"}]}}`
+	if got := decide(t, newCompiler(), text); got != "Secret violation blocks=true broken=true" {
+		t.Error(got)
+	}
+}

@@ -1,0 +1,186 @@
+// Package coverage works out which requests kube-apiserver must send for a rule to be enforced.
+package coverage
+
+import (
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// All is the wildcard of a webhook's rules.
+const All = "*"
+
+// Target is one kind of request. Group, Version, Resource and Subresource may be [All].
+type Target struct {
+	schema.GroupVersionResource
+	Subresource string
+	Operation   policy.Operation
+	Scope       admissionv1.ScopeType
+}
+
+// Of returns the targets of a rule that was compiled from a stored object.
+func Of(rule *policy.Rule, types *kube.Types) []Target {
+	c := &collector{types: types, scope: admissionv1.AllScopes}
+	if rule.Policy.Namespace != "" {
+		c.scope = admissionv1.NamespacedScope
+	}
+	written := rule.Policy.Source.Object["spec"]
+	switch rule.Executor {
+	case policy.Kyverno:
+		c.classic(rule, written)
+	case policy.KyvernoCEL:
+		c.resourceRules(rule, written)
+	default:
+		c.gatekeeper(rule, written)
+	}
+	return slices.DeleteFunc(c.targets, func(t Target) bool {
+		// kube-apiserver would refuse the whole configuration for one such entry.
+		return t.Version == "" || t.Resource == "" || !slices.Contains(allOperations(), t.Operation) ||
+			rule.Stage == policy.Mutate && t.Operation == policy.Delete
+	})
+}
+
+func allOperations() []policy.Operation {
+	return []policy.Operation{policy.Create, policy.Update, policy.Delete, policy.Connect}
+}
+
+type collector struct {
+	types   *kube.Types
+	scope   admissionv1.ScopeType
+	targets []Target
+}
+
+func (c *collector) add(resource schema.GroupVersionResource, subresource string, operations []policy.Operation) {
+	if slices.Contains(operations, All) {
+		operations = allOperations()
+	}
+	for _, operation := range operations {
+		c.targets = append(c.targets, Target{resource, subresource, operation, c.scope})
+	}
+}
+
+// resolve returns the resources of a kind whose group and name may hold wildcards. For a kind that
+// is not defined yet it guesses, so that the first object is not admitted ahead of the registration.
+func (c *collector) resolve(group, kind string) (resources []schema.GroupResource) {
+	if kind == All {
+		return []schema.GroupResource{{Group: widened(group), Resource: All}}
+	}
+	groupIsKnown := false
+	for known := range c.types.All() {
+		if glob.Match(group, known.Group) {
+			groupIsKnown = true
+			if glob.Match(kind, known.Kind) {
+				resources = append(resources, schema.GroupResource{Group: known.Group, Resource: known.Resource})
+			}
+		}
+	}
+	switch {
+	case resources != nil:
+		return resources
+	case !groupIsKnown && !glob.HasWildcard(group):
+		return []schema.GroupResource{{Group: group, Resource: All}}
+	case glob.HasWildcard(kind) || kind == "":
+		return nil
+	default:
+		return []schema.GroupResource{{Group: widened(group), Resource: c.types.ForKind(schema.GroupKind{Kind: kind}).Resource}}
+	}
+}
+
+func widened(pattern string) string {
+	if glob.HasWildcard(pattern) {
+		return All
+	}
+	return pattern
+}
+
+func (c *collector) classic(rule *policy.Rule, written any) {
+	defaults := allOperations()
+	if rule.Stage == policy.Mutate {
+		defaults = []policy.Operation{policy.Create, policy.Update}
+	}
+	operations := or(rule.Scope.Operations, defaults)
+	named := false
+	for _, candidate := range doc.Get[[]any](written, "rules") {
+		var match spec.Match
+		if doc.Get[string](candidate, "name") != rule.Name || doc.Into(doc.Get[any](candidate, "match"), &match) != nil {
+			continue
+		}
+		for _, filter := range match.Filters() {
+			for _, kind := range filter.Resources.Kinds {
+				named = true
+				c.classicKind(spec.ParseKind(kind), or(operationsOf(filter.Resources.Operations), operations))
+			}
+		}
+	}
+	if !named || strings.HasPrefix(rule.Name, spec.AutogenPrefix) {
+		for _, kind := range or(rule.Scope.Kinds, []string{All}) {
+			c.classicKind(spec.ParseKind(kind), operations)
+		}
+	}
+}
+
+func (c *collector) classicKind(kind spec.KindSelector, operations []policy.Operation) {
+	for _, resource := range c.resolve(kind.Group, kind.Kind) {
+		c.add(resource.WithVersion(widened(kind.Version)), widened(kind.Subresource), operations)
+		// A container that is added to a running Pod must meet the rules about Pods.
+		if kind.Subresource == "" && glob.Match(kind.Group, "") && glob.Match(kind.Kind, "Pod") && (resource.Resource == "pods" || resource.Resource == All) {
+			c.add(schema.GroupVersionResource{Version: All, Resource: "pods"}, "ephemeralcontainers", operations)
+		}
+	}
+}
+
+// resourceRules covers a CEL policy as written or, for one of its autogen variants, the controllers in its scope.
+func (c *collector) resourceRules(rule *policy.Rule, written any) {
+	var rules []admissionv1.NamedRuleWithOperations
+	_ = doc.Into(doc.Get[any](written, "matchConstraints", "resourceRules"), &rules) // They have compiled.
+	derived := slices.Clone(rule.Scope.Resources)
+	for _, entry := range rules {
+		own := *c
+		if own.targets = nil; c.scope == admissionv1.AllScopes && entry.Scope != nil &&
+			(*entry.Scope == admissionv1.ClusterScope || *entry.Scope == admissionv1.NamespacedScope) {
+			own.scope = *entry.Scope
+		}
+		for _, text := range entry.Resources {
+			resource, subresource, _ := strings.Cut(text, "/")
+			if len(rule.Scope.Resources) > 0 && !slices.Contains(rule.Scope.Resources, resource) {
+				continue
+			}
+			derived = slices.DeleteFunc(derived, func(other string) bool { return other == resource })
+			for _, group := range entry.APIGroups {
+				for _, version := range entry.APIVersions {
+					own.add(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, subresource, operationsOf(entry.Operations))
+				}
+			}
+		}
+		c.targets = append(c.targets, own.targets...)
+	}
+	for _, resource := range derived {
+		for _, group := range []string{"apps", "batch"} {
+			if _, known := c.types.ForResource(schema.GroupResource{Group: group, Resource: resource}); known {
+				c.add(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "", or(rule.Scope.Operations, allOperations()))
+			}
+		}
+	}
+}
+
+func operationsOf[Word ~string](words []Word) (operations []policy.Operation) {
+	for _, word := range words {
+		operations = append(operations, policy.Operation(word))
+	}
+	return operations
+}
+
+func or[T any](list, fallback []T) []T {
+	if len(list) == 0 {
+		return fallback
+	}
+	return list
+}

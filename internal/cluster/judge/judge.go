@@ -1,0 +1,85 @@
+package judge
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sanmon.dev/sanmon/internal/cluster/bypass"
+	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/webhook"
+)
+
+// examineLimit is an admission's usual time limit.
+const examineLimit = 10 * time.Second
+
+// Judge is a [webhook.Judge].
+type Judge struct {
+	*Set
+	snapshot *engine.Snapshot
+}
+
+// World implements [webhook.Judge].
+func (j *Judge) World() *policy.World { return j.court.World }
+
+// Fields implements [webhook.Judge].
+func (j *Judge) Fields(request *policy.Request, stages ...policy.Stage) *doc.Selection {
+	if request.Kind.Kind == "Secret" {
+		// A value may reach a message by way of an annotation, so all must be known.
+		return nil
+	}
+	fields := j.snapshot.Fields(request, stages...)
+	if j.court.Log != nil {
+		return fields.Union(j.court.Log.fields)
+	}
+	return fields
+}
+
+// Decide implements [webhook.Judge].
+func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages ...policy.Stage) error {
+	view := j.court.Cluster.Enter(ctx, request)
+	if j.court.Shadow {
+		view.WithoutWrites()
+	}
+	if err := j.run(ctx, verdict, request, view, stages); err != nil {
+		j.court.Voided()
+		return err
+	}
+	for i := range verdict.Results {
+		result := &verdict.Results[i]
+		var open *bypass.Bypass
+		if result.Blocks() && !j.court.Shadow {
+			open = j.bypasses.Covering(result.Rule, request)
+		}
+		j.court.Log.admission(result, request, j.court.Shadow, open)
+		if open != nil {
+			j.court.Bypassed(open, result, request)
+			result.Action, result.FailurePolicy, result.Warn, result.Findings = policy.ActionWarn, policy.Ignore, true, nil
+			result.Message = fmt.Sprintf("%s (admitted by the bypass %s)", result.Message, open.Name)
+		}
+	}
+	if j.court.Shadow {
+		verdict.Results, verdict.Object = verdict.Results[:0], request.Object
+	}
+	return nil
+}
+
+func (j *Judge) run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, view *live.View, stages []policy.Stage) error {
+	j.snapshot.RunInto(ctx, verdict, request, stages...)
+	redact(verdict.Results, request, view)
+	return view.Err
+}
+
+// Examine validates an existing object as if it were created, by no user in particular.
+func (s *Set) Examine(ctx context.Context, object doc.Object) ([]policy.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, examineLimit)
+	defer cancel()
+	request := policy.NewRequest(s.court.World, policy.Create, object)
+	request.DryRun = true
+	var verdict engine.Verdict
+	err := s.All.run(ctx, &verdict, request, s.court.Cluster.Enter(ctx, request), webhook.Validate.Stages())
+	return verdict.Results, err
+}

@@ -1,0 +1,132 @@
+// Package judge decides a cluster's admission requests. Around the engine it puts what only a
+// cluster has: the fence of namespaced policies, bypasses, shadow mode and the decision log.
+package judge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"sanmon.dev/sanmon/internal/cluster/bypass"
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/registration"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/webhook"
+)
+
+// lingering is how long a policy whose failure policy changed also stays on its former
+// webhook, which is the only one called for it until the registration has caught up.
+const lingering = time.Minute
+
+// Court is what all sets share. [Court.NewSet] is for one goroutine.
+type Court struct {
+	Cluster *live.Cluster
+	World   *policy.World
+	// Cache and Log may be nil.
+	Cache *engine.Cache
+	Log   *Log
+	// Shadow admits everything unchanged.
+	Shadow bool
+	// Durations has the label executor.
+	Durations prometheus.ObserverVec
+	// Bypassed hears of each denial that a bypass lifted, Voided of each request for which a Namespace could not be read.
+	Bypassed func(*bypass.Bypass, *policy.Result, *policy.Request)
+	Voided   func()
+
+	placed map[string]placement
+}
+
+// placement is a validating policy's failure policy, and until when it also counts as the other.
+type placement struct {
+	onFailure policy.FailurePolicy
+	until     time.Time
+}
+
+// Set is the policies in force. It never changes.
+type Set struct {
+	// All has every rule, for callers that know nothing of the registration.
+	All *Judge
+	// ByRoute has a judge for each route, and Registered the rules that need each to be called.
+	ByRoute    map[registration.Route]*Judge
+	Registered map[registration.Route][]*policy.Rule
+
+	court    *Court
+	rules    []*policy.Rule
+	bypasses bypass.List
+}
+
+// NewSet shares rules out among the routes.
+func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
+	s := &Set{
+		ByRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
+		court: c, bypasses: bypasses,
+	}
+	for _, rule := range rules {
+		s.rules = append(s.rules, s.guard(rule, time.Time{}))
+	}
+	s.All = s.newJudge(s.rules)
+	c.place(rules)
+	for _, route := range registration.Routes() {
+		var run, implying []*policy.Rule
+		for i, rule := range s.rules {
+			phase, until := webhook.Validate, c.placed[catalog.KeyOf(rule)].until
+			if rule.Stage == policy.Mutate {
+				phase = webhook.Mutate
+			}
+			switch {
+			case route.Phase == webhook.Validate && rule.SeesImplied && rule.Stage != policy.Validate:
+				implying = append(implying, rule)
+			case phase != route.Phase:
+			case c.onFailure(rule) == route.OnFailure:
+				run, s.Registered[route] = append(run, rule), append(s.Registered[route], rule)
+			case phase == webhook.Validate && time.Now().Before(until):
+				run = append(run, s.guard(rules[i], until))
+			}
+		}
+		// A constraint sees the objects that a workload implies only if expansion and mutation run in the same call.
+		if slices.ContainsFunc(run, func(rule *policy.Rule) bool { return rule.SeesImplied }) {
+			for _, rule := range implying {
+				if run = append(run, rule); rule.Stage == policy.Expand {
+					s.Registered[route] = append(s.Registered[route], rule)
+				}
+			}
+		}
+		s.ByRoute[route] = s.newJudge(run)
+	}
+	return s
+}
+
+func (s *Set) newJudge(rules []*policy.Rule) *Judge {
+	return &Judge{Set: s, snapshot: engine.NewCached(rules, s.court.Cache)}
+}
+
+// Rules returns all that run on admission.
+func (s *Set) Rules() []*policy.Rule { return s.rules }
+
+func (c *Court) onFailure(rule *policy.Rule) policy.FailurePolicy {
+	if c.Shadow {
+		return policy.Ignore
+	}
+	return cmp.Or(rule.FailurePolicy, policy.Fail)
+}
+
+func (c *Court) place(rules []*policy.Rule) {
+	placed := map[string]placement{}
+	for _, rule := range rules {
+		if rule.Stage != policy.Validate {
+			continue
+		}
+		key := catalog.KeyOf(rule)
+		earlier, known := c.placed[key]
+		now := placement{c.onFailure(rule), earlier.until}
+		if known && earlier.onFailure != now.onFailure {
+			now.until = time.Now().Add(lingering)
+		}
+		placed[key] = now
+	}
+	c.placed = placed
+}

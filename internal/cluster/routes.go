@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/cluster/bypass"
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/coverage"
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/judge"
+	"sanmon.dev/sanmon/internal/cluster/registration"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/webhook"
+)
+
+const withEpoch = "/{epoch}"
+
+func (s *server) routes() http.Handler {
+	router := webhook.NewRouter(s.metrics.Metrics, s.ready)
+	router.Standard(s.choose(func(set *judge.Set) *judge.Judge { return set.All }))
+	for _, route := range registration.Routes() {
+		router.Review(route.Path()+withEpoch, route.Phase, s.choose(func(set *judge.Set) *judge.Judge { return set.ByRoute[route] }))
+	}
+	if s.Registration.Shadow {
+		return router
+	}
+	router.Answer(registration.PoliciesPath+withEpoch, s.reviewPolicy)
+	router.Answer(registration.IgnoreLabelPath+withEpoch, s.reviewIgnoreLabel)
+	router.Answer(registration.ProbePath+withEpoch, registration.AnswerProbe)
+	router.Answer(registration.MutatingProbePath+withEpoch, registration.MarkProbe)
+	router.Answer(registration.BypassPath+withEpoch, func(_ *http.Request, request *policy.Request) (webhook.Answer, error) {
+		return bypass.Stamp(request), nil
+	})
+	return router
+}
+
+func (s *server) choose(pick func(*judge.Set) *judge.Judge) webhook.Chooser {
+	return func(call *http.Request) (webhook.Judge, error) {
+		if s.LeaderOnly && !s.leading.Load() {
+			s.metrics.refuse("not-ready")
+			return nil, errStandby
+		}
+		current, err := s.stateFor(call)
+		if err != nil {
+			return nil, err
+		}
+		return pick(current.judges), nil
+	}
+}
+
+func (s *server) noteBypassed(open *bypass.Bypass, result *policy.Result, request *policy.Request) {
+	s.metrics.bypassed.Inc()
+	s.Log.Warn("a bypass lifted a denial", "bypass", open.Name, "openedBy", open.OpenedBy, "policy", result.Rule.Policy.ID,
+		"user", request.User.Username, "operation", request.Operation, "kind", request.Kind.Kind, "namespace", request.Namespace, "name", request.Name)
+}
+
+// reviewPolicy refuses a policy that would not compile.
+func (s *server) reviewPolicy(call *http.Request, request *policy.Request) (webhook.Answer, error) {
+	// A broken policy that is already stored can still lose a finalizer or gain a label.
+	if request.OldObject != nil && doc.Equal(request.Object["spec"], request.OldObject["spec"]) &&
+		doc.Equal(doc.Object(kube.Annotations(request.Object)), doc.Object(kube.Annotations(request.OldObject))) {
+		return webhook.Answer{}, nil
+	}
+	current, err := s.stateFor(call)
+	if err != nil {
+		return webhook.Answer{}, err
+	}
+	candidate := feed.NewObject(request.Resource, request.Object)
+	beside, err := s.relatives(call.Context(), candidate, current.stored)
+	if err != nil {
+		return webhook.Answer{}, err
+	}
+	rules, warnings, fault := s.reviewer.Review(candidate, beside)
+	for _, rule := range rules {
+		warnings = append(warnings, s.outOfReach(rule, current.stored.Types)...)
+	}
+	return webhook.Answer{Denial: fault, Warnings: slices.Compact(warnings)}, nil
+}
+
+// relatives returns the objects that candidate compiles with.
+func (s *server) relatives(ctx context.Context, candidate *feed.Object, stored *feed.Snapshot) ([]*feed.Object, error) {
+	switch group := candidate.Kind.Group; group {
+	case feed.TemplateGroup:
+		if kind := catalog.ConstraintKind(candidate.Stored); kind != "" {
+			return stored.Of(feed.ConstraintGroup, kind), nil
+		}
+	case feed.MutationGroup, feed.ExpansionGroup:
+		return stored.Of(group, ""), nil
+	case feed.ConstraintGroup:
+		// The template is often edited a moment before its constraints, so the cache will not do.
+		templates := schema.GroupVersionResource{Group: feed.TemplateGroup, Version: "v1", Resource: "constrainttemplates"}
+		template, err := s.Clients.Get(ctx, templates, "", strings.ToLower(candidate.Kind.Kind))
+		if template == nil {
+			return nil, err
+		}
+		return []*feed.Object{feed.NewObject(templates, template)}, nil
+	}
+	return nil, nil
+}
+
+// outOfReach warns of what a rule names but is never sent.
+func (s *server) outOfReach(rule *policy.Rule, types *kube.Types) (warnings []string) {
+	exempt := s.Registration.Exempt
+	for _, namespace := range rule.Scope.Namespaces {
+		if slices.Contains(exempt.Namespaces, namespace) {
+			warnings = append(warnings, fmt.Sprintf("no policy is enforced in the namespace %s; see --exclude-namespace", namespace))
+		}
+	}
+	for _, target := range coverage.Of(rule, types) {
+		if slices.Contains(exempt.Resources, target.GroupResource()) && target.Subresource == "" {
+			warnings = append(warnings, fmt.Sprintf("no policy is enforced on %s; see --exclude-resource", target.GroupResource()))
+		}
+	}
+	return warnings
+}
+
+// reviewIgnoreLabel refuses the label where it would have no effect, so that nobody relies on it.
+func (s *server) reviewIgnoreLabel(_ *http.Request, request *policy.Request) (webhook.Answer, error) {
+	name := kube.Name(request.Object)
+	added := kube.Labels(request.Object).Has(registration.IgnoreLabel) && !kube.Labels(request.OldObject).Has(registration.IgnoreLabel)
+	if added && !glob.CompileSet(s.ExemptNamespaces).Match(name) {
+		return webhook.Answer{Denial: fmt.Errorf("only exempt namespaces can have the label %s, and %s is not among --exempt-namespace", registration.IgnoreLabel, name)}, nil
+	}
+	return webhook.Answer{}, nil
+}

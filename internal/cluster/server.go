@@ -1,0 +1,195 @@
+// Package cluster is sanmon serve in a cluster. Every replica follows the policies and answers
+// the webhook; the one that holds the Lease also writes registrations, statuses and certificates.
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/certs"
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/judge"
+	"sanmon.dev/sanmon/internal/cluster/lease"
+	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/registration"
+	"sanmon.dev/sanmon/internal/cluster/watch"
+	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/webhook"
+)
+
+// Options are the flags of sanmon serve, made ready for use.
+type Options struct {
+	Clients      *connect.Clients
+	Registration registration.Options
+	Catalog      catalog.Options
+	// KyvernoConfig is the ConfigMap with Kyverno's exclusions.
+	KyvernoConfig types.NamespacedName
+	// ExemptNamespaces may carry [registration.IgnoreLabel].
+	ExemptNamespaces []string
+	Network          policy.Network
+	Cache            *engine.Cache
+
+	// TLSSecret, if set, is written by someone else.
+	TLSSecret           string
+	CertificateValidity time.Duration
+	// ClientCAs, if set, must have signed the certificate of whoever sends a review.
+	ClientCAs   *x509.CertPool
+	ClientNames []string
+
+	LeaderOnly                        bool
+	LeaseDuration, Resync, DrainDelay time.Duration
+	MaxInFlight                       int64
+
+	// Decisions, if set, takes the decision log.
+	Decisions io.Writer
+	Log       *slog.Logger
+}
+
+type server struct {
+	Options
+	metrics  *metrics
+	cluster  *live.Cluster
+	court    *judge.Court
+	reviewer *catalog.Reviewer
+	keeper   *certs.Keeper
+	door     *webhook.Door
+
+	// current is nil until every policy and cache is loaded.
+	current atomic.Pointer[state]
+	// epoch is the latest whose calls this replica may answer.
+	epoch atomic.Uint64
+	// changed wakes the loader, and published those who wait for what it makes.
+	changed, published watch.Signal
+
+	// starting is why the replica is not ready yet, or nil once it has been.
+	starting atomic.Pointer[error]
+	// behindAt is when, in Unix nanoseconds, a call last waited for this replica in vain.
+	behindAt atomic.Int64
+	leading  atomic.Bool
+}
+
+// Serve answers on listener until ctx ends, and then drains. If plain is not
+// nil, health checks and metrics are also served there without TLS.
+func Serve(ctx context.Context, listener, plain net.Listener, options Options) error {
+	// The caches, the certificate and the log outlast ctx, for the requests of the drain.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	electing, stopElecting := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stopFollowing()
+	defer stopElecting()
+	defer stopServing()
+
+	s, err := newServer(following, options)
+	if err != nil {
+		return err
+	}
+	background.Go(func() { s.load(following) })
+	background.Go(func() { s.keeper.Follow(following) })
+	background.Go(func() { s.awaitRegistration(electing) })
+	background.Go(func() { s.refreshGlobals(electing) })
+	background.Go(func() { s.election().Run(electing, s.lead) })
+	if s.Decisions != nil {
+		background.Go(func() { s.court.Log.Run(following, s.Decisions) })
+	}
+	defer context.AfterFunc(ctx, func() {
+		s.door.Drain()
+		s.Log.Info("draining", "delay", s.DrainDelay)
+		time.AfterFunc(s.DrainDelay, stopServing)
+	})()
+
+	security := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.keeper.GetCertificate}
+	if s.ClientCAs != nil {
+		// The kubelet and Prometheus have no certificate, so the door asks for it on reviews alone.
+		security.ClientCAs, security.ClientAuth = s.ClientCAs, tls.VerifyClientCertIfGiven
+	}
+	group, serving := errgroup.WithContext(serving)
+	group.Go(func() error { return webhook.Serve(serving, listener, security, s.door, s.Log) })
+	if plain != nil {
+		reading := http.NewServeMux()
+		reading.Handle("GET /", s.door)
+		group.Go(func() error { return webhook.Serve(serving, plain, nil, reading, s.Log) })
+	}
+	return group.Wait()
+}
+
+func newServer(ctx context.Context, options Options) (*server, error) {
+	s := &server{Options: options, reviewer: catalog.NewReviewer(options.Catalog)}
+	s.starting.Store(new(webhook.ErrNotLoaded))
+	s.metrics = newMetrics(s)
+	var err error
+	if s.cluster, err = live.Start(ctx, s.Clients, s.Registration.Namespace, s.watching("namespace"), s.watching("object")); err != nil {
+		return nil, err
+	}
+	s.metrics.Cache("namespace", s.cluster.NamespaceCounts.Load)
+	s.metrics.Cache("object", s.cluster.ObjectCounts.Load)
+
+	world := &policy.World{Cluster: s.cluster, Network: s.Network, Authorizer: s.cluster, Now: time.Now}
+	world.Globals = globalcontext.New(world)
+	s.court = &judge.Court{
+		Cluster: s.cluster, World: world, Cache: s.Cache, Shadow: s.Registration.Shadow,
+		Durations: s.metrics.durations, Bypassed: s.noteBypassed, Voided: func() { s.metrics.refuse("namespace") },
+	}
+	if s.Decisions != nil {
+		s.court.Log = judge.NewLog(s.metrics.dropped.Inc)
+	}
+	s.door = &webhook.Door{
+		Next: s.routes(), MaxInFlight: s.MaxInFlight, NeedsCertificate: s.ClientCAs != nil, ClientNames: s.ClientNames, Refused: s.metrics.refuse,
+	}
+	s.keeper, err = s.newKeeper()
+	return s, err
+}
+
+func (s *server) watching(cache string) watch.Options {
+	return watch.Options{
+		Client: s.Clients.Dynamic, Resync: s.Resync, Log: s.Log,
+		Changed: s.changed.Notify, Failed: s.metrics.syncFailures.WithLabelValues(cache).Inc,
+	}
+}
+
+func (s *server) newKeeper() (*certs.Keeper, error) {
+	r := s.Registration
+	options := certs.Options{
+		Clients: s.Clients, Namespace: r.Namespace, Secret: r.Name + names.SecretSuffix, Hosts: []string{r.Service + "." + r.Namespace + ".svc"},
+		Validity: s.CertificateValidity, Configurations: []string{r.Name}, Changed: s.published.Notify, Log: s.Log,
+	}
+	if s.TLSSecret != "" {
+		options.Secret, options.Supplied = s.TLSSecret, true
+	}
+	if r.URL != "" {
+		address, err := url.Parse(r.URL)
+		if err != nil || address.Scheme != "https" || address.Hostname() == "" || address.RawQuery+address.Fragment != "" || address.User != nil {
+			return nil, errors.New("--webhook-url must be https://HOST[:PORT]")
+		}
+		options.Hosts = []string{address.Hostname()}
+	}
+	return certs.New(options), nil
+}
+
+func (s *server) election() *lease.Election {
+	host, _ := os.Hostname() // The random part alone is unique.
+	return &lease.Election{
+		Client: s.Clients.Dynamic, Namespace: s.Registration.Namespace, Name: s.Registration.Name,
+		Identity: host + "_" + rand.Text()[:8], Duration: s.LeaseDuration, Log: s.Log,
+	}
+}

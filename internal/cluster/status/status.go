@@ -1,0 +1,143 @@
+// Package status tells the owners of policies whether these are enforced, each in its
+// own product's words, and defines the kind of each ConstraintTemplate.
+package status
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+const (
+	// maxMessage is well within what a condition's message may hold.
+	maxMessage = 4096
+	loadLimit  = 5 * time.Second
+)
+
+// Facts are what statuses are made from.
+type Facts struct {
+	Stored   *feed.Snapshot
+	Compiled *catalog.Catalog
+	// Enforced reports whether every call for an object's requests is now answered with it.
+	Enforced func(*feed.Object) bool
+	// Obstacle, if set, is why the rest are not.
+	Obstacle error
+}
+
+// Writer writes statuses. Only the leader uses it, for one term.
+type Writer struct {
+	Clients *connect.Clients
+	Cluster *live.Cluster
+	Globals policy.Globals
+
+	// adopted holds the templates whose foreign definition was replaced, so that two products never fight over one.
+	adopted map[doc.Digest]bool
+}
+
+// pass is one look at every object.
+type pass struct {
+	*Writer
+	Facts
+	rules    map[string][]*policy.Rule
+	listable map[schema.GroupResource]bool
+	// unsettled says that some status may change without any policy changing.
+	unsettled bool
+}
+
+// Write brings every status up to date. It reports whether to call it again even if no policy changes.
+func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error) {
+	p := &pass{Writer: w, Facts: facts, rules: map[string][]*policy.Rule{}, listable: map[schema.GroupResource]bool{}}
+	for _, rule := range facts.Compiled.Rules {
+		p.rules[catalog.KeyOf(rule)] = append(p.rules[catalog.KeyOf(rule)], rule)
+	}
+	for _, object := range facts.Stored.Objects {
+		if ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		shape := shapeOf(object)
+		if shape == nil {
+			continue
+		}
+		fault, known := p.fault(ctx, object)
+		if !known {
+			continue
+		}
+		if status := shape(ctx, p, object, fault[:min(len(fault), maxMessage)]); !holds(object.Stored["status"], status) {
+			err = errors.Join(err, object.PatchStatus(ctx, w.Clients, status))
+		}
+	}
+	return p.unsettled, err
+}
+
+// fault says why object is not enforced, or "" if it is. While neither is known its status stays as it is.
+func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, known bool) {
+	if faults := p.Compiled.Faults[object.Key]; faults != nil {
+		return strings.Join(faults, "; "), true
+	}
+	if object.Kind.Group == feed.TemplateGroup {
+		served, err := p.define(ctx, object)
+		if p.unsettled = p.unsettled || err != nil; err != nil {
+			return "its kind cannot be defined: " + err.Error(), true
+		} else if !served {
+			return "", false
+		}
+	}
+	if !p.Enforced(object) {
+		// A new leader has confirmed nothing yet, which is no reason to take back what the last one found.
+		if p.Obstacle == nil || observedGeneration(object) == generation(object) {
+			return "", false
+		}
+		return "not enforced yet: " + p.Obstacle.Error(), true
+	}
+	if err := p.dependencies(ctx, object); err != nil {
+		p.unsettled = true
+		return err.Error(), true
+	}
+	return "", true
+}
+
+func (p *pass) dependencies(ctx context.Context, object *feed.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, loadLimit)
+	defer cancel()
+	if object.Kind == globalcontext.Kind().GroupKind() {
+		_, err := p.Globals.Get(ctx, kube.Name(object.Stored), "")
+		return err
+	}
+	if rules := p.rules[object.Key]; len(rules) > 0 && live.ReadsInventory(rules[0]) {
+		return p.Cluster.AwaitInventory(ctx)
+	}
+	return nil
+}
+
+// holds reports whether a status already has the fields of a merge patch.
+func holds(stored any, patch doc.Object) bool {
+	for key, wanted := range patch {
+		current, _ := doc.Lookup(stored, key)
+		if nested, ok := wanted.(doc.Object); ok && !holds(current, nested) || !ok && !doc.Equal(current, wanted) {
+			return false
+		}
+	}
+	return true
+}
+
+func generation(object *feed.Object) int64 {
+	return doc.Get[int64](object.Stored, "metadata", "generation")
+}
+
+func observedGeneration(object *feed.Object) int64 {
+	status := object.Stored["status"]
+	return max(doc.Get[int64](status, "conditions", "0", "observedGeneration"), doc.Get[int64](status, "byPod", "0", "observedGeneration"),
+		doc.Get[int64](status, "conditionStatus", "conditions", "0", "observedGeneration"))
+}
