@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -29,19 +30,22 @@ import (
 	"sanmon.dev/sanmon/internal/controlplane"
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/install"
 	"sanmon.dev/sanmon/internal/install/installtest"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/report"
 )
 
-// TestClusterScripts runs the scripts in order on one kube-apiserver. Each leaves no webhook and no policy behind.
+// TestClusterScripts runs the scripts in order on one kube-apiserver. The first installs the definitions,
+// and each leaves no webhook and no policy behind.
 func TestClusterScripts(t *testing.T) {
 	plane := controlplane.ForTest(t)
 	clients, err := connect.New(plane.Config)
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Run("the chart's flags", func(t *testing.T) { checkChartFlags(t, clients) })
 	for _, name := range []string{"install", "helm", "check", "doctor"} {
 		t.Run(name, func(t *testing.T) {
 			c := scriptCluster{t, plane, clients}
@@ -59,10 +63,28 @@ func TestClusterScripts(t *testing.T) {
 					return nil
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"exits": exits, "eventually": eventually, "apply": c.apply, "remove": c.remove, "show": c.show, "may": c.may, "login": c.login, "fill": c.fill,
+					"exits": exits, "await": c.await, "apply": c.apply, "remove": c.remove, "show": c.show, "may": c.may, "login": c.login, "fill": c.fill,
 				},
 			})
 		})
+	}
+}
+
+// checkChartFlags stands in for a kubelet as far as to have serve parse the container's arguments.
+func checkChartFlags(t *testing.T, clients *connect.Clients) {
+	objects, err := install.Plan(t.Context(), clients, install.Options{Values: doc.Object{
+		"shadow": true, "leaderOnly": true, "allowHosts": []any{"signer"},
+		"tls": doc.Object{"secret": "issued", "clientCAConfigMap": "clients", "clientNames": []any{"api"}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var args []string
+	if err := doc.Into(doc.Get[any](objects[len(objects)-1], "spec", "template", "spec", "containers", "0", "args"), &args); err != nil || len(args) == 0 {
+		t.Fatal("the last object is not the Deployment", err)
+	}
+	if text, err := exec.CommandContext(t.Context(), "sanmon", append(args, "--help")...).CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, text)
 	}
 }
 
@@ -102,16 +124,6 @@ func retry(ts *testscript.TestScript, attempt func() error) {
 	}
 }
 
-// eventually is "exits", repeated until it holds.
-func eventually(ts *testscript.TestScript, _ bool, args []string) {
-	retry(ts, func() error {
-		if code := strconv.Itoa(exitCode(ts.Exec(args[1], args[2:]...))); code != args[0] {
-			return fmt.Errorf("exit code %s, want %s", code, args[0])
-		}
-		return nil
-	})
-}
-
 // scriptCluster gives scripts the little of kubectl that they need.
 type scriptCluster struct {
 	t       *testing.T
@@ -135,7 +147,7 @@ func (c scriptCluster) objects(ts *testscript.TestScript, files []string) (objec
 func (c scriptCluster) resource(object doc.Object) dynamic.ResourceInterface {
 	kind := kube.KindOf(object)
 	resource := kube.NewTypes().ForKind(kind.GroupKind()).Resource
-	if strings.HasSuffix(kind.Group, ".gatekeeper.sh") && (strings.HasPrefix(kind.Kind, "K8s") || kind.Kind == "ExpansionTemplate") {
+	if kind.Group == "constraints.gatekeeper.sh" {
 		resource = strings.ToLower(kind.Kind)
 	}
 	return c.plane.Client.Resource(kind.GroupVersion().WithResource(resource)).Namespace(kube.Namespace(object))
@@ -169,19 +181,37 @@ func (c scriptCluster) remove(ts *testscript.TestScript, _ bool, files []string)
 	}
 }
 
+// read returns the YAML of what is at an API path.
+func (c scriptCluster) read(path string) (string, error) {
+	text, err := c.clients.REST.Get().AbsPath(path).SetHeader("Accept", "application/json").Do(c.t.Context()).Raw()
+	if err != nil {
+		return "", err
+	}
+	value, err := doc.Decode(string(text))
+	var out strings.Builder
+	err = errors.Join(err, report.WriteYAML(&out, []doc.Object{doc.Delete(doc.Get[doc.Object](value), doc.Path{"metadata", "managedFields"})}))
+	return out.String(), err
+}
+
 // show is "show API-PATH". It prints YAML or, negated, expects nothing there.
 func (c scriptCluster) show(ts *testscript.TestScript, absent bool, args []string) {
-	text, err := c.clients.REST.Get().AbsPath(args[0]).SetHeader("Accept", "application/json").Do(c.t.Context()).Raw()
-	if absent {
-		if !apierrors.IsNotFound(err) {
-			ts.Fatalf("%s is there: %v", args[0], err)
-		}
-		return
+	text, err := c.read(args[0])
+	if !absent {
+		ts.Check(err)
+	} else if !apierrors.IsNotFound(err) {
+		ts.Fatalf("%s is there: %v", args[0], err)
 	}
-	ts.Check(err)
-	value, err := doc.Decode(string(text))
-	ts.Check(err)
-	ts.Check(report.WriteYAML(ts.Stdout(), []doc.Object{doc.Delete(doc.Get[doc.Object](value), doc.Path{"metadata", "managedFields"})}))
+	fmt.Fprint(ts.Stdout(), text)
+}
+
+// await is "await API-PATH TEXT".
+func (c scriptCluster) await(ts *testscript.TestScript, _ bool, args []string) {
+	retry(ts, func() error {
+		if text, err := c.read(args[0]); !strings.Contains(text, args[1]) {
+			return errors.Join(fmt.Errorf("%s lacks %q:\n%s", args[0], args[1], text), err)
+		}
+		return nil
+	})
 }
 
 // may is "may USER VERB RESOURCE[.GROUP][/SUBRESOURCE] [NAMESPACE [NAME]]".

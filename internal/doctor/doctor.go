@@ -125,6 +125,7 @@ func Examine(ctx context.Context, clients *connect.Clients) (*Report, error) {
 		e.attempt(NoEndpoints, e.checkBackend(ctx, h))
 	}
 	e.attempt(Server, e.checkServer(ctx))
+	e.attempt(Server, e.checkReach(ctx))
 	e.attempt(OpenBypass, e.checkBypasses(ctx))
 	if err := e.readPolicies(ctx); err != nil {
 		e.attempt(NotEnforced, err)

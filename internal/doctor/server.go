@@ -8,9 +8,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/report"
@@ -63,6 +65,23 @@ func (e *exam) checkServer(ctx context.Context) error {
 	if engines := e.engines(); !led && !slices.Contains(engines, Sanmon) && !slices.Contains(engines, SanmonShadow) {
 		e.report(Finding{Check: Server, Severity: Error, Resource: account, Message: "Sanmon is installed but has registered no webhook", Remedy: remedy})
 	}
+	return nil
+}
+
+// checkReach has kube-apiserver call Sanmon for a dry run, which proves the network and the certificate too.
+func (e *exam) checkReach(ctx context.Context) error {
+	i := slices.IndexFunc(e.hooks, func(h hook) bool { return h.engine == Sanmon })
+	if i < 0 {
+		return nil
+	}
+	_, err := registration.Probe(ctx, e.api.Clients)
+	if err == nil || apierrors.IsForbidden(err) {
+		return err
+	}
+	e.report(Finding{
+		Check: Server, Severity: Error, Resource: e.hooks[i].configuration, Message: err.Error(),
+		Remedy: "see that sanmon serve runs, and that nothing between kube-apiserver and its port drops the call",
+	})
 	return nil
 }
 
