@@ -40,7 +40,9 @@ import (
 // TestClusterScripts runs the scripts in order on one kube-apiserver. The first installs the definitions,
 // and each leaves no webhook and no policy behind.
 func TestClusterScripts(t *testing.T) {
-	plane := controlplane.ForTest(t)
+	// Both save kube-apiserver much of its CPU.
+	t.Setenv("GOGC", "400")
+	plane := controlplane.ForTest(t, "--watch-cache=false")
 	clients, err := connect.New(plane.Config)
 	if err != nil {
 		t.Fatal(err)

@@ -173,7 +173,9 @@ func (d *deployment) supply(hosts ...string) {
 }
 
 func TestNoCallFails(t *testing.T) {
-	plane := controlplane.ForTest(t)
+	// Both save kube-apiserver much of its CPU.
+	t.Setenv("GOGC", "400")
+	plane := controlplane.ForTest(t, "--watch-cache=false")
 	t.Run("made here", func(t *testing.T) {
 		t.Parallel()
 		d := deploy(t, plane, "made", false)
