@@ -52,7 +52,7 @@ func (s *server) lead(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { s.leading.Store(false) })()
 	defer s.leading.Store(false)
 
-	t := &term{server: s, registrar: &registration.Registrar{Options: s.Registration, Clients: s.Clients}}
+	t := &term{server: s, registrar: &registration.Registrar{Options: s.Registration, Clients: s.Clients, YieldUntil: time.Now().Add(2 * s.LeaseDuration)}}
 	reconcilers := map[string]reconciler{"registration": t.register}
 	if !s.Registration.Shadow {
 		reconcilers["status"], reconcilers["bypass"] = t.statuses(), t.bypasses()
@@ -138,6 +138,10 @@ func (t *term) confirm(ctx context.Context, epoch uint64) error {
 		time.Sleep(pause)
 		used, err := registration.Probe(ctx, t.Clients)
 		if err == nil && used >= epoch {
+			return nil
+		}
+		if time.Since(started) > confirmLimit && errors.Is(err, registration.ErrProbeStopped) {
+			t.Log.Warn("the webhooks are taken to be in use, without proof", "error", err)
 			return nil
 		}
 		if time.Since(started) > confirmLimit || ctx.Err() != nil {

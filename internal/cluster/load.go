@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -163,6 +165,14 @@ func (l *loader) report(needs *live.Needs, open bypass.List, exclusions []policy
 	for _, rule := range compiled.Rules {
 		tell("a constraint reads kinds that no Config or SyncSet lists, and sees none of them", catalog.KeyOf(rule), needs.NotSynced(rule))
 	}
+	if l.excludedBy != nil {
+		tell("Kyverno's policies skip what a ConfigMap excludes", l.KyvernoConfig.String(), []string{fmt.Sprint("resourceVersion ", watch.VersionOf(l.excludedBy))})
+	}
+	for _, object := range l.last.stored.Objects {
+		if object.Kind.Kind == "PolicyException" && compiled.Faults[object.Key] == nil && l.Catalog.ExceptionNamespaces.Match(kube.Namespace(object.Stored)) {
+			tell("an exception is in force", object.Key, []string{"its namespace is among --exception-namespace"})
+		}
+	}
 	for _, diagnostic := range exclusions {
 		tell("one of Kyverno's settings has no effect", l.KyvernoConfig.String(), []string{diagnostic.Message})
 	}
@@ -183,16 +193,21 @@ func (s *server) refreshGlobals(ctx context.Context) {
 			return
 		case <-ticks:
 		}
-		current := s.current.Load()
-		if current == nil {
-			continue
-		}
-		for _, entry := range current.stored.Of(feed.KyvernoGroup, globalcontext.Kind().Kind) {
-			if doc.Get[any](entry.Stored, "spec", "apiCall") != nil {
-				limited, cancel := context.WithTimeout(ctx, s.Registration.Timeout)
-				_, _ = s.court.World.Globals.Get(limited, kube.Name(entry.Stored), "") // The entry's status and its readers report a failure.
-				cancel()
-			}
+		if current := s.current.Load(); current != nil {
+			s.loadGlobals(ctx, current)
 		}
 	}
+}
+
+func (s *server) loadGlobals(ctx context.Context, current *state) {
+	ctx, cancel := context.WithTimeout(ctx, s.Registration.Timeout)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, entry := range current.stored.Of(feed.KyvernoGroup, globalcontext.Kind().Kind) {
+		if doc.Get[any](entry.Stored, "spec", "apiCall") != nil {
+			// The entry's status and its readers report a failure.
+			calls.Go(func() { _, _ = s.court.World.Globals.Get(ctx, kube.Name(entry.Stored), "") })
+		}
+	}
+	calls.Wait()
 }

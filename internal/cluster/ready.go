@@ -41,18 +41,25 @@ func (s *server) ready() error {
 
 // awaitRegistration ends the start once kube-apiserver sends what the loaded policies need.
 func (s *server) awaitRegistration(ctx context.Context) {
-	var loadedAt time.Time
+	var loadedAt, stoppedAt time.Time
 	for ticks := time.Tick(pollInterval); ctx.Err() == nil; <-ticks {
 		current := s.current.Load()
 		if current == nil {
 			continue
 		}
 		if loadedAt.IsZero() {
+			s.loadGlobals(ctx, current)
 			loadedAt = time.Now()
 		}
 		// A leader of another version may count policies differently, and a load balancer may wait for us in turn.
 		patient := time.Since(loadedAt) < 3*s.LeaseDuration
-		if err := s.checkRegistration(ctx, current, patient); err != nil {
+		err := s.checkRegistration(ctx, current, patient)
+		if !errors.Is(err, registration.ErrProbeStopped) {
+			stoppedAt = time.Time{}
+		} else if stoppedAt.IsZero() {
+			stoppedAt = time.Now()
+		}
+		if err != nil && (stoppedAt.IsZero() || time.Since(stoppedAt) < confirmLimit) {
 			s.starting.Store(&err)
 			continue
 		}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -70,6 +71,12 @@ func (s *server) reviewPolicy(call *http.Request, request *policy.Request) (webh
 		doc.Equal(doc.Object(kube.Annotations(request.Object)), doc.Object(kube.Annotations(request.OldObject))) {
 		return webhook.Answer{}, nil
 	}
+	// Compiling is slow, and anyone who may write a namespaced policy can ask for it.
+	defer s.reviewing.Add(-1)
+	if s.reviewing.Add(1) > max(1, s.MaxInFlight/4) {
+		s.metrics.refuse("overload")
+		return webhook.Answer{}, errors.New("too many policies are being applied at once")
+	}
 	current, err := s.stateFor(call)
 	if err != nil {
 		return webhook.Answer{}, err
@@ -116,7 +123,7 @@ func (s *server) outOfReach(rule *policy.Rule, types *kube.Types) (warnings []st
 		}
 	}
 	for _, target := range coverage.Of(rule, types) {
-		if slices.Contains(exempt.Resources, target.GroupResource()) && target.Subresource == "" {
+		if exempt.Covers(target) {
 			warnings = append(warnings, fmt.Sprintf("no policy is enforced on %s; see --exclude-resource", target.GroupResource()))
 		}
 	}

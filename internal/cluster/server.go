@@ -85,6 +85,8 @@ type server struct {
 	// behindAt is when, in Unix nanoseconds, a call last waited for this replica in vain.
 	behindAt atomic.Int64
 	leading  atomic.Bool
+	// reviewing counts the policies that are being checked.
+	reviewing atomic.Int64
 }
 
 // Serve answers on listener until ctx ends, and then drains. If plain is not
@@ -138,7 +140,11 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	s.starting.Store(new(webhook.ErrNotLoaded))
 	s.metrics = newMetrics(s)
 	var err error
-	if s.cluster, err = live.Start(ctx, s.Clients, s.Registration.Namespace, s.watching("namespace"), s.watching("object")); err != nil {
+	s.cluster, err = live.Start(ctx, live.Options{
+		Clients: s.Clients, OwnNamespace: s.Registration.Namespace, DryRun: s.Registration.Shadow,
+		Namespaces: s.watching("namespace"), Objects: s.watching("object"),
+	})
+	if err != nil {
 		return nil, err
 	}
 	s.metrics.Cache("namespace", s.cluster.NamespaceCounts.Load)

@@ -3,6 +3,7 @@ package globalcontext
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -94,7 +95,7 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 		}
 		c.entry, c.spec, c.data = parsed, spec, nil
 	}
-	call := c.entry.APICall
+	call, earlier := c.entry.APICall, c.data
 	if call == nil && cluster != c.cluster || call != nil && now.Sub(c.loaded) >= call.interval() {
 		c.data = nil
 	}
@@ -105,5 +106,9 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 	var err error
 	c.data, err = c.entry.load(ctx, s.world)
 	c.loaded = now
+	// While kube-apiserver is away, its last answer stands like those of the other caches.
+	if earlier != nil && call != nil && call.Service == nil && errors.Is(err, policy.ErrUnavailable) {
+		c.data, err = earlier, nil
+	}
 	return err
 }

@@ -66,7 +66,7 @@ func (k *Keeper) scan(ctx context.Context, object *feed.Object, b *Bypass, store
 		return err
 	}
 	s := &scanner{Bypass: b, clients: k.Clients, exempt: k.Exempt, policies: policies, found: func(result *policy.Result, resource report.Resource) {
-		k.Log.Warn("a bypass let in a violation", "bypass", b.Name, "resource", resource.String(), "policy", result.Rule.Policy.ID, "message", result.Message)
+		k.Log.Warn("the scan after a bypass found a violation", "bypass", b.Name, "resource", resource.String(), "policy", result.Rule.Policy.ID, "message", result.Message)
 		k.Found(b.Name, result, resource)
 	}}
 	if err := s.run(ctx, stored.Types); err != nil {

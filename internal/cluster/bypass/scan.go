@@ -33,7 +33,7 @@ type Policies interface {
 // scan is status.scan of a Bypass.
 type scan struct {
 	Finished string `json:"finished"`
-	// Objects counts those in scope that were written since the bypass opened.
+	// Objects counts all in scope, since nothing in an object tells for sure when it was last changed.
 	Objects    int       `json:"objects"`
 	Violations int       `json:"violations"`
 	Findings   []finding `json:"findings,omitempty"`
@@ -47,6 +47,8 @@ type finding struct {
 	Rule     string          `json:"rule,omitempty"`
 	Decision policy.Decision `json:"decision"`
 	Message  string          `json:"message"`
+	// New says that the object was created after the bypass opened.
+	New bool `json:"new"`
 }
 
 // scanner reads the cluster, not a replica's memory, so no restart loses what a bypass let in.
@@ -108,7 +110,7 @@ func (s *scanner) examine(ctx context.Context, objects []doc.Object) error {
 		if kube.IsNamespace(kube.KindOf(object)) {
 			namespace = kube.Name(object)
 		}
-		if slices.Contains(s.exempt.Namespaces, namespace) || !writtenSince(object, s.Opened) {
+		if slices.Contains(s.exempt.Namespaces, namespace) {
 			continue
 		}
 		results, err := s.policies.Examine(ctx, object)
@@ -118,27 +120,18 @@ func (s *scanner) examine(ctx context.Context, objects []doc.Object) error {
 		s.result.Objects++
 		for i := range results {
 			if result := &results[i]; result.Blocks() && s.Covers(result.Rule, namespace) {
-				s.note(result, report.ResourceOf(object))
+				s.note(result, object)
 			}
 		}
 	}
 	return nil
 }
 
-func (s *scanner) note(result *policy.Result, resource report.Resource) {
+func (s *scanner) note(result *policy.Result, object doc.Object) {
+	resource, isNew := report.ResourceOf(object), !timeAt(object, "metadata", "creationTimestamp").Before(s.Opened)
 	s.found(result, resource)
 	if s.result.Violations++; len(s.result.Findings) < maxListed {
 		message := result.Message[:min(len(result.Message), maxMessage)]
-		s.result.Findings = append(s.result.Findings, finding{resource, result.Rule.Policy.ID, result.Rule.Name, result.Decision, message})
+		s.result.Findings = append(s.result.Findings, finding{resource, result.Rule.Policy.ID, result.Rule.Name, result.Decision, message, isNew})
 	}
-}
-
-// writtenSince is also true of an object that has no record of its writers.
-func writtenSince(object doc.Object, since time.Time) bool {
-	writers := doc.Get[[]any](object, "metadata", "managedFields")
-	return len(writers) == 0 || !timeAt(object, "metadata", "creationTimestamp").Before(since) ||
-		slices.ContainsFunc(writers, func(writer any) bool {
-			at := timeAt(writer, "time")
-			return at.IsZero() || !at.Before(since)
-		})
 }

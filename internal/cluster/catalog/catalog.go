@@ -44,8 +44,38 @@ func KeyOf(rule *policy.Rule) string { return rule.Policy.Source.Location.File }
 type Compiler struct {
 	options          Options
 	loader, standIns *load.Loader
-	// lastGood holds rules by the UID of their policy.
-	lastGood map[string][]*policy.Rule
+	// lastGood is by the UID of the policy.
+	lastGood map[string]version
+}
+
+// version is a policy's rules, and the exceptions or the Config that were compiled into them.
+type version struct {
+	rules      []*policy.Rule
+	exemptions []*policy.Source
+}
+
+func versionsIn(set *load.Set) map[string]version {
+	versions := map[string]version{}
+	for _, unit := range set.Units() {
+		exemptions := slices.DeleteFunc(slices.Clone(unit.Sources), func(source *policy.Source) bool {
+			kind := kube.KindOf(source.Object)
+			return kind.Kind != "PolicyException" && kind.Group != feed.ConfigGroup
+		})
+		for _, rule := range unit.Rules {
+			uid := uidOf(rule.Policy.Source)
+			versions[uid] = version{append(versions[uid].rules, rule), exemptions}
+		}
+	}
+	return versions
+}
+
+// holdsAmong reports whether v has rules that exempt no more than sources still do.
+func (v version) holdsAmong(sources []*policy.Source) bool {
+	return v.rules != nil && !slices.ContainsFunc(v.exemptions, func(exemption *policy.Source) bool {
+		return !slices.ContainsFunc(sources, func(source *policy.Source) bool {
+			return source.Location == exemption.Location && doc.Equal(source.Object["spec"], exemption.Object["spec"])
+		})
+	})
 }
 
 // NewCompiler returns a compiler that has seen nothing yet.
@@ -59,11 +89,7 @@ func (c *Compiler) Compile(objects []*feed.Object) *Catalog {
 	catalog := &Catalog{Faults: map[string][]string{}, Warnings: map[string][]string{}}
 	sources, templates := c.sources(objects, catalog)
 	set := loadSound(c.loader, sources, catalog)
-	rules, lastGood := set.Rules, map[string][]*policy.Rule{}
-	for _, rule := range rules {
-		uid := uidOf(rule.Policy.Source)
-		lastGood[uid] = append(lastGood[uid], rule)
-	}
+	rules, lastGood := set.Rules, versionsIn(set)
 	var unknown, configs []*policy.Source
 	for _, source := range sources {
 		key, kind := source.Location.File, kube.KindOf(source.Object)
@@ -74,8 +100,8 @@ func (c *Compiler) Compile(objects []*feed.Object) *Catalog {
 		case catalog.Faults[key] == nil && kind.Group == feed.ConfigGroup && kube.Name(source.Object) == "config":
 			catalog.Config, configs = source.Object, []*policy.Source{source}
 		case catalog.Faults[key] == nil:
-		case earlier != nil:
-			rules, lastGood[uidOf(source)] = append(rules, earlier...), earlier
+		case earlier.holdsAmong(sources):
+			rules, lastGood[uidOf(source)] = append(rules, earlier.rules...), earlier
 		default:
 			unknown = append(unknown, source)
 		}
@@ -208,10 +234,10 @@ func gatekeeperOperations(rule *policy.Rule, template *policy.Source, options Op
 }
 
 // noteSwitchedOff turns into faults the conflicts for which mutators and expansions have no rule.
-func (c *Catalog) noteSwitchedOff(sources []*policy.Source, rules map[string][]*policy.Rule) {
+func (c *Catalog) noteSwitchedOff(sources []*policy.Source, versions map[string]version) {
 	for _, source := range sources {
 		key, group := source.Location.File, kube.KindOf(source.Object).Group
-		if (group == feed.MutationGroup || group == feed.ExpansionGroup) && rules[uidOf(source)] == nil && c.Faults[key] == nil {
+		if (group == feed.MutationGroup || group == feed.ExpansionGroup) && versions[uidOf(source)].rules == nil && c.Faults[key] == nil {
 			c.Faults[key] = append([]string{"it is switched off"}, c.Warnings[key]...)
 		}
 	}

@@ -66,12 +66,21 @@ func TestABrokenPolicyLetsNothingThrough(t *testing.T) {
 	}
 }
 
-func TestABrokenExceptionLeavesItsPolicyInForce(t *testing.T) {
-	text := strings.ReplaceAll(cel, "FAULT", "") + `
+const exception = `
 ---
 {apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: a, namespace: shop, uid: "2"},
-  spec: {policyRefs: [{kind: ValidatingPolicy, name: a}], matchConditions: [{name: a, expression: "1 +"}]}}`
-	if got := decide(t, newCompiler(), text); got != "Secret violation blocks=true broken=true" {
-		t.Error(got)
+  spec: {policyRefs: [{kind: ValidatingPolicy, name: a}], matchConditions: [{name: a, expression: "FAULTtrue"}]}}`
+
+func TestOnlyASoundExceptionThatStillExistsCounts(t *testing.T) {
+	compiler, mended := newCompiler(), strings.NewReplacer("FAULT", "").Replace
+	for i, step := range [][2]string{
+		{mended(cel) + exception, "Secret violation blocks=true broken=true"},
+		{mended(cel + exception), "Secret skip blocks=false broken=false"},
+		{cel + mended(exception), "Secret skip blocks=false broken=true"},
+		{cel, "Secret error blocks=true broken=true"},
+	} {
+		if got := decide(t, compiler, step[0]); got != step[1] {
+			t.Errorf("step %d: got %q, want %q", i, got, step[1])
+		}
 	}
 }

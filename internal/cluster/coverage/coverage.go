@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
@@ -17,6 +18,9 @@ import (
 
 // All is the wildcard of a webhook's rules.
 const All = "*"
+
+// maxCombinations keeps a short policy from multiplying into millions of targets.
+const maxCombinations = 32
 
 // Target is one kind of request. Group, Version, Resource and Subresource may be [All].
 type Target struct {
@@ -43,8 +47,7 @@ func Of(rule *policy.Rule, types *kube.Types) []Target {
 	}
 	return slices.DeleteFunc(c.targets, func(t Target) bool {
 		// kube-apiserver would refuse the whole configuration for one such entry.
-		return t.Version == "" || t.Resource == "" || !slices.Contains(allOperations(), t.Operation) ||
-			rule.Stage == policy.Mutate && t.Operation == policy.Delete
+		return t.Version == "" || t.Resource == "" || rule.Stage == policy.Mutate && t.Operation == policy.Delete
 	})
 }
 
@@ -59,11 +62,10 @@ type collector struct {
 }
 
 func (c *collector) add(resource schema.GroupVersionResource, subresource string, operations []policy.Operation) {
-	if slices.Contains(operations, All) {
-		operations = allOperations()
-	}
-	for _, operation := range operations {
-		c.targets = append(c.targets, Target{resource, subresource, operation, c.scope})
+	for _, operation := range allOperations() {
+		if slices.Contains(operations, operation) || slices.Contains(operations, All) {
+			c.targets = append(c.targets, Target{resource, subresource, operation, c.scope})
+		}
 	}
 }
 
@@ -141,28 +143,31 @@ func (c *collector) classicKind(kind spec.KindSelector, operations []policy.Oper
 func (c *collector) resourceRules(rule *policy.Rule, written any) {
 	var rules []admissionv1.NamedRuleWithOperations
 	_ = doc.Into(doc.Get[any](written, "matchConstraints", "resourceRules"), &rules) // They have compiled.
-	derived := slices.Clone(rule.Scope.Resources)
+	inScope, named := sets.New(rule.Scope.Resources...), sets.New[string]()
 	for _, entry := range rules {
-		own := *c
+		own, operations := *c, operationsOf(entry.Operations)
 		if own.targets = nil; c.scope == admissionv1.AllScopes && entry.Scope != nil &&
 			(*entry.Scope == admissionv1.ClusterScope || *entry.Scope == admissionv1.NamespacedScope) {
 			own.scope = *entry.Scope
 		}
+		if len(entry.APIGroups)*len(entry.APIVersions) > maxCombinations {
+			entry.APIGroups, entry.APIVersions = []string{All}, []string{All}
+		}
 		for _, text := range entry.Resources {
 			resource, subresource, _ := strings.Cut(text, "/")
-			if len(rule.Scope.Resources) > 0 && !slices.Contains(rule.Scope.Resources, resource) {
+			if len(inScope) > 0 && !inScope.Has(resource) {
 				continue
 			}
-			derived = slices.DeleteFunc(derived, func(other string) bool { return other == resource })
+			named.Insert(resource)
 			for _, group := range entry.APIGroups {
 				for _, version := range entry.APIVersions {
-					own.add(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, subresource, operationsOf(entry.Operations))
+					own.add(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, subresource, operations)
 				}
 			}
 		}
 		c.targets = append(c.targets, own.targets...)
 	}
-	for _, resource := range derived {
+	for resource := range inScope.Difference(named) {
 		for _, group := range []string{"apps", "batch"} {
 			if _, known := c.types.ForResource(schema.GroupResource{Group: group, Resource: resource}); known {
 				c.add(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "", or(rule.Scope.Operations, allOperations()))

@@ -33,6 +33,11 @@ func NewExempt(ownNamespace string, namespaces, resources []string) Exempt {
 	return e
 }
 
+// Covers reports whether t is exempt. No lock-out comes of a subresource such as nodes/proxy.
+func (e Exempt) Covers(t Target) bool {
+	return slices.Contains(e.Resources, t.GroupResource()) && (t.Subresource == "" || t.Subresource == "status")
+}
+
 // Includes reports whether t names resource, itself or by a wildcard.
 func (t Target) Includes(resource schema.GroupResource) bool {
 	return (t.Group == All || t.Group == resource.Group) && (t.Resource == All || t.Resource == resource.Resource)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -41,6 +43,23 @@ func namespacedPolicies(b *testbed) {
 	b.eventually(func() error {
 		return contains(b.webhooks("sanmon")["validate-fail"].NamespaceSelector.MatchExpressions, "In [shop]")
 	})
+
+	// However much a tenant names, the registration still fits, and other namespaces are not sent for its sake.
+	var resources []any
+	for i := range 2000 {
+		resources = append(resources, fmt.Sprint("resource", i))
+	}
+	greedy := doc.Set(b.refusing("greedy"), doc.Path{"spec", "matchConstraints", "resourceRules", "0", "resources"}, append(resources, "configmaps"))
+	greedy["kind"] = "NamespacedValidatingPolicy"
+	b.enforce(doc.Set(greedy, doc.Path{"metadata", "namespace"}, "shop"), b.celPolicy("accounts", "", "serviceaccounts", "false", ""))
+	b.denied(configMap("shop", "greedy"), "greedy says no")
+	b.denied(b.object(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: other}}`), "accounts says no")
+	calls := regexp.MustCompile(`requests_total.*"validate".*`)
+	before := calls.FindAllString(b.replica.get("/metrics"), -1)
+	b.admitted(configMap("other", "greedy"))
+	if after := calls.FindAllString(b.replica.get("/metrics"), -1); len(before) == 0 || !slices.Equal(before, after) {
+		b.Errorf("a request that no policy needs changed %v to %v", before, after)
+	}
 }
 
 func outgoingCalls(b *testbed) {
@@ -68,9 +87,9 @@ func secrets(b *testbed) {
 	b.enforce(b.object(secret, "stored", "nothing", encoded),
 		b.quoting("ClusterPolicy", "", "own", `variable: {jmesPath: "[request.object.data.password, base64_decode(request.object.data.password)]"}`),
 		b.quoting("ClusterPolicy", "", "stored", `apiCall: {urlPath: /api/v1/namespaces/shop/secrets/stored, jmesPath: base64_decode(data.password)}`),
-		b.quoting("ClusterPolicy", "", "keys", `apiCall: {urlPath: /api/v1/namespaces/sanmon/secrets/sanmon-tls}`))
+		b.quoting("ClusterPolicy", "", "keys", `apiCall: {urlPath: /api/v1/namespaces/sanmon/secrets/sanmon-tls, jmesPath: "sort(keys(@))"}`))
 	b.denied(b.object(secret, "sent", "own", encoded), `found ["[redacted]","[redacted]"]`)
-	b.denied(configMap("shop", "keys"), "cannot read the Secrets in Sanmon")
+	b.denied(configMap("shop", "keys"), `found ["apiVersion","kind","metadata","type"]`)
 	b.denied(configMap("shop", "stored"), "found [redacted]")
 	b.eventually(func() error { return contains(b.replica.output("stdout"), `"message":"found [redacted]"`) })
 	if logs := b.replica.output("stdout") + b.replica.output("stderr"); strings.Contains(logs, plain) || strings.Contains(logs, encoded) {
@@ -79,20 +98,11 @@ func secrets(b *testbed) {
 }
 
 func bypass(b *testbed) {
-	older := doc.Set(configMap("shop", "strict"), doc.Path{"metadata", "name"}, "older")
-	b.enforce(older, b.refusing("strict"), b.refusing("untouched"))
+	b.enforce(b.refusing("strict"), b.refusing("untouched"))
 	opening := `{apiVersion: sanmon.dev/v1alpha1, kind: Bypass, metadata: {name: %s},
   spec: {reason: an incident, duration: %s, namespaces: [%s], policies: [strict], openedBy: someone-else}}`
 	b.ok(contains(b.tryApply(b.object(opening, "endless", "25h", "shop")), "at most 24h"))
 
-	// Times are stored in seconds, and the scan must tell what came in from what was there.
-	b.eventually(func() error {
-		probe := b.admitted(configMap("other", "nothing"))
-		if created := (doc.Path{"metadata", "creationTimestamp"}); doc.Get[string](probe, created...) == doc.Get[string](b.get(older), created...) {
-			return fmt.Errorf("no second has passed")
-		}
-		return nil
-	})
 	long, brief := b.object(opening, "long", "1h", "shop"), b.object(opening, "brief", "4s", "other")
 	b.apply(long, brief)
 	b.eventually(func() error { return contains(b.get(long)["status"], "phase:Open") })

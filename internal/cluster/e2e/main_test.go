@@ -53,6 +53,7 @@ func TestPoliciesAndReplicas(t *testing.T) {
 				step{"registration", registration},
 				step{"broken policies", brokenPolicies},
 				step{"native policies", nativePolicies},
+				step{"expansion", expansion},
 				step{"a kind defined later", kindDefinedLater},
 				step{"exclusions", exclusions},
 				step{"inventory", inventory},

@@ -100,7 +100,7 @@ func outage(b *testbed) {
 	r.signal(syscall.SIGTERM)
 	r = b.start()
 	r.awaitReady()
-	path, refused := b.validatePath(), append(languages(), "configmap", "global", "inventory")
+	path, refused := b.validatePath(), append(languages(), "configmap", "global", "called", "inventory")
 
 	b.plane.Crash()
 	for until := time.Now().Add(time.Minute); time.Now().Before(until); time.Sleep(time.Second) {

@@ -127,17 +127,30 @@ func brokenPolicies(b *testbed) {
 }
 
 func nativePolicies(b *testbed) {
-	b.enforce(b.refusing("strict"),
+	b.enforce(
 		b.object(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: native}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]},
-  validations: [{expression: "object.metadata.?labels.?breaks.orValue('') != 'native'"}]}}`),
+  matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: [configmaps, probes]}]},
+  validations: [{expression: "object.metadata.?labels.?breaks.orValue('native') != 'native'"}]}}`),
 		b.object(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: native},
   spec: {policyName: native, validationActions: [Deny]}}`))
 	b.eventually(func() error {
 		_, err := b.try(configMap("shop", "native"))
 		return contains(err, "ValidatingAdmissionPolicy 'native'")
 	})
+	// The native policy stops the probes too, which must not keep others from becoming ready.
+	b.enforce(b.refusing("strict"))
+	b.denied(configMap("shop", "strict"), "strict says no")
 	b.ok(contains(b.replica.review("/validate", configMap("shop", "native")), `"allowed":true`))
+}
+
+func expansion(b *testbed) {
+	b.enforce(
+		b.object(`{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: RegoLabel, metadata: {name: pods},
+  spec: {match: {kinds: [{apiGroups: [""], kinds: [Pod]}]}, parameters: {word: pods}}}`),
+		b.object(`{apiVersion: expansion.gatekeeper.sh/v1beta1, kind: ExpansionTemplate, metadata: {name: jobs},
+  spec: {applyTo: [{groups: [batch], versions: [v1], kinds: [Job]}], templateSource: spec.template, generatedGVK: {version: v1, kind: Pod}}}`))
+	b.denied(b.object(`{apiVersion: batch/v1, kind: Job, metadata: {name: a, namespace: shop, labels: {breaks: nothing}},
+  spec: {template: {metadata: {labels: {breaks: pods}}, spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}`), "[Implied by jobs] pods says no")
 }
 
 func kindDefinedLater(b *testbed) {

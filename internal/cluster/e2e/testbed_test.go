@@ -78,7 +78,7 @@ func (b *testbed) ok(err error) {
 
 func (b *testbed) eventually(check func() error) {
 	b.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		if err := check(); err == nil {
 			return
 		} else if time.Now().After(deadline) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
-	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -40,11 +39,13 @@ func (j *Judge) Fields(request *policy.Request, stages ...policy.Stage) *doc.Sel
 
 // Decide implements [webhook.Judge].
 func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages ...policy.Stage) error {
-	view := j.court.Cluster.Enter(ctx, request)
-	if j.court.Shadow {
-		view.WithoutWrites()
+	// Were a slow rule to use up the caller's time, a webhook that fails open would lose the other rules' denials.
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*4/5)
+		defer cancel()
 	}
-	if err := j.run(ctx, verdict, request, view, stages); err != nil {
+	if err := j.run(ctx, verdict, request, stages); err != nil {
 		j.court.Voided()
 		return err
 	}
@@ -67,7 +68,8 @@ func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *po
 	return nil
 }
 
-func (j *Judge) run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, view *live.View, stages []policy.Stage) error {
+func (j *Judge) run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages []policy.Stage) error {
+	view := j.court.Cluster.Enter(ctx, request)
 	j.snapshot.RunInto(ctx, verdict, request, stages...)
 	redact(verdict.Results, request, view)
 	return view.Err
@@ -80,6 +82,6 @@ func (s *Set) Examine(ctx context.Context, object doc.Object) ([]policy.Result, 
 	request := policy.NewRequest(s.court.World, policy.Create, object)
 	request.DryRun = true
 	var verdict engine.Verdict
-	err := s.All.run(ctx, &verdict, request, s.court.Cluster.Enter(ctx, request), webhook.Validate.Stages())
+	err := s.All.run(ctx, &verdict, request, webhook.Validate.Stages())
 	return verdict.Results, err
 }

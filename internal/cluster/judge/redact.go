@@ -34,7 +34,8 @@ func redact(results []policy.Result, request *policy.Request, view *live.View) {
 			continue
 		}
 		reachable := secrets
-		if result.Rule.Reads.Inventory && result.Decision != policy.Allow {
+		// A namespaced policy cannot reach the caches, and must not learn from a redaction that its guess was right.
+		if result.Rule.Reads.Inventory && result.Decision != policy.Allow && result.Rule.Policy.Namespace == "" {
 			reachable = slices.Concat(secrets, view.CachedSecrets())
 		}
 		if len(reachable) > 0 {

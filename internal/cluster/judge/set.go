@@ -65,6 +65,9 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 		ByRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
 		court: c, bypasses: bypasses,
 	}
+	// A tenant's validation runs last in any language, so that it cannot use up the time of the cluster's own.
+	rules = slices.Clone(rules)
+	slices.SortStableFunc(rules, func(a, b *policy.Rule) int { return tenancy(a) - tenancy(b) })
 	for _, rule := range rules {
 		s.rules = append(s.rules, s.guard(rule, time.Time{}))
 	}
@@ -98,6 +101,13 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 		s.ByRoute[route] = s.newJudge(run)
 	}
 	return s
+}
+
+func tenancy(rule *policy.Rule) int {
+	if rule.Stage == policy.Validate && rule.Policy.Namespace != "" {
+		return 1
+	}
+	return 0
 }
 
 func (s *Set) newJudge(rules []*policy.Rule) *Judge {

@@ -9,24 +9,30 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 )
 
 // api makes the calls whose path a policy wrote.
 type api struct {
 	client       rest.Interface
 	ownNamespace string
+	dryRun       bool
 }
 
-func newAPI(config *rest.Config, ownNamespace string) (*api, error) {
+func newAPI(options Options) (*api, error) {
+	config := options.Clients.Config
 	shared, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -35,7 +41,7 @@ func newAPI(config *rest.Config, ownNamespace string) (*api, error) {
 	client := *shared
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return errors.New("redirects are not followed") }
 	raw, err := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), &client)
-	return &api{client: raw, ownNamespace: ownNamespace}, err
+	return &api{client: raw, ownNamespace: options.OwnNamespace, dryRun: options.DryRun}, err
 }
 
 // address is a parsed API path. Only path and query are set for one that names no resource.
@@ -77,15 +83,17 @@ func (a address) String() string {
 	return (&url.URL{Path: a.path, RawQuery: a.query.Encode()}).String()
 }
 
-func (a *api) call(ctx context.Context, method, written string, body any) (any, error) {
+func (a *api) call(ctx context.Context, method, written string, body any, dryRun bool) (any, error) {
 	target, err := parseAddress(written)
-	if err == nil {
-		err = a.permit(target.Source)
+	if method = cmp.Or(method, http.MethodGet); err == nil && method != http.MethodGet {
+		if err = permitWrite(target.Resource.GroupResource()); dryRun || a.dryRun {
+			target.query.Set("dryRun", metav1.DryRunAll)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	request := a.client.Verb(cmp.Or(method, http.MethodGet)).RequestURI(target.String()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
+	request := a.client.Verb(method).RequestURI(target.String()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
 	if body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {
@@ -100,13 +108,32 @@ func (a *api) call(ctx context.Context, method, written string, body any) (any, 
 		return nil, unavailable(err)
 	}
 	text, _ := result.Raw() // The error is the one above.
-	return doc.Decode(string(text))
+	answer, err := doc.Decode(string(text))
+	a.withhold(doc.Get[doc.Object](answer))
+	return answer, err
 }
 
-// permit keeps policies from the webhook's private keys, which the server itself may read.
-func (a *api) permit(source watch.Source) error {
-	if resource := source.Resource.GroupResource(); resource == (schema.GroupResource{Resource: "secrets"}) && source.Namespace == a.ownNamespace {
-		return apierrors.NewForbidden(resource, source.Name, errors.New("policies cannot read the Secrets in Sanmon's own namespace"))
+// permitWrite keeps policies from the rights that the server has for its own work.
+func permitWrite(resource schema.GroupResource) error {
+	own := []string{"admissionregistration.k8s.io", "apiextensions.k8s.io", "coordination.k8s.io", names.Group}
+	if slices.Contains(own, resource.Group) || resource == (schema.GroupResource{Resource: "secrets"}) {
+		return apierrors.NewForbidden(resource, "", errors.New("policies cannot write this resource"))
 	}
 	return nil
+}
+
+// withhold removes the data from a Secret in the server's own namespace. Nobody else may hold object yet.
+func (a *api) withhold(object doc.Object) {
+	secrets := []any{object}
+	if object["kind"] == "SecretList" {
+		secrets = doc.Get[[]any](object, "items")
+	} else if object["kind"] != "Secret" {
+		return
+	}
+	for _, item := range secrets {
+		if secret := doc.Get[doc.Object](item); kube.Namespace(secret) == a.ownNamespace {
+			delete(secret, "data")
+			delete(doc.Get[doc.Object](secret, "metadata"), "annotations")
+		}
+	}
 }

@@ -51,15 +51,26 @@ type setup struct {
 	layout  atomic.Pointer[layout]
 }
 
-// Start begins to cache Namespaces. Policies cannot reach the Secrets in ownNamespace.
-func Start(ctx context.Context, clients *connect.Clients, ownNamespace string, namespaces, objects watch.Options) (*Cluster, error) {
-	api, err := newAPI(clients.Config, ownNamespace)
+// Options are those of a [Cluster].
+type Options struct {
+	Clients *connect.Clients
+	// OwnNamespace holds the webhook's private keys, so policies see its Secrets without their data.
+	OwnNamespace string
+	// DryRun makes a dry run of all that policies post.
+	DryRun              bool
+	Namespaces, Objects watch.Options
+}
+
+// Start begins to cache Namespaces.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	api, err := newAPI(options)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{clients: clients, api: api}
-	c.objects.Options = c.noting(objects)
-	c.namespaces = watch.Start(ctx, watch.Source{Resource: namespaceResource()}, c.noting(namespaces))
+	c := &Cluster{clients: options.Clients, api: api}
+	options.Objects.Trim = api.withhold
+	c.objects.Options = c.noting(options.Objects)
+	c.namespaces = watch.Start(ctx, watch.Source{Resource: namespaceResource()}, c.noting(options.Namespaces))
 	return c, nil
 }
 
@@ -134,13 +145,11 @@ func (c *Cluster) Get(ctx context.Context, kind schema.GroupVersionKind, namespa
 		return nil, nil
 	}
 	source := sourceFor(s.types, kind, namespace, name)
-	if err := c.api.permit(source); err != nil {
-		return nil, err
-	}
 	contents := s.covering(source)
 	if contents == nil {
 		c.ObjectCounts.misses.Add(1)
 		object, err := c.clients.Get(ctx, source.Resource, source.Namespace, name)
+		c.api.withhold(object)
 		return object, unavailable(err)
 	}
 	if object := contents.Get(source.Namespace, name); object != nil {
@@ -152,6 +161,7 @@ func (c *Cluster) Get(ctx context.Context, kind schema.GroupVersionKind, namespa
 	ctx, cancel := context.WithTimeout(ctx, confirmLimit)
 	defer cancel()
 	object, _ := c.clients.Get(ctx, source.Resource, source.Namespace, name) // Without an answer the cache's stands.
+	c.api.withhold(object)
 	return object, nil
 }
 
@@ -162,9 +172,6 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 		return supplied, nil
 	}
 	source := sourceFor(s.types, kind, namespace, "")
-	if err := c.api.permit(source); err != nil {
-		return nil, err
-	}
 	if contents := s.covering(source); contents != nil {
 		c.ObjectCounts.hits.Add(1)
 		return contents.List(source.Namespace), nil
@@ -174,12 +181,15 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
+	for _, object := range objects {
+		c.api.withhold(object)
+	}
 	return objects, unavailable(err)
 }
 
 // Call implements [policy.Cluster]. As in Kyverno, it always asks kube-apiserver.
 func (c *Cluster) Call(ctx context.Context, method, path string, body any) (any, error) {
-	return c.api.call(ctx, method, path, body)
+	return c.api.call(ctx, method, path, body, false)
 }
 
 // covering returns a cache that holds all of source, or nil.

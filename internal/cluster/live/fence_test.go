@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -15,7 +16,7 @@ import (
 func calling(t *testing.T, handler http.HandlerFunc) *Cluster {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	api, err := newAPI(&rest.Config{Host: server.URL, BearerToken: "token", QPS: -1}, "sanmon")
+	api, err := newAPI(Options{Clients: &connect.Clients{Config: &rest.Config{Host: server.URL, BearerToken: "token", QPS: -1}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,6 +59,15 @@ func TestWhatANamespacedPolicySends(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s sent %q, want %q", call, got, want)
+		}
+	}
+}
+
+func TestNoPolicyWritesWithTheServersOwnRights(t *testing.T) {
+	cluster := calling(t, func(_ http.ResponseWriter, call *http.Request) { t.Error(call.URL, "was sent") })
+	for _, path := range []string{"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", "/api/v1/namespaces/sanmon/secrets"} {
+		if _, err := cluster.Call(t.Context(), http.MethodPost, path, nil); err == nil {
+			t.Error(path, "succeeded")
 		}
 	}
 }

@@ -3,9 +3,7 @@ package live
 import (
 	"context"
 	"fmt"
-	"net/http"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -74,15 +72,7 @@ func (v *View) List(ctx context.Context, kind schema.GroupVersionKind, namespace
 
 // Call implements [policy.Cluster]. What a policy posts during a dry run is a dry run too.
 func (v *View) Call(ctx context.Context, method, path string, body any) (any, error) {
-	if v.dryRun && method == http.MethodPost {
-		target, err := parseAddress(path)
-		if err != nil {
-			return nil, err
-		}
-		target.query.Set("dryRun", metav1.DryRunAll)
-		path = target.String()
-	}
-	answer, err := v.Cluster.Call(ctx, method, path, body)
+	answer, err := v.api.call(ctx, method, path, body, v.dryRun)
 	switch doc.Get[string](answer, "kind") {
 	case "Secret":
 		v.Secrets = append(v.Secrets, doc.Get[doc.Object](answer))
@@ -93,9 +83,6 @@ func (v *View) Call(ctx context.Context, method, path string, body any) (any, er
 	}
 	return answer, err
 }
-
-// WithoutWrites makes every later call a dry run.
-func (v *View) WithoutWrites() { v.dryRun = true }
 
 // CachedSecrets returns those that rules can reach through the inventory or a GlobalContextEntry.
 func (c *Cluster) CachedSecrets() (secrets []doc.Object) {

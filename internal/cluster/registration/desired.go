@@ -6,8 +6,6 @@
 package registration
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,12 +15,10 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/names"
-	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/webhook"
 )
@@ -122,59 +118,6 @@ func newRule(group string, resources []string, operations ...admissionv1.Operati
 
 func byName(operator metav1.LabelSelectorOperator, namespaces []string) metav1.LabelSelectorRequirement {
 	return metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: operator, Values: slices.Compact(slices.Sorted(slices.Values(namespaces)))}
-}
-
-func (o Options) forRules(route Route, rules []*policy.Rule, types *kube.Types) hook {
-	h := o.newHook(strings.ReplaceAll(route.Path()[1:], "/", "-"), route.Path())
-	h.FailurePolicy, h.SideEffects = new(admissionv1.FailurePolicyType(route.OnFailure)), new(admissionv1.SideEffectClassNoneOnDryRun)
-	var targets []coverage.Target
-	var namespaces []string
-	everywhere := false
-	for _, rule := range rules {
-		targets, namespaces = append(targets, coverage.Of(rule, types)...), append(namespaces, rule.Scope.Namespaces...)
-		everywhere = everywhere || len(rule.Scope.Namespaces) == 0
-	}
-	targets = slices.DeleteFunc(targets, func(t coverage.Target) bool { return slices.Contains(o.Exempt.Resources, t.GroupResource()) })
-	h.Rules = merge(targets)
-
-	h.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{byName(metav1.LabelSelectorOpNotIn, o.Exempt.Namespaces)}
-	namespaces = slices.DeleteFunc(namespaces, func(name string) bool { return validation.IsDNS1123Label(name) != nil })
-	if !everywhere && len(namespaces) > 0 {
-		h.NamespaceSelector.MatchExpressions = append(h.NamespaceSelector.MatchExpressions, byName(metav1.LabelSelectorOpIn, namespaces))
-	}
-	// Rules cannot leave a resource out of a wildcard.
-	var exempt []string
-	for _, resource := range o.Exempt.Resources {
-		if slices.ContainsFunc(targets, func(t coverage.Target) bool { return t.Includes(resource) }) {
-			exempt = append(exempt, strconv.Quote(resource.Group+"/"+resource.Resource))
-		}
-	}
-	if exempt != nil {
-		expression := fmt.Sprintf(`!(request.resource.group + "/" + request.resource.resource in [%s])`, strings.Join(exempt, ", "))
-		h.MatchConditions = []admissionv1.MatchCondition{{Name: "not-exempt", Expression: expression}}
-	}
-	return h
-}
-
-// merge returns one rule for each resource, in a fixed order. kube-apiserver
-// refuses a rule in which a wildcard overlaps another entry, so they are not joined further.
-func merge(targets []coverage.Target) (rules []admissionv1.RuleWithOperations) {
-	operations := map[coverage.Target][]admissionv1.OperationType{}
-	for _, target := range targets {
-		operation := admissionv1.OperationType(target.Operation)
-		target.Operation = ""
-		operations[target] = append(operations[target], operation)
-	}
-	for _, target := range slices.SortedFunc(maps.Keys(operations), func(a, b coverage.Target) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Subresource, b.Subresource),
-			cmp.Compare(a.Version, b.Version), cmp.Compare(a.Scope, b.Scope))
-	}) {
-		resource := strings.TrimSuffix(target.Resource+"/"+target.Subresource, "/")
-		rule := newRule(target.Group, []string{resource}, slices.Compact(slices.Sorted(slices.Values(operations[target])))...)
-		rule.APIVersions, rule.Scope = []string{target.Version}, &target.Scope
-		rules = append(rules, rule)
-	}
-	return rules
 }
 
 // at returns the webhooks of one phase at an epoch.

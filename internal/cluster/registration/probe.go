@@ -9,12 +9,14 @@ import (
 	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -29,6 +31,10 @@ const (
 	probeAnnotation = names.Group + "/epoch"
 	probeAnswer     = "a Probe is never stored; it came by "
 )
+
+// ErrProbeStopped says that kube-apiserver refused a probe on other grounds, such as
+// a native policy or another product's webhook. It says nothing about the registration.
+var ErrProbeStopped = errors.New("the probe was stopped on its way")
 
 // EpochOf returns the epoch in a call's path, or 0.
 func EpochOf(call *http.Request) uint64 { return parseEpoch(call.PathValue("epoch")) }
@@ -61,6 +67,8 @@ func Probe(ctx context.Context, clients *connect.Clients) (epoch uint64, err err
 	// The error of a call that failed names the path too.
 	if found := regexp.MustCompile(ProbePath + `/(\d+)`).FindStringSubmatch(err.Error()); found != nil {
 		epoch = parseEpoch(found[1])
+	} else if watch.IsRefusal(err) || apierrors.IsInvalid(err) || strings.Contains(err.Error(), "webhook") {
+		return 0, fmt.Errorf("%w: %w", ErrProbeStopped, err)
 	}
 	if strings.Contains(err.Error(), probeAnswer) {
 		return epoch, nil

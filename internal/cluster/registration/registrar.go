@@ -3,6 +3,7 @@ package registration
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -55,6 +56,9 @@ func Resource(phase webhook.Phase) schema.GroupVersionResource {
 type Registrar struct {
 	Options
 	Clients *connect.Clients
+	// YieldUntil is how long a registration for newer policies than this replica's is left alone, lest it
+	// be narrowed. After that, and with sound watches, it can only have been restored from another cluster.
+	YieldUntil time.Time
 }
 
 // Register makes both configurations fit need, and returns their epoch. If they
@@ -66,7 +70,11 @@ func (r *Registrar) Register(ctx context.Context, need Need, after uint64) (epoc
 		if stored[phase], err = r.Clients.Get(ctx, Resource(phase), "", r.Name); err != nil {
 			return 0, false, err
 		}
-		epoch = max(epoch, StampOf(stored[phase]).Epoch)
+		stamp := StampOf(stored[phase])
+		if !stamp.MetBy(need.Stored) && (need.Stored.Stale || time.Now().Before(r.YieldUntil)) {
+			return 0, false, errors.New("the webhooks were registered for policies that this replica has not loaded yet")
+		}
+		epoch = max(epoch, stamp.Epoch)
 	}
 	for _, phase := range phases {
 		var current admissionv1.MutatingWebhookConfiguration

@@ -82,20 +82,16 @@ func celStatus(ctx context.Context, p *pass, object *feed.Object, fault string) 
 	return doc.Object{"conditionStatus": status}
 }
 
-// unlistable names the resources of a policy whose existing objects the server may not scan.
+// unlistable names the first resource of a policy whose existing objects the server may not scan.
 func (p *pass) unlistable(ctx context.Context, object *feed.Object) string {
-	var missing []string
 	for _, rule := range p.rules[object.Key] {
 		for _, target := range coverage.Of(rule, p.Stored.Types) {
-			if rule.Policy.Scans && target.Subresource == "" && !p.mayList(ctx, target.GroupResource()) {
-				missing = append(missing, target.GroupResource().String())
+			if resource := target.GroupResource(); rule.Policy.Scans && target.Subresource == "" && !p.mayList(ctx, resource) {
+				return "existing objects cannot be scanned without permission to list " + resource.String()
 			}
 		}
 	}
-	if missing == nil {
-		return ""
-	}
-	return "existing objects cannot be scanned without permission to list " + strings.Join(slices.Compact(slices.Sorted(slices.Values(missing))), ", ")
+	return ""
 }
 
 func (p *pass) mayList(ctx context.Context, resource schema.GroupResource) bool {

@@ -23,7 +23,8 @@ import (
 const (
 	// maxMessage is well within what a condition's message may hold.
 	maxMessage = 4096
-	loadLimit  = 5 * time.Second
+	// loadLimit keeps one slow dependency from holding up every other status.
+	loadLimit = time.Second
 )
 
 // Facts are what statuses are made from.

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings, namespace: other}
-data: {word: configmap}
+data: {word: configmap, second: called}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -13,6 +13,12 @@ kind: GlobalContextEntry
 metadata: {name: accounts}
 spec:
   kubernetesResource: {version: v1, resource: serviceaccounts, namespace: other}
+---
+apiVersion: kyverno.io/v2
+kind: GlobalContextEntry
+metadata: {name: called}
+spec:
+  apiCall: {urlPath: /api/v1/namespaces/other/configmaps/settings, refreshInterval: 10s}
 ---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
@@ -32,3 +38,9 @@ spec:
       validate:
         message: global says no
         deny: {conditions: {all: [{key: "{{ request.object.metadata.labels.breaks }}", operator: AnyIn, value: "{{ accounts }}"}]}}
+    - name: called
+      match: {any: [{resources: {kinds: [ConfigMap], names: [sample]}}]}
+      context: [{name: word, globalReference: {name: called, jmesPath: data.second}}]
+      validate:
+        message: called says no
+        deny: {conditions: {all: [{key: "{{ request.object.metadata.labels.breaks }}", operator: Equals, value: "{{ word }}"}]}}
