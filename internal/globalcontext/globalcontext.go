@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -106,8 +107,8 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 	var err error
 	c.data, err = c.entry.load(ctx, s.world)
 	c.loaded = now
-	// While kube-apiserver is away, its last answer stands like those of the other caches.
-	if earlier != nil && call != nil && call.Service == nil && errors.Is(err, policy.ErrUnavailable) {
+	// While kube-apiserver is away, or starting and refusing everyone, its last answer stands like those of the other caches.
+	if earlier != nil && call != nil && call.Service == nil && (errors.Is(err, policy.ErrUnavailable) || apierrors.IsForbidden(err)) {
 		c.data, err = earlier, nil
 	}
 	return err

@@ -115,7 +115,15 @@ func outage(b *testbed) {
 	}
 	b.ok(contains(r.review(path, configMap("unheard-of", "nothing")), `HTTP 503 the Namespace "unheard-of" is not cached`))
 
-	b.ok(b.plane.Recover(b.Context()))
+	// A kube-apiserver that is starting refuses the watches for a while, which must not void the caches.
+	recovered := make(chan error, 1)
+	go func() { recovered <- b.plane.Recover(b.Context()) }()
+	for ; len(recovered) == 0; time.Sleep(100 * time.Millisecond) {
+		if err := contains(r.review(path, configMap("shop", "nothing")), `"allowed":true`); err != nil {
+			b.Error(err)
+		}
+	}
+	b.ok(<-recovered)
 	afterwards := b.refusing("afterwards")
 	b.eventually(func() error { return b.tryApply(afterwards) })
 	b.awaitEnforced(afterwards)

@@ -83,7 +83,7 @@ func (c *Cluster) AwaitInventory(ctx context.Context) error {
 		if mirror == nil {
 			return nil
 		}
-		if mirror.Err() != nil {
+		if mirror.Refused() {
 			return notLoaded(mirror)
 		}
 		select {

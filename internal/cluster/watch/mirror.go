@@ -60,8 +60,16 @@ type Mirror struct {
 	options  Options
 	client   dynamic.ResourceInterface
 	contents atomic.Pointer[Contents]
-	failure  atomic.Pointer[error]
+	failure  atomic.Pointer[failure]
 	stop     context.CancelFunc
+}
+
+// failure is the last of a run of failed lists and watches.
+type failure struct {
+	err error
+	at  time.Time
+	// refusedFor is how long every attempt has been refused.
+	refusedFor time.Duration
 }
 
 // Start follows source until ctx ends.
@@ -77,14 +85,21 @@ func (m *Mirror) Contents() *Contents { return m.contents.Load() }
 
 // Err says why the contents are missing or may be stale. It is nil while all is well.
 func (m *Mirror) Err() error {
-	if failure := m.failure.Load(); failure != nil {
-		return *failure
+	if last := m.failure.Load(); last != nil {
+		return last.err
 	}
 	return nil
 }
 
-// Refused reports whether kube-apiserver has answered in a way that waiting will not change.
-func (m *Mirror) Refused() bool { return IsRefusal(m.Err()) }
+// Refused reports whether kube-apiserver keeps answering in a way that waiting will not change.
+// One that has just started refuses everything until it has read the roles, so contents are not given up soon.
+func (m *Mirror) Refused() bool {
+	last := m.failure.Load()
+	if last == nil || m.Contents() != nil && last.refusedFor < time.Minute {
+		return false
+	}
+	return last.refusedFor >= time.Second
+}
 
 // IsRefusal reports whether err says that a resource may not be read, or is not there.
 func IsRefusal(err error) bool {
@@ -150,9 +165,13 @@ func (m *Mirror) narrowed(options metav1.ListOptions) metav1.ListOptions {
 func (m *Mirror) fail(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		m.options.Failed()
-		if m.failure.Swap(&err) == nil {
+		next := &failure{err: err, at: time.Now()}
+		if last := m.failure.Load(); last == nil {
 			m.options.Log.Warn("cannot watch", "objects", m.Source, "error", err)
+		} else if IsRefusal(last.err) && IsRefusal(err) {
+			next.refusedFor = last.refusedFor + next.at.Sub(last.at)
 		}
+		m.failure.Store(next)
 		m.options.Changed()
 	}
 	return errors.New(err.Error())
