@@ -65,18 +65,31 @@ func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
 	if len(f.policies) == 0 {
 		return bundle.Spec{}, fmt.Errorf("no policies were named; give them with -p PATH")
 	}
-	network := outbound.New(f.hosts)
-	if f.clientCert != "" || f.clientKey != "" {
-		certificate, err := tls.LoadX509KeyPair(f.clientCert, f.clientKey)
-		if err != nil {
-			return bundle.Spec{}, fmt.Errorf("--client-cert and --client-key: %w", err)
-		}
-		network.Certificate = &certificate
+	return f.optionalSpec(reader)
+}
+
+// optionalSpec is spec for a command that has another source of policies.
+func (f *bundleFlags) optionalSpec(reader *manifest.Reader) (bundle.Spec, error) {
+	network, err := f.network()
+	if err != nil {
+		return bundle.Spec{}, err
 	}
 	return bundle.Spec{
 		Policies: f.policies, Inventory: f.inventory, Reader: reader, Network: network,
 		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value, ExemptNamespaces: f.exempt}),
 	}, nil
+}
+
+func (f *bundleFlags) network() (*outbound.Network, error) {
+	network := outbound.New(f.hosts)
+	if f.clientCert != "" || f.clientKey != "" {
+		certificate, err := tls.LoadX509KeyPair(f.clientCert, f.clientKey)
+		if err != nil {
+			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
+		}
+		network.Certificate = &certificate
+	}
+	return network, nil
 }
 
 // or returns the flag's word or, if it was not given, that of a more general flag.

@@ -3,11 +3,13 @@ package globalcontext
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -94,7 +96,7 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 		}
 		c.entry, c.spec, c.data = parsed, spec, nil
 	}
-	call := c.entry.APICall
+	call, earlier := c.entry.APICall, c.data
 	if call == nil && cluster != c.cluster || call != nil && now.Sub(c.loaded) >= call.interval() {
 		c.data = nil
 	}
@@ -105,5 +107,9 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 	var err error
 	c.data, err = c.entry.load(ctx, s.world)
 	c.loaded = now
+	// While kube-apiserver is away, or starting and refusing everyone, its last answer stands like those of the other caches.
+	if earlier != nil && call != nil && call.Service == nil && (errors.Is(err, policy.ErrUnavailable) || apierrors.IsForbidden(err)) {
+		c.data, err = earlier, nil
+	}
 	return err
 }
