@@ -85,7 +85,7 @@ func (p *Printer) findings(r *Result) {
 		if p.line(0, "%s", text); witnessed {
 			p.witness(finding)
 		}
-		if next := finding.advice(); next != "" && !slices.Contains(advice, next) {
+		if next := r.advice(finding); next != "" && !slices.Contains(advice, next) {
 			advice = append(advice, next)
 		}
 	}
@@ -145,13 +145,15 @@ func (f Finding) label() string {
 	return map[form.NoteKind]string{form.Refusal: "cannot keep", form.Loss: "lost", form.Quirk: "quirk"}[f.Kind]
 }
 
-func (f Finding) advice() string {
+func (r *Result) advice(f Finding) string {
+	// Accepting a loss is no way out if no document would be left.
+	mayAccept := acceptable(f.Name) && len(r.Documents) > 0 && (f.Name != "shadow" || slices.ContainsFunc(r.Policies, (*form.Policy).Validates))
 	accept := fmt.Sprintf("--accept-loss %s --because TEXT", f.Name)
 	switch {
-	case !f.Refuses(), !acceptable(f.Name) && f.KeptBy == "":
+	case !f.Refuses(), !mayAccept && f.KeptBy == "":
 		return ""
-	case !acceptable(f.Name):
-		return fmt.Sprintf("It is kept by --to %s.", f.KeptBy)
+	case !mayAccept:
+		return fmt.Sprintf("Convert --to %s, which keeps it.", f.KeptBy)
 	case f.KeptBy != "":
 		return fmt.Sprintf("Convert --to %s, or record the decision: %s", f.KeptBy, accept)
 	default:

@@ -143,7 +143,7 @@ func (c *Converter) contracts(ctx context.Context, source *policy.Source) error 
 		}
 		var ran []suite.Case
 		for _, record := range after.Records {
-			ran = append(ran, suite.Case{Name: record.Case, Status: record.Status, Message: record.Message})
+			ran = append(ran, suite.Case{Name: record.Case, Status: record.Status, Message: record.Problem})
 		}
 		d.conclude(ran)
 	}

@@ -72,10 +72,13 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 		entries[i] = e.entry
 	}
 	written, cases, err := run(entries)
-	if err == nil {
-		_, cases, err = run(merged(reconciled(expectations, written, cases)))
-	}
 	if err != nil {
+		return err
+	}
+	if entries = merged(reconciled(expectations, written, cases)); len(entries) == 0 {
+		return errors.Join(errors.New("it expects only that requests are passed over, and the output does not match them"), d.discard())
+	}
+	if _, cases, err = run(entries); err != nil {
 		return err
 	}
 	d.conclude(cases)

@@ -173,6 +173,15 @@ func (d *draft) write(test doc.Object) (*policy.Source, error) {
 	return documents[0].Source, nil
 }
 
+// discard removes what was written.
+func (d *draft) discard() error {
+	var errs []error
+	for path := range d.contents {
+		errs = append(errs, os.Remove(path))
+	}
+	return errors.Join(errs...)
+}
+
 // conclude records how the cases of the converted test ended.
 func (d *draft) conclude(cases []suite.Case) {
 	test := convert.Test{Source: d.source.Location.File, Output: d.path, Loosened: d.loosened}
