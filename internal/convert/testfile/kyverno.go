@@ -76,7 +76,7 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 		return err
 	}
 	if entries = merged(reconciled(expectations, written, cases)); len(entries) == 0 {
-		return errors.Join(errors.New("it expects only that requests are passed over, and the output does not match them"), d.discard())
+		return errors.Join(errors.New("the output matches none of its requests, so it would check nothing"), d.discard())
 	}
 	if _, cases, err = run(entries); err != nil {
 		return err
