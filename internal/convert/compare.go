@@ -192,7 +192,7 @@ func witnessOf(difference *diff.Difference) form.Witness {
 	if subject == nil {
 		subject = difference.OldObject
 	}
-	request := policy.NewRequest(inventory.New(difference.Witness.Inventory...).World(), difference.Operation, subject)
+	request := policy.NewRequest(inventory.New(difference.Inventory...).World(), difference.Operation, subject)
 	if request.SubResource = difference.SubResource; difference.Operation == policy.Update {
 		request.OldObject = difference.OldObject
 	}
@@ -204,6 +204,6 @@ func witnessOf(difference *diff.Difference) form.Witness {
 	}
 	return form.Witness{
 		Request: request, Old: side(difference.Old), New: side(difference.New),
-		Inventory: difference.Witness.Inventory, Stricter: difference.Direction == diff.Stricter, ParametersMissing: difference.ParametersMissing,
+		Inventory: difference.Inventory, Stricter: difference.Direction == diff.Stricter, ParametersMissing: difference.ParametersMissing,
 	}
 }

@@ -77,7 +77,7 @@ func clientCertificate(b *testbed) {
 		}}
 		b.ok(contains(r.review("/validate", configMap("shop", "nothing")), want))
 	}
-	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405")) //nolint:bodyclose // text closes it.
+	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405"))
 }
 
 func leaderOnly(b *testbed) {

@@ -97,7 +97,7 @@ func text(response *http.Response, err error) string {
 }
 
 func (r *replica) get(path string) string {
-	return text(r.client.Get("http://" + r.plain + path)) //nolint:bodyclose // text closes it.
+	return text(r.client.Get("http://" + r.plain + path))
 }
 
 func (r *replica) awaitReady() {
@@ -112,7 +112,7 @@ func (r *replica) review(path string, object doc.Object) string {
 	body := must(json.Marshal(doc.Object{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": doc.Object{
 		"uid": "1", "operation": "CREATE", "namespace": kube.Namespace(object), "object": object, "userInfo": doc.Object{"username": "admin"},
 	}}))
-	return text(r.client.Post("https://"+r.address+path, "application/json", bytes.NewReader(body))) //nolint:bodyclose // text closes it.
+	return text(r.client.Post("https://"+r.address+path, "application/json", bytes.NewReader(body)))
 }
 
 // validatePath is where kube-apiserver calls the validating webhook that fails closed.

@@ -195,9 +195,10 @@ func (t *translator) match(s state, pattern *ast.Term, v value) []state {
 // bind gives a variable its value. A heavy one that would be repeated gets a name in CEL too.
 func (t *translator) bind(s state, variable *ast.Term, v value) state {
 	name := t.nameOf(variable)
+	key, _ := variable.Value.(ast.Var)
 	if known, ok := v.(*term); ok && name != "" && !known.formatted && !known.rough {
 		known = known.with(named(name, known.e))
-		if v = known; isUnwieldy(known) && s.usage.count[variable.Value.(ast.Var)] > 2 {
+		if v = known; isUnwieldy(known) && s.usage.count[key] > 2 {
 			// Kubernetes has no cel.bind. Without dyn the loop would be simplified away.
 			over := expr.Call("dyn", expr.List(known.e))
 			local := expr.Local(name, over).As(known.nodes()...)
@@ -207,7 +208,7 @@ func (t *translator) bind(s state, variable *ast.Term, v value) state {
 	if anonymous, ok := v.(*stream); ok && anonymous.name == "" {
 		anonymous.name = name
 	}
-	vars := map[ast.Var]value{variable.Value.(ast.Var): v}
+	vars := map[ast.Var]value{key: v}
 	maps.Copy(vars, s.vars)
 	s.vars = vars
 	return s

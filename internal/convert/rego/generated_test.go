@@ -127,7 +127,7 @@ func (g *generator) some(fields ...any) doc.Object {
 	object := doc.Object{}
 	for i := 0; i < len(fields); i += 2 {
 		if g.IntN(3) > 0 {
-			object[fields[i].(string)] = fields[i+1]
+			object[fmt.Sprint(fields[i])] = fields[i+1]
 		}
 	}
 	return object

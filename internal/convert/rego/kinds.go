@@ -69,7 +69,7 @@ func is(v value, wanted kinds) *expr.Expr {
 		return expr.Lit(failing == 0)
 	}
 	// Only a term has more than one kind.
-	e := v.(*term).e
+	e := asTerm(v).e
 	if bits.OnesCount8(uint8(failing)) < bits.OnesCount8(uint8(passing)) || failing == textKind {
 		return expr.Not(hasType(e, failing))
 	}
@@ -132,7 +132,7 @@ func truth(v value) *expr.Expr {
 		return expr.Lit(true)
 	}
 	if v.possible() == booleanKind {
-		return v.(*term).e
+		return asTerm(v).e
 	}
-	return expr.Ne(v.(*term).e, expr.Lit(false))
+	return expr.Ne(asTerm(v).e, expr.Lit(false))
 }

@@ -56,7 +56,7 @@ func (t *translator) chosen(p path, name string, cases []choice) value {
 	for i, key := range first.keys {
 		field, _ := literal[string](key)
 		record.items = append(record.items, t.chosen(p, name+"_"+field, transform(cases, func(c choice) choice {
-			return choice{c.when, c.value.(*composite).items[i]}
+			return choice{c.when, c.value.(*composite).items[i]} //nolint:forcetypeassert // All cases have the first one's shape.
 		})))
 	}
 	return record

@@ -108,14 +108,14 @@ func (t *translator) descend(p path, collection, key value) []solution {
 	return found
 }
 
-// isTable reports whether c has several constants of one kind, under keys of one kind.
-func (c *composite) isTable() bool {
+// isTable reports whether v has several constants of one kind, under keys of one kind.
+func (v *composite) isTable() bool {
 	alike := func(parts []value) bool {
 		return !slices.ContainsFunc(parts, func(part value) bool {
 			return part.possible().widened() != parts[0].possible().widened() || !part.possible().within(scalarKind&^nullKind)
 		})
 	}
-	return len(c.items) > 2 && toAST(c) != nil && alike(c.items) && alike(c.keys) && (c.kind != objectKind || c.keys[0].possible() == textKind)
+	return len(v.items) > 2 && toAST(v) != nil && alike(v.items) && alike(v.keys) && (v.kind != objectKind || v.keys[0].possible() == textKind)
 }
 
 func (t *translator) descendTerm(p path, base *term, keyValue value) []solution {
@@ -142,7 +142,7 @@ func (t *translator) descendTerm(p path, base *term, keyValue value) []solution 
 	if base.kinds&arrayKind != 0 && key.kinds&integerKind != 0 {
 		t.requireExact(base)
 		for _, list := range defined(p, base) {
-			whole := list.value.(*term)
+			whole := asTerm(list.value)
 			found = append(found, list.path.yields(base.part(narrow(whole, arrayKind).e.At(key.e)), is(whole, arrayKind), is(key, integerKind))...)
 		}
 	}
@@ -154,9 +154,9 @@ func (t *translator) field(p path, base, key *term) []solution {
 	// Optional selection finds nothing in a scalar, so most fields need no test of their parent's type.
 	if base.kinds != objectKind && (!isConstant || base.kinds != anyKind || expr.Identifier(name) != name) {
 		return flatMap(defined(p, base), func(whole solution) []solution {
-			object := whole.value.(*term)
+			object := asTerm(whole.value)
 			return flatMap(whole.path.yields(narrow(object, objectKind), is(object, objectKind)), func(o solution) []solution {
-				return t.field(o.path, o.value.(*term), key)
+				return t.field(o.path, asTerm(o.value), key)
 			})
 		})
 	}
@@ -268,7 +268,7 @@ func (t *translator) termMembers(p path, collection *term, how iteration) []solu
 	}
 	if collection.kinds != arrayKind && collection.kinds != objectKind {
 		return flatMap(defined(p, collection), func(found solution) []solution {
-			whole := found.value.(*term)
+			whole := asTerm(found.value)
 			wanted := collectionKind
 			if how.keyed && how.pattern != nil && how.pattern.possible() == textKind {
 				wanted = objectKind

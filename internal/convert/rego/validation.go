@@ -42,7 +42,7 @@ func withPlainName(message *expr.Expr) *expr.Expr {
 	})
 }
 
-func messageOf(violation solution) *expr.Expr { return violation.value.(*term).e }
+func messageOf(violation solution) *expr.Expr { return asTerm(violation.value).e }
 
 // sameMessage reports whether two violations say the same, of the request or of the elements of one list.
 func sameMessage(a, b solution) bool {

@@ -16,6 +16,11 @@ type value interface {
 	possible() kinds
 }
 
+// asTerm is for a value that was made as a term, or whose kinds only a term can have.
+func asTerm(v value) *term {
+	return v.(*term) //nolint:forcetypeassert // Anything else is a bug, which convert reports as that policy's failure.
+}
+
 // term is a value that one CEL expression yields. It is never a set.
 type term struct {
 	e     *expr.Expr
