@@ -3,6 +3,7 @@ package doc
 import (
 	"maps"
 	"slices"
+	"strconv"
 )
 
 // Selection is the part of a tree that someone reads. The nil Selection is the
@@ -100,6 +101,29 @@ func (s *Selection) Paths() []Path {
 		}
 	}
 	return paths
+}
+
+// Selections keeps one copy of each selection, for holders of many alike.
+type Selections map[string]*Selection
+
+// Shared returns the first selection given to it that equals s.
+func (all Selections) Shared(s *Selection) *Selection {
+	key := string(s.appendKey(nil))
+	if _, known := all[key]; !known {
+		all[key] = s
+	}
+	return all[key]
+}
+
+func (s *Selection) appendKey(key []byte) []byte {
+	if s == nil {
+		return append(key, '*')
+	}
+	key = append(strconv.AppendBool(key, s.iterated), '{')
+	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
+		key = s.fields[name].appendKey(strconv.AppendQuote(key, name))
+	}
+	return append(key, '}')
 }
 
 // Apply returns the selected part of value, as [Decoder.Value] would have decoded it.

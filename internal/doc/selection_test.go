@@ -36,3 +36,21 @@ func TestShape(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyEqualSelectionsAreShared(t *testing.T) {
+	type fields = map[string]*doc.Selection
+	distinct := func() []*doc.Selection {
+		return []*doc.Selection{
+			nil, doc.Select(), doc.Shape(nil, true), doc.Select(doc.Path{"a"}), doc.Select(doc.Path{"a", "b"}), doc.Select(doc.Path{"a"}, doc.Path{"b"}),
+			doc.Shape(fields{"a": doc.Select()}, false), doc.Shape(fields{"a": nil}, true), doc.Select(doc.Path{`a"*"b`}),
+		}
+	}
+	all, first := doc.Selections{}, distinct()
+	for _, round := range [][]*doc.Selection{first, distinct()} {
+		for i, selection := range round {
+			if all.Shared(selection) != first[i] {
+				t.Errorf("selection %d was taken for another", i)
+			}
+		}
+	}
+}

@@ -18,6 +18,8 @@ type index struct {
 	// requests that are in no namespace.
 	byNamespace  map[string]*shelf
 	anyNamespace shelf
+	// withHeader lets rules that share a selection share its union with the header too.
+	withHeader map[*doc.Selection]*doc.Selection
 }
 
 type shelf struct {
@@ -40,7 +42,13 @@ func headerFields() *doc.Selection {
 func (x *index) add(rule *policy.Rule, header *doc.Selection) {
 	position := int32(len(x.rules))
 	x.rules = append(x.rules, rule)
-	fields := rule.Reads.Fields.Union(header)
+	fields, known := x.withHeader[rule.Reads.Fields]
+	if !known {
+		if fields = rule.Reads.Fields.Union(header); x.withHeader == nil {
+			x.withHeader = map[*doc.Selection]*doc.Selection{}
+		}
+		x.withHeader[rule.Reads.Fields] = fields
+	}
 	if len(rule.Scope.Namespaces) == 0 {
 		x.global.add(rule.Scope, position, fields)
 		return

@@ -122,6 +122,7 @@ func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
 
 func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit, set *Set) []*compiledUnit {
 	compiled := make([]*compiledUnit, len(units))
+	var fresh []*compiledUnit
 	digests := sourceDigests{}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -129,7 +130,7 @@ func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit,
 		digest := digests.of(unit)
 		if compiled[i] = l.compiled[digest]; compiled[i] == nil {
 			compiled[i] = &compiledUnit{sources: unit.Sources, build: policy.Build{Lenient: l.Lenient}}
-			set.Compiled++
+			fresh = append(fresh, compiled[i])
 			group.Go(func() error {
 				l.compileSafely(unit, compiled[i])
 				return nil
@@ -138,6 +139,13 @@ func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit,
 		kept[digest] = compiled[i]
 	}
 	_ = group.Wait() // Faults are diagnostics of their units.
+	selections := doc.Selections{}
+	for _, unit := range fresh {
+		for _, rule := range unit.rules {
+			rule.Reads.Fields = selections.Shared(rule.Reads.Fields)
+		}
+	}
+	set.Compiled += len(fresh)
 	return compiled
 }
 

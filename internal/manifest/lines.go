@@ -3,6 +3,7 @@ package manifest
 import (
 	"strconv"
 	"sync"
+	"weak"
 
 	"go.yaml.in/yaml/v3"
 
@@ -13,7 +14,7 @@ import (
 // lineFinder parses the chunk a second time, for positions, but only once
 // somebody asks: most documents never have a finding.
 func (c chunk) lineFinder() func(doc.Path) int {
-	root := sync.OnceValue(c.syntaxTree)
+	root := c.lazySyntaxTree()
 	return func(path doc.Path) int {
 		line := c.firstLine()
 		if len(path) > 0 {
@@ -27,6 +28,27 @@ func (c chunk) lineFinder() func(doc.Path) int {
 			}
 		}
 		return c.at(line).Line
+	}
+}
+
+// lazySyntaxTree lets the collector take the tree of a small document: those of
+// a server's policies would be a third of its heap, and parsing one again is quick.
+func (c chunk) lazySyntaxTree() func() *yaml.Node {
+	const large = 32 << 10
+	if len(c.text) > large {
+		return sync.OnceValue(c.syntaxTree)
+	}
+	var mu sync.Mutex
+	var last weak.Pointer[yaml.Node]
+	return func() *yaml.Node {
+		mu.Lock()
+		defer mu.Unlock()
+		root := last.Value()
+		if root == nil {
+			root = c.syntaxTree()
+			last = weak.Make(root)
+		}
+		return root
 	}
 }
 
