@@ -84,3 +84,47 @@ func TestOnlyASoundExceptionThatStillExistsCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokenMutationLetsNothingThrough(t *testing.T) {
+	const (
+		classic = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: a, uid: "1"}, spec: {failurePolicy: Fail,
+  rules: [{name: a, match: {any: [{resources: {kinds: [Secret]}}]}, mutate: {typo: 1, %s}}]}}`
+		cel = `{apiVersion: policies.kyverno.io/v1, kind: MutatingPolicy, metadata: {name: a, uid: "1"}, spec: {failurePolicy: Fail,
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [%s]}]},
+  matchConditions: [{name: a, expression: %q}], mutations: [{patchType: JSONPatch, jsonPatch: {expression: "1 +"}}]}}`
+		mutator = `{apiVersion: mutations.gatekeeper.sh/v1alpha1, kind: %s, metadata: {name: a, uid: "1"}, spec: {location: "a[", %s}}`
+		applyTo = `applyTo: [{groups: [""], versions: [v1], kinds: [Secret]}]`
+		refused = "Secret error blocks=true broken=true"
+	)
+	for broken, want := range map[string]string{
+		fmt.Sprintf(classic, "patchStrategicMerge: {type: a}"):                        refused,
+		fmt.Sprintf(classic, "patchesJson6902: '[]'"):                                 refused,
+		fmt.Sprintf(classic, "targets: [{apiVersion: v1, kind: Pod}]"):                "broken=true",
+		fmt.Sprintf(cel, "secrets", "1 +"):                                            refused,
+		fmt.Sprintf(cel, "secrets, configmaps", "object.kind == 'Secret'"):            "Secret error blocks=true ConfigMap skip blocks=false broken=true",
+		fmt.Sprintf(mutator, "AssignMetadata", "match: {kinds: [{kinds: [Secret]}]}"): refused,
+		fmt.Sprintf(mutator, "Assign", applyTo):                                       refused,
+		fmt.Sprintf(mutator, "ModifySet", applyTo):                                    refused,
+		fmt.Sprintf(mutator, "AssignImage", applyTo):                                  refused,
+	} {
+		if got := decide(t, newCompiler(), broken); got != want {
+			t.Errorf("%s: got %q, want %q", broken, got, want)
+		}
+		if lenient := strings.Replace(broken, "Policy: Fail", "Policy: Ignore", 1); lenient != broken {
+			if got, want := decide(t, newCompiler(), lenient), strings.ReplaceAll(want, "blocks=true", "blocks=false"); got != want {
+				t.Errorf("%s: got %q, want %q", lenient, got, want)
+			}
+		}
+	}
+}
+
+func TestEachConstraintOfABrokenTemplateStandsAlone(t *testing.T) {
+	got := decide(t, newCompiler(), gatekeeper+`
+---
+{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: A, metadata: {name: b, uid: "3"}, spec: {match: {kinds: [{kinds: [ConfigMap]}]}}}
+---
+{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: A, metadata: {name: c, uid: "4"}, spec: {match: {kinds: 1}}}`)
+	if want := "Secret error blocks=true ConfigMap error blocks=true broken=true"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
