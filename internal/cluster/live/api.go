@@ -124,14 +124,8 @@ func permitWrite(resource schema.GroupResource) error {
 
 // withhold removes the data from a Secret in the server's own namespace. Nobody else may hold object yet.
 func (a *api) withhold(object doc.Object) {
-	secrets := []any{object}
-	if object["kind"] == "SecretList" {
-		secrets = doc.Get[[]any](object, "items")
-	} else if object["kind"] != "Secret" {
-		return
-	}
-	for _, item := range secrets {
-		if secret := doc.Get[doc.Object](item); kube.Namespace(secret) == a.ownNamespace {
+	for _, secret := range secretsIn(object) {
+		if kube.Namespace(secret) == a.ownNamespace {
 			delete(secret, "data")
 			delete(doc.Get[doc.Object](secret, "metadata"), "annotations")
 		}

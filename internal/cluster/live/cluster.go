@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -41,6 +44,10 @@ type Cluster struct {
 	// changes counts, and changed announces, each change to a cache.
 	changes atomic.Uint64
 	changed watch.Signal
+
+	// called has, by path, the Secrets in the last answer to each GlobalContextEntry's call.
+	calledMutex sync.Mutex
+	called      map[string][]doc.Object
 }
 
 // setup is the caches for one set of policies.
@@ -67,7 +74,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{clients: options.Clients, api: api}
+	c := &Cluster{clients: options.Clients, api: api, called: map[string][]doc.Object{}}
 	options.Objects.Trim = api.withhold
 	c.objects.Options = c.noting(options.Objects)
 	c.namespaces = watch.Start(ctx, watch.Source{Resource: namespaceResource()}, c.noting(options.Namespaces))
@@ -95,6 +102,13 @@ func (c *Cluster) Changed() <-chan struct{} { return c.changed.Next() }
 func (c *Cluster) Configure(ctx context.Context, types *kube.Types, needs Needs) {
 	c.setup.Store(&setup{Needs: needs, types: types, mirrors: c.objects.Keep(ctx, slices.Concat(needs.Objects, needs.Inventory))})
 	c.note()
+	c.calledMutex.Lock()
+	defer c.calledMutex.Unlock()
+	maps.DeleteFunc(c.called, func(path string, _ []doc.Object) bool {
+		return !slices.ContainsFunc(needs.Supplied[globalcontext.Kind().GroupKind()], func(entry doc.Object) bool {
+			return doc.Get[string](entry, "spec", "apiCall", "urlPath") == path
+		})
+	})
 }
 
 // Loaded returns nil once each cache is filled, or is known never to be.
@@ -187,9 +201,15 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 	return objects, unavailable(err)
 }
 
-// Call implements [policy.Cluster]. As in Kyverno, it always asks kube-apiserver.
+// Call implements [policy.Cluster] for GlobalContextEntries; rules use [View.Call].
 func (c *Cluster) Call(ctx context.Context, method, path string, body any) (any, error) {
-	return c.api.call(ctx, method, path, body, false)
+	answer, err := c.api.call(ctx, method, path, body, false)
+	if secrets := secretsIn(answer); secrets != nil {
+		c.calledMutex.Lock()
+		defer c.calledMutex.Unlock()
+		c.called[path] = secrets
+	}
+	return answer, err
 }
 
 // covering returns a cache that holds all of source, or nil.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -49,6 +50,7 @@ func NeedsOf(stored *feed.Snapshot, rules []*policy.Rule, config doc.Object) Nee
 			n.addNamedIn(rule.Policy.Source.Object["spec"], rule.Policy.Namespace)
 		}
 	}
+	n.Objects = fewer(n.Objects)
 	if roles {
 		for _, kind := range scope.BindingKinds() {
 			n.add(kind.WithVersion("v1"), "", "")
@@ -58,6 +60,26 @@ func NeedsOf(stored *feed.Snapshot, rules []*policy.Rule, config doc.Object) Nee
 		n.addInventory(stored, config)
 	}
 	return n
+}
+
+// fewer watches all of a resource in a namespace once many of its objects are named,
+// so that a tenant's policy cannot make every replica open thousands of watches.
+func fewer(sources []watch.Source) []watch.Source {
+	const maxNamed = 16
+	named := map[watch.Source]sets.Set[string]{}
+	for _, source := range sources {
+		whole := watch.Source{Resource: source.Resource, Namespace: source.Namespace}
+		if named[whole] == nil {
+			named[whole] = sets.New[string]()
+		}
+		named[whole].Insert(source.Name)
+	}
+	for i, source := range sources {
+		if source.Name = ""; named[source].Len() > maxNamed {
+			sources[i] = source
+		}
+	}
+	return sources
 }
 
 // ReadsInventory reports whether rule reads Gatekeeper's data.inventory.

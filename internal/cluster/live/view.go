@@ -73,15 +73,21 @@ func (v *View) List(ctx context.Context, kind schema.GroupVersionKind, namespace
 // Call implements [policy.Cluster]. What a policy posts during a dry run is a dry run too.
 func (v *View) Call(ctx context.Context, method, path string, body any) (any, error) {
 	answer, err := v.api.call(ctx, method, path, body, v.dryRun)
+	v.Secrets = append(v.Secrets, secretsIn(answer)...)
+	return answer, err
+}
+
+// secretsIn returns those in an answer of kube-apiserver.
+func secretsIn(answer any) (secrets []doc.Object) {
 	switch doc.Get[string](answer, "kind") {
 	case "Secret":
-		v.Secrets = append(v.Secrets, doc.Get[doc.Object](answer))
+		secrets = append(secrets, doc.Get[doc.Object](answer))
 	case "SecretList":
 		for _, item := range doc.Get[[]any](answer, "items") {
-			v.Secrets = append(v.Secrets, doc.Get[doc.Object](item))
+			secrets = append(secrets, doc.Get[doc.Object](item))
 		}
 	}
-	return answer, err
+	return secrets
 }
 
 // CachedSecrets returns those that rules can reach through the inventory or a GlobalContextEntry.
@@ -90,6 +96,11 @@ func (c *Cluster) CachedSecrets() (secrets []doc.Object) {
 		if contents := mirror.Contents(); contents != nil && source.Resource.GroupResource() == (schema.GroupResource{Resource: "secrets"}) {
 			secrets = append(secrets, contents.List("")...)
 		}
+	}
+	c.calledMutex.Lock()
+	defer c.calledMutex.Unlock()
+	for _, called := range c.called {
+		secrets = append(secrets, called...)
 	}
 	return secrets
 }
