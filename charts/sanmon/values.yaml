@@ -25,7 +25,7 @@ webhookTimeout: 10s
 cacheResyncPeriod: 15m
 # Requests in these namespaces are never sent to Sanmon. Its own is always added.
 excludeNamespaces: [kube-system]
-# The namespaces whose PolicyExceptions count, with wildcards. An exception can exempt objects of any namespace.
+# The namespaces whose PolicyExceptions count, with wildcards; [] for none. An exception can exempt objects of any namespace.
 exceptionNamespaces: ["*"]
 # NAMESPACE/NAME of the ConfigMap with Kyverno's exclusions. Whoever can write it can switch off Kyverno's policies,
 # so by default it is kyverno/kyverno only if that exists already, and otherwise "kyverno" in Sanmon's namespace.

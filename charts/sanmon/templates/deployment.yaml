@@ -73,7 +73,7 @@ spec:
             {{- range .Values.excludeNamespaces }}
             - {{ print "--exclude-namespace=" . | quote }}
             {{- end }}
-            {{- range .Values.exceptionNamespaces }}
+            {{- range .Values.exceptionNamespaces | default (list "") }}
             - {{ print "--exception-namespace=" . | quote }}
             {{- end }}
             {{- $config := print .Release.Namespace "/kyverno" }}
