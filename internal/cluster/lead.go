@@ -156,7 +156,7 @@ func (t *term) isEnforced(object *feed.Object) bool {
 }
 
 func (t *term) statuses() reconciler {
-	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals}
+	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals, Exempt: t.Registration.Exempt}
 	return func(ctx context.Context, current *state) (time.Time, error) {
 		facts := status.Facts{Stored: current.stored, Compiled: current.compiled, Enforced: t.isEnforced}
 		if obstacle := t.obstacle.Load(); obstacle != nil {

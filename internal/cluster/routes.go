@@ -117,14 +117,14 @@ func (s *server) relatives(ctx context.Context, candidate *feed.Object, stored *
 // outOfReach warns of what a rule names but is never sent.
 func (s *server) outOfReach(rule *policy.Rule, types *kube.Types) (warnings []string) {
 	exempt := s.Registration.Exempt
-	for _, namespace := range rule.Scope.Namespaces {
+	for _, namespace := range coverage.Namespaces(rule) {
 		if slices.Contains(exempt.Namespaces, namespace) {
-			warnings = append(warnings, fmt.Sprintf("no policy is enforced in the namespace %s; see --exclude-namespace", namespace))
+			warnings = append(warnings, coverage.ExcludedNamespace(namespace))
 		}
 	}
 	for _, target := range coverage.Of(rule, types) {
 		if exempt.Covers(target) {
-			warnings = append(warnings, fmt.Sprintf("no policy is enforced on %s; see --exclude-resource", target.GroupResource()))
+			warnings = append(warnings, coverage.ExcludedResource(target))
 		}
 	}
 	return warnings

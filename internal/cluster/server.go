@@ -154,6 +154,7 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	world.Globals = globalcontext.New(world)
 	s.court = &judge.Court{
 		Cluster: s.cluster, World: world, Cache: s.Cache, Shadow: s.Registration.Shadow,
+		Account:   "system:serviceaccount:" + s.Registration.Namespace + ":" + names.Account,
 		Durations: s.metrics.durations, Bypassed: s.noteBypassed, Voided: func() { s.metrics.refuse("namespace") },
 	}
 	if s.Decisions != nil {

@@ -53,11 +53,7 @@ func TestTargets(t *testing.T) {
 		{constraint(`[{kinds: [PodExecOptions]}]`, "[CONNECT]"), "CONNECT", "*/pods/exec"},
 		{constraint(`[{apiGroups: [batch]}]`, "[DELETE]"), "DELETE", "batch/*/*"},
 	} {
-		var objects []*feed.Object
-		for _, source := range corpustest.Parse(t, c.policy) {
-			objects = append(objects, feed.NewObject(schema.GroupVersionResource{}, source.Object))
-		}
-		compiled := catalog.NewCompiler(catalog.Options{GatekeeperOperations: []policy.Operation{policy.Create, policy.Update}}).Compile(objects)
+		compiled := compile(t, c.policy)
 		var operations, targets []string
 		for _, rule := range compiled.Rules {
 			for _, target := range coverage.Of(rule, kube.NewTypes()) {
@@ -74,4 +70,34 @@ func TestTargets(t *testing.T) {
 func asSet(words []string) string {
 	slices.Sort(words)
 	return strings.Join(slices.Compact(words), " ")
+}
+
+func compile(t *testing.T, text string) *catalog.Catalog {
+	var objects []*feed.Object
+	for _, source := range corpustest.Parse(t, text) {
+		objects = append(objects, feed.NewObject(schema.GroupVersionResource{}, source.Object))
+	}
+	return catalog.NewCompiler(catalog.Options{GatekeeperOperations: []policy.Operation{policy.Create, policy.Update}}).Compile(objects)
+}
+
+func TestWhatExclusionsHide(t *testing.T) {
+	exempt := coverage.NewExempt("sanmon", []string{"kube-system"}, []string{"nodes"})
+	within := func(kinds, namespaces string) string {
+		return constraint(fmt.Sprintf(`[{apiGroups: [""], kinds: %s}], namespaces: %s`, kinds, namespaces), "[]")
+	}
+	for text, want := range map[string]string{
+		validating("[Node]"):         "no policy is enforced on nodes",
+		validating("[Node, Secret]"): "",
+		validating("[Node/proxy]"):   "",
+		validating(`["*"]`):          "",
+		strings.NewReplacer("ClusterPolicy", "Policy", "{name: a}", "{name: a, namespace: sanmon}").Replace(validating(`["*"]`)): "no policy is enforced in the namespace sanmon",
+		within("[Pod]", "[kube-system]"):                   "no policy is enforced in the namespace kube-system",
+		within("[Pod]", "[kube-system, shop]"):             "",
+		within("[Pod]", "[kube-*]"):                        "",
+		within("[Pod, PersistentVolume]", "[kube-system]"): "",
+	} {
+		if got, _, _ := strings.Cut(exempt.Hides(compile(t, text).Rules[0], kube.NewTypes()), ";"); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
 }

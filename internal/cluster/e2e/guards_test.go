@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -80,6 +81,28 @@ func outgoingCalls(b *testbed) {
 	b.denied(configMap("shop", "allowed"), "found a call with the credentials []")
 }
 
+func hangingCall(b *testbed) {
+	service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, call *http.Request) { <-call.Context().Done() }))
+	defer service.Close()
+	defer service.CloseClientConnections()
+	// Kyverno's order would put this first: it is older, and classic.
+	hanging := b.quoting("ClusterPolicy", "", "hangs", fmt.Sprintf(`apiCall: {method: GET, service: {url: %q}}`, service.URL))
+	lenient := func(object doc.Object) doc.Object {
+		return doc.Set(object, doc.Path{"spec", "failurePolicy"}, "Ignore")
+	}
+	b.enforce(lenient(hanging), lenient(b.refusing("hangs")))
+	path := b.pathOf("validate-ignore") + "?timeout=3s"
+	b.ok(contains(b.replica.review(path, configMap("shop", "hangs")), "hangs says no"))
+
+	expression := fmt.Sprintf("object.metadata.labels.breaks != 'limited' || http.Get('%s') == null", service.URL)
+	b.enforce(b.celPolicy("limited", "", "configmaps", expression, "webhookConfiguration: {timeoutSeconds: 1}"))
+	// The policy's own limit must end the call, since the caller gives up before the webhook's.
+	b.replica.client.Timeout = 20 * time.Second
+	defer func() { b.replica.client.Timeout = 0 }()
+	b.ok(contains(b.replica.review(b.pathOf("validate-fail"), configMap("shop", "limited")), `"allowed":false`))
+	b.denied(configMap("shop", "limited"), "deadline exceeded")
+}
+
 func secrets(b *testbed) {
 	const plain, encoded = "correct-horse", "Y29ycmVjdC1ob3JzZQ=="
 	secret := `{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: shop, labels: {breaks: %s}}, data: {password: %s}}`
@@ -91,6 +114,9 @@ func secrets(b *testbed) {
 	b.denied(b.object(secret, "sent", "own", encoded), `found ["[redacted]","[redacted]"]`)
 	b.denied(configMap("shop", "keys"), `found ["apiVersion","kind","metadata","type"]`)
 	b.denied(configMap("shop", "stored"), "found [redacted]")
+	b.enforce(b.object(`{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: secrets}, spec: {apiCall: {urlPath: /api/v1/namespaces/shop/secrets}}}`),
+		b.quoting("ClusterPolicy", "", "shared", `globalReference: {name: secrets, jmesPath: "items[0].data.password"}`))
+	b.denied(configMap("shop", "shared"), "found [redacted]")
 	b.eventually(func() error { return contains(b.replica.output("stdout"), `"message":"found [redacted]"`) })
 	if logs := b.replica.output("stdout") + b.replica.output("stderr"); strings.Contains(logs, plain) || strings.Contains(logs, encoded) {
 		b.Error("a Secret's data is in the logs")

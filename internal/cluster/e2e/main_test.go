@@ -51,6 +51,7 @@ func TestPoliciesAndReplicas(t *testing.T) {
 				step{"stored before the start", storedBefore},
 				step{"each language", eachLanguage},
 				step{"registration", registration},
+				step{"own writes", ownWrites},
 				step{"broken policies", brokenPolicies},
 				step{"native policies", nativePolicies},
 				step{"expansion", expansion},
@@ -59,6 +60,7 @@ func TestPoliciesAndReplicas(t *testing.T) {
 				step{"inventory", inventory},
 				step{"namespaced policies", namespacedPolicies},
 				step{"outgoing calls", outgoingCalls},
+				step{"a call that hangs", hangingCall},
 				step{"secrets", secrets},
 				step{"bypass", bypass},
 				step{"metrics", metrics},
@@ -70,10 +72,12 @@ func TestPoliciesAndReplicas(t *testing.T) {
 
 func TestModesAndOutage(t *testing.T) {
 	t.Parallel()
-	newTestbed(t).steps(
+	network := newClusterNetwork(t)
+	newTestbed(t, network.flags...).steps(
 		step{"shadow", shadow},
 		step{"client certificate", clientCertificate},
 		step{"leader only", leaderOnly},
 		step{"outage", outage},
+		step{"as the chart runs it", network.asTheChartRunsIt},
 	)
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/report"
@@ -57,17 +57,23 @@ func shadow(b *testbed) {
 	b.remove(configuration("Validating", "sanmon-shadow"))
 }
 
-// clientCertificate has a caller of its own, since this kube-apiserver has no certificate to present.
+// clientKeyPair returns, as PEM, a certificate that is its own authority.
+func clientKeyPair(name string) (certificate, key []byte) {
+	private := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	own := must(cert.NewSelfSignedCACert(cert.Config{CommonName: name}, private))
+	return must(cert.EncodeCertificates(own)), must(keyutil.MarshalPrivateKeyToPEM(private))
+}
+
+// clientCertificate has a caller of its own, to present the certificates that kube-apiserver has not.
 func clientCertificate(b *testbed) {
 	signed := map[string]tls.Certificate{}
-	var authorities []*x509.Certificate
+	var authorities []byte
 	for _, name := range []string{"kube-apiserver", "scheduler"} {
-		key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-		own := must(cert.NewSelfSignedCACert(cert.Config{CommonName: name}, key))
-		signed[name], authorities = tls.Certificate{Certificate: [][]byte{own.Raw}, PrivateKey: key}, append(authorities, own)
+		certificate, key := clientKeyPair(name)
+		signed[name], authorities = must(tls.X509KeyPair(certificate, key)), append(authorities, certificate...)
 	}
 	file := filepath.Join(b.TempDir(), "ca.crt")
-	b.ok(cert.WriteCert(file, must(cert.EncodeCertificates(authorities...))))
+	b.ok(cert.WriteCert(file, authorities))
 	r := b.startAside("--shadow", "--client-ca="+file, "--client-name=kube-apiserver")
 	r.awaitReady()
 	for name, want := range map[string]string{"": "HTTP 403", "scheduler": "HTTP 403", "kube-apiserver": "HTTP 200"} {
@@ -77,7 +83,10 @@ func clientCertificate(b *testbed) {
 		}}
 		b.ok(contains(r.review("/validate", configMap("shop", "nothing")), want))
 	}
-	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405"))
+	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405")) //nolint:bodyclose // text closes it.
+	r.signal(syscall.SIGTERM)
+	b.remove(configuration("Mutating", "sanmon-shadow"))
+	b.remove(configuration("Validating", "sanmon-shadow"))
 }
 
 func leaderOnly(b *testbed) {
@@ -100,7 +109,7 @@ func outage(b *testbed) {
 	r.signal(syscall.SIGTERM)
 	r = b.start()
 	r.awaitReady()
-	path, refused := b.validatePath(), append(languages(), "configmap", "global", "called", "inventory")
+	path, refused := b.pathOf("validate-fail"), append(languages(), "configmap", "global", "called", "inventory")
 
 	b.plane.Crash()
 	for until := time.Now().Add(time.Minute); time.Now().Before(until); time.Sleep(time.Second) {

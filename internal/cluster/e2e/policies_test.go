@@ -101,8 +101,19 @@ func registration(b *testbed) {
 	b.admitted(configMap("sanmon", "nothing"))
 	b.admitted(b.object(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: sample, namespace: shop}}`))
 	b.admitted(b.object(`{apiVersion: v1, kind: Node, metadata: {name: sample}}`))
-	b.enforce(b.celPolicy("nodes", "", "nodes", "false", ""))
+	nodes := b.celPolicy("nodes", "", "nodes", "false", "")
+	b.apply(nodes)
 	b.ok(contains(*b.warning.Load(), "no policy is enforced on nodes"))
+	b.eventually(func() error { return contains(b.get(nodes)["status"], "see --exclude-resource ready:false") })
+	b.remove(nodes)
+}
+
+// ownWrites shows that a policy about every kind cannot keep the others from becoming ready.
+func ownWrites(b *testbed) {
+	strict := b.celPolicy("people-only", "*", "*/*", "!request.userInfo.username.startsWith('system:serviceaccount:')", "")
+	strict = doc.Set(strict, doc.Path{"spec", "matchConstraints", "resourceRules", "0", "operations"}, []any{"CREATE", "UPDATE"})
+	b.enforce(strict, b.object(`{apiVersion: templates.gatekeeper.sh/v1, kind: ConstraintTemplate, metadata: {name: newcomer},
+  spec: {crd: {spec: {names: {kind: Newcomer}}}, targets: [{target: admission.k8s.gatekeeper.sh, rego: 'package a violation[{"msg": "no"}] { true }'}]}}`))
 }
 
 func brokenPolicies(b *testbed) {

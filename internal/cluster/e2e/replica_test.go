@@ -115,7 +115,7 @@ func (r *replica) review(path string, object doc.Object) string {
 	return text(r.client.Post("https://"+r.address+path, "application/json", bytes.NewReader(body)))
 }
 
-// validatePath is where kube-apiserver calls the validating webhook that fails closed.
-func (b *testbed) validatePath() string {
-	return strings.TrimPrefix(*b.webhooks("sanmon")["validate-fail"].ClientConfig.URL, "https://"+b.service.address)
+// pathOf returns where kube-apiserver calls a webhook.
+func (b *testbed) pathOf(webhook string) string {
+	return strings.TrimPrefix(*b.webhooks("sanmon")[webhook].ClientConfig.URL, "https://"+b.service.address)
 }

@@ -157,7 +157,7 @@ func replicaBehind(b *testbed, flags []string) {
 	thaw := sync.OnceFunc(link.frozen.Unlock)
 	defer thaw()
 	b.enforce(b.refusing("latest"))
-	path := b.validatePath()
+	path := b.pathOf("validate-fail")
 	b.ok(contains(behind.review(path+"?timeout=1s", configMap("shop", "latest")), "HTTP 503 this replica has not loaded the latest policies"))
 	time.AfterFunc(100*time.Millisecond, thaw)
 	b.ok(contains(behind.review(path, configMap("shop", "latest")), "latest says no"))

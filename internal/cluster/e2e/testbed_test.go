@@ -53,8 +53,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newTestbed(t *testing.T) *testbed {
-	plane := controlplane.ForTest(t)
+func newTestbed(t *testing.T, apiServerFlags ...string) *testbed {
+	plane := controlplane.ForTest(t, apiServerFlags...)
 	b := &testbed{t, &shared{plane: plane, admin: must(connect.New(plane.Config)), kubeconfig: installtest.Kubeconfig(t, plane), service: newProxy(t)}}
 	config := rest.CopyConfig(plane.Config)
 	config.WarningHandler = b.shared

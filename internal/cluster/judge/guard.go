@@ -22,11 +22,18 @@ type guarded struct {
 	duration prometheus.Observer
 	// until, if set, is when the rule stops matching.
 	until time.Time
+	// limit, if set, is how long it may take.
+	limit time.Duration
 }
 
 func (s *Set) guard(rule *policy.Rule, until time.Time) *policy.Rule {
 	wrapped := *rule
-	wrapped.Evaluator = &guarded{s, rule, s.court.Durations.WithLabelValues(string(rule.Executor)), until}
+	g := &guarded{set: s, rule: rule, duration: s.court.Durations.WithLabelValues(string(rule.Executor)), until: until}
+	// In Kyverno a classic policy's time-out can only lengthen the webhook's.
+	if rule.Executor == policy.KyvernoCEL {
+		g.limit = coverage.Timeout(rule)
+	}
+	wrapped.Evaluator = g
 	return &wrapped
 }
 
@@ -35,9 +42,13 @@ func (g *guarded) Evaluate(ctx context.Context, request *policy.Request) policy.
 	if !g.until.IsZero() && started.After(g.until) || !g.sees(request) {
 		return policy.Outcome{Decision: policy.NoMatch}
 	}
+	limit := g.limit
 	if g.set.bypasses.Covering(g.rule, request) != nil {
+		limit = bypassedLimit
+	}
+	if limit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, bypassedLimit)
+		ctx, cancel = context.WithTimeout(ctx, limit)
 		defer cancel()
 	}
 	if namespace := g.rule.Policy.Namespace; namespace != "" {

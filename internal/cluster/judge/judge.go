@@ -3,9 +3,11 @@ package judge
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
+	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -39,6 +41,10 @@ func (j *Judge) Fields(request *policy.Request, stages ...policy.Stage) *doc.Sel
 
 // Decide implements [webhook.Judge].
 func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages ...policy.Stage) error {
+	if request.User.Username == j.court.Account && isBookkeeping(request) {
+		verdict.Results, verdict.Object = verdict.Results[:0], request.Object
+		return nil
+	}
 	// Were a slow rule to use up the caller's time, a webhook that fails open would lose the other rules' denials.
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
@@ -66,6 +72,15 @@ func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *po
 		verdict.Results, verdict.Object = verdict.Results[:0], request.Object
 	}
 	return nil
+}
+
+// isBookkeeping reports whether request writes a policy's status or a template's definition,
+// which a policy about every kind must not stop. What policies post through the account is neither.
+func isBookkeeping(request *policy.Request) bool {
+	if request.Resource.GroupResource() == feed.Definitions().GroupResource() {
+		return strings.HasSuffix(request.Name, "."+feed.ConstraintGroup)
+	}
+	return request.SubResource == "status" && feed.PolicyResources()[request.Resource.Group] != nil
 }
 
 func (j *Judge) run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages []policy.Stage) error {

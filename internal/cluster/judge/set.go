@@ -29,6 +29,8 @@ type Court struct {
 	// Cache and Log may be nil.
 	Cache *engine.Cache
 	Log   *Log
+	// Account is the server's own user name.
+	Account string
 	// Shadow admits everything unchanged.
 	Shadow bool
 	// Durations has the label executor.
@@ -65,9 +67,7 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 		ByRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
 		court: c, bypasses: bypasses,
 	}
-	// A tenant's validation runs last in any language, so that it cannot use up the time of the cluster's own.
-	rules = slices.Clone(rules)
-	slices.SortStableFunc(rules, func(a, b *policy.Rule) int { return tenancy(a) - tenancy(b) })
+	rules = slowestLast(rules)
 	for _, rule := range rules {
 		s.rules = append(s.rules, s.guard(rule, time.Time{}))
 	}
@@ -103,11 +103,30 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 	return s
 }
 
-func tenancy(rule *policy.Rule) int {
-	if rule.Stage == policy.Validate && rule.Policy.Namespace != "" {
-		return 1
+// slowestLast orders validations so that one which hangs uses up the time of as few others as
+// possible: first those that need only the request, then look-ups, then calls to services,
+// and a tenant's after all of the cluster's own. The rules of one policy keep their order.
+func slowestLast(rules []*policy.Rule) []*policy.Rule {
+	const lookUp, call, tenant = 1, 2, 3
+	ranks := map[*policy.Policy]int{}
+	for _, rule := range rules {
+		switch {
+		case rule.Stage != policy.Validate:
+		case rule.Policy.Namespace != "":
+			ranks[rule.Policy] = tenant
+		case rule.Reads.Network:
+			ranks[rule.Policy] = call
+		case rule.Reads.Inventory:
+			ranks[rule.Policy] = max(ranks[rule.Policy], lookUp)
+		}
 	}
-	return 0
+	rank := func(rule *policy.Rule) int {
+		if rule.Stage != policy.Validate {
+			return 0
+		}
+		return ranks[rule.Policy]
+	}
+	return slices.SortedStableFunc(slices.Values(rules), func(a, b *policy.Rule) int { return rank(a) - rank(b) })
 }
 
 func (s *Set) newJudge(rules []*policy.Rule) *Judge {

@@ -17,3 +17,6 @@ const (
 	// ManagedByLabel has the value [Enforcing] on what the server creates.
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 )
+
+// Account is the service account of either mode.
+const Account = "sanmon"

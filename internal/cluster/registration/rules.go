@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,21 +31,24 @@ const (
 func (o Options) forRules(route Route, rules []*policy.Rule, types *kube.Types) hook {
 	var shared, tenants []coverage.Target
 	var named, tenantNamespaces []string
-	everywhere := false
+	everywhere, timeout := false, o.Timeout
 	for _, rule := range rules {
 		targets := slices.DeleteFunc(coverage.Of(rule, types), o.Exempt.Covers)
 		if rule.Policy.Namespace == "" {
-			shared = append(shared, targets...)
+			// The webhook is shared, so a tenant has no say in how long it is waited for.
+			shared, timeout = append(shared, targets...), max(timeout, coverage.Timeout(rule))
 		} else {
 			tenants, tenantNamespaces = append(tenants, targets...), append(tenantNamespaces, rule.Policy.Namespace)
 		}
-		named, everywhere = append(named, rule.Scope.Namespaces...), everywhere || len(rule.Scope.Namespaces) == 0
+		namespaces := coverage.Namespaces(rule)
+		named, everywhere = append(named, namespaces...), everywhere || len(namespaces) == 0
 	}
 	tenants = bounded(tenants)
 	targets := slices.Concat(shared, tenants)
 
 	h := o.newHook(strings.ReplaceAll(route.Path()[1:], "/", "-"), route.Path(), merge(targets)...)
 	h.FailurePolicy, h.SideEffects = new(admissionv1.FailurePolicyType(route.OnFailure)), new(admissionv1.SideEffectClassNoneOnDryRun)
+	h.TimeoutSeconds = new(int32(timeout / time.Second))
 	h.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{byName(metav1.LabelSelectorOpNotIn, o.Exempt.Namespaces)}
 	named = slices.DeleteFunc(named, func(name string) bool { return validation.IsDNS1123Label(name) != nil })
 	if !everywhere && len(named) > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/doc"
@@ -42,6 +43,7 @@ type Writer struct {
 	Clients *connect.Clients
 	Cluster *live.Cluster
 	Globals policy.Globals
+	Exempt  coverage.Exempt
 
 	// adopted holds the templates whose foreign definition was replaced, so that two products never fight over one.
 	adopted map[doc.Digest]bool
@@ -75,7 +77,7 @@ func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error)
 		if !known {
 			continue
 		}
-		if status := shape(ctx, p, object, fault[:min(len(fault), maxMessage)]); !holds(object.Stored["status"], status) {
+		if status := shape(ctx, p, object, strings.ToValidUTF8(fault[:min(len(fault), maxMessage)], "")); !holds(object.Stored["status"], status) {
 			err = errors.Join(err, object.PatchStatus(ctx, w.Clients, status))
 		}
 	}
@@ -86,6 +88,9 @@ func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error)
 func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, known bool) {
 	if faults := p.Compiled.Faults[object.Key]; faults != nil {
 		return strings.Join(faults, "; "), true
+	}
+	if reason := p.hidden(object); reason != "" {
+		return reason, true
 	}
 	if object.Kind.Group == feed.TemplateGroup {
 		served, err := p.define(ctx, object)
@@ -107,6 +112,16 @@ func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, kn
 		return err.Error(), true
 	}
 	return "", true
+}
+
+// hidden says why none of an object's rules is ever sent a request, or returns "".
+func (p *pass) hidden(object *feed.Object) (reason string) {
+	for _, rule := range p.rules[object.Key] {
+		if reason = p.Exempt.Hides(rule, p.Stored.Types); reason == "" {
+			break
+		}
+	}
+	return reason
 }
 
 func (p *pass) dependencies(ctx context.Context, object *feed.Object) error {
