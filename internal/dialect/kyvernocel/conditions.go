@@ -79,7 +79,10 @@ func newWebhookFilter(conditions []admissionv1.MatchCondition) webhookFilter {
 				if err != nil {
 					return nil
 				}
-				compiled = append(compiled, program)
+				// Kyverno keeps these to itself, since a webhook's conditions are given no Namespace.
+				if !strings.Contains(condition.Expression, "namespaceObject") {
+					compiled = append(compiled, program)
+				}
 			}
 			return compiled
 		}),

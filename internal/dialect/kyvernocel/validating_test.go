@@ -59,6 +59,8 @@ func TestValidation(t *testing.T) {
 			policies: validating(onPods + `matchConditions: [{name: c, expression: "object != null"}], ` + denies)},
 		{name: "but not in a condition that only Kyverno can evaluate", change: deletion, want: denied,
 			policies: validating(onPods + `matchConditions: [{name: c, expression: "object != null && isImage('nginx')"}], ` + denies)},
+		{name: "nor one about the Namespace", change: deletion, want: denied,
+			policies: validating(onPods + `matchConditions: [{name: c, expression: "namespaceObject != null"}], ` + denies)},
 		{name: "nor in front of the CLI", change: fromCLI, want: denied,
 			policies: validating(onPods + `matchConditions: [{name: c, expression: "oldObject != null"}], ` + denies)},
 	})
