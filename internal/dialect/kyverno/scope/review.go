@@ -170,5 +170,6 @@ func serviceAccount(username string) (namespace, name string) {
 	if !isAccount || !qualified {
 		return "", ""
 	}
+	name, _, _ = strings.Cut(name, ":")
 	return namespace, name
 }
