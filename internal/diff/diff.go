@@ -32,7 +32,8 @@ type Side struct {
 // Options steer a comparison. The same options give the same report.
 type Options struct {
 	Seed uint64
-	// Budget is the number of requests to make up for each pair, beside the fixtures and shrinking.
+	// Budget is the number of requests to make up for each pair, beside the fixtures, shrinking
+	// and up to a few hundred that are constructed for a policy which does not act.
 	Budget   int
 	Fixtures []Fixture
 	// Inventory exists for both sides.

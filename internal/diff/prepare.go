@@ -156,7 +156,13 @@ func (s *search) use(parameters parameterSet, oldRules, newRules []*policy.Rule)
 func (s *search) noteLookUp(kind gvk.GroupVersionKind, namespace, name string) {
 	const most = 24
 	wanted := trial.Wanted{Kind: kind, Namespace: namespace, Name: name}
-	if len(s.space.Wanted) < most && !slices.Contains(s.space.Wanted, wanted) && (name == "" || !kube.IsNamespace(kind)) {
+	if name != "" && kube.IsNamespace(kind) {
+		return
+	}
+	if len(s.asked) < most && !slices.Contains(s.asked, wanted) {
+		s.asked = append(s.asked, wanted)
+	}
+	if len(s.space.Wanted) < most && !slices.Contains(s.space.Wanted, wanted) {
 		s.space.Wanted, s.space.ReadsInventory = append(s.space.Wanted, wanted), true
 	}
 }

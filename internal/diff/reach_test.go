@@ -1,6 +1,8 @@
 package diff_test
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -28,6 +30,41 @@ func TestChangesBehindAnObstacleAreFound(t *testing.T) {
 			}
 			if changed := compare(t, side(text), side(strings.Replace(text, "b: old", "b: new", 1)), options).Pairs[0]; len(changed.Differences) == 0 {
 				t.Error("the change was not found")
+			}
+		})
+	}
+}
+
+// Each rule denies only a request that has several things at once.
+func TestRulesThatWantManyThingsAtOnceAreReached(t *testing.T) {
+	const lookUp = `{name: found, apiCall: {urlPath: "%s", jmesPath: "%s"}}`
+	for name, c := range map[string]struct{ filter, context, key string }{
+		"a name with colons":   {filter: `resources: {kinds: [ClusterRole], names: ["system:a:b"]}`},
+		"a selected namespace": {filter: `resources: {kinds: [Secret], namespaceSelector: {matchLabels: {a: b, c: d}, matchExpressions: [{key: e, operator: In, values: [f]}]}}`},
+		"a user with a role":   {filter: `resources: {kinds: [Secret], namespaces: [shop]}, clusterRoles: [boss], subjects: [{kind: User, name: ann}]`},
+		"a dotted subresource": {filter: `resources: {kinds: [acme.io/v1/BuildRun.status]}`},
+		"a service account":    {filter: `resources: {kinds: [Secret]}`, key: "{{ serviceAccountName && 'locked' }}"},
+		"every kind":           {filter: `resources: {kinds: ["*"], namespaceSelector: {matchLabels: {rules: verbs}}}`},
+		"two words in two lists": {
+			filter: `resources: {kinds: [ClusterRole], names: ["a:b"]}`,
+			key:    "{{ contains(request.object.rules[0].verbs, 'fly') && contains(request.object.rules[0].resources, 'kites') && 'locked' }}",
+		},
+		"a label of what the object names": {
+			`resources: {kinds: [Pod]}`, fmt.Sprintf(lookUp, "/api/v1/namespaces/{{request.namespace}}/secrets/{{request.object.spec.volumes[0].secret.secretName}}", "metadata.labels.state"),
+			"{{ found }}",
+		},
+		"what the object selects": {
+			`resources: {kinds: [PodDisruptionBudget]}`,
+			fmt.Sprintf(lookUp, "/apis/apps/v1/deployments", "items[?label_match(`{{request.object.spec.selector.matchLabels}}`, spec.template.metadata.labels)].spec.replicas"),
+			"{{ found[0] > request.object.spec.minAvailable && 'locked' }}",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			side := diff.Side{Sources: corpustest.Parse(t, `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {background: false, rules: [{name: r,
+				match: {any: [{`+c.filter+`}]}, context: [`+c.context+`],
+				validate: {deny: {conditions: [{key: "`+cmp.Or(c.key, "locked")+`", operator: Equals, value: locked}]}}}]}}`)}
+			if pair := compare(t, side, side, diff.Options{Seed: 1, Budget: 20}).Pairs[0]; pair.Inconclusive != "" {
+				t.Error(pair.Inconclusive)
 			}
 		})
 	}

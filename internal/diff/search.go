@@ -39,6 +39,8 @@ type search struct {
 	queued []trial.Trial
 	edges  map[outcomeAt]bool
 	causes []*cause
+	// asked are the latest look-ups, since construct last emptied the list.
+	asked []trial.Wanted
 	// futile counts, for each lead, the trials that shrank to a cause already known.
 	futile map[lead]int
 	// actedOnValid is false while the policies have acted only on objects that kube-apiserver refuses.
@@ -73,6 +75,9 @@ func (s *search) run(ctx context.Context) {
 		}
 	}
 	for i := 0; i < s.options.Budget && ctx.Err() == nil; i++ {
+		if i == s.options.Budget/4 && !s.old.acted {
+			s.construct(ctx)
+		}
 		if len(s.queued) > 0 && i%3 == 0 {
 			next := s.queued[0]
 			s.queued = s.queued[1:]

@@ -22,6 +22,8 @@ type Hints struct {
 	Constants []any
 	// Scopes are the groups, versions, kinds and resources that match blocks name.
 	Scopes []string
+	// Aims has what each filter asks for beside a kind.
+	Aims []Aim
 
 	known map[any]bool
 	// near holds the constants that stand close to a word, and follows the keys that are looked up in it.
@@ -39,6 +41,9 @@ func From(documents ...doc.Object) *Hints {
 				h.walk(key, document[key], place{literal: key != "spec"})
 			}
 		}
+	}
+	if h.Words["serviceAccountName"] || h.Words["serviceAccountNamespace"] {
+		h.Aims = append(h.Aims, Aim{Username: "system:serviceaccount:default:robot"})
 	}
 	return h
 }
@@ -68,6 +73,11 @@ func (h *Hints) walk(key string, value any, at place) {
 			return
 		case "apiGroups", "apiVersions", "kinds", "resources":
 			h.addScopes(value)
+		case "match", "matchConstraints", "matchResources":
+			block := doc.Get[doc.Object](value)
+			for _, filter := range slices.Concat([]any{block}, doc.Get[[]any](block, "any"), doc.Get[[]any](block, "all")) {
+				h.addAim(doc.Get[doc.Object](filter))
+			}
 		case "pattern", "anyPattern", "patchStrategicMerge", "parameters", "data", "subjects", "matchLabels", "matchExpressions", "annotations":
 			at.literal = true
 		}
@@ -129,7 +139,9 @@ var (
 	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
 	literal    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|\b\d+(?:\.\d+)?\b`)
 	// lookup finds labels.team, labels["team"], labels[?'team'] and labels."team".
-	lookup   = regexp.MustCompile(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
+	lookup = regexp.MustCompile(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
+	// dotted is Kyverno's other way to write a subresource, as in Pod.status.
+	dotted   = regexp.MustCompile(`\b([A-Z]\w*)\.([a-z]+)$`)
 	comment  = regexp.MustCompile(`^\s*(#|//)`)
 	operator = regexp.MustCompile(`^(?:[<>]=?|!)\s*`)
 	interval = regexp.MustCompile(`^(\d[\w.]*)!?-(\d[\w.]*)$`)
@@ -144,7 +156,8 @@ func isCode(key, text string) bool {
 func (h *Hints) addScopes(value any) {
 	names, _ := value.([]any)
 	for _, name := range names {
-		if text, ok := name.(string); ok && !slices.Contains(h.Scopes, text) {
+		text, ok := name.(string)
+		if text = dotted.ReplaceAllString(text, "$1/$2"); ok && !slices.Contains(h.Scopes, text) {
 			h.Scopes = append(h.Scopes, text)
 		}
 	}

@@ -170,7 +170,7 @@ func (s *Subjects) ForScopes(scopes []policy.Scope) []*Subject {
 	}
 	for _, resource := range resources {
 		if !slices.ContainsFunc(kinds, func(kind gvk.GroupVersionKind) bool { return s.Types.ForKind(kind.GroupKind()).Resource == resource }) {
-			kinds = append(kinds, s.kindsWhere(kube.GuessKind(resource), func(t kube.Type) bool { return t.Resource == resource })...)
+			kinds = append(kinds, s.kindsWhere(s.spelled(kube.GuessKind(resource)), func(t kube.Type) bool { return t.Resource == resource })...)
 		}
 	}
 	if open {
@@ -216,7 +216,7 @@ func (s *Subjects) kindsWhere(name string, fits func(kube.Type) bool) []gvk.Grou
 	var groups, versions []string
 	for _, scope := range s.Hints.Scopes {
 		parts := strings.Split(scope, "/")
-		if len(parts) > 1 && parts[len(parts)-1] != name {
+		if len(parts) > 1 && !slices.Contains(parts, name) {
 			continue
 		}
 		for _, part := range parts {
@@ -270,7 +270,11 @@ func (s *Subjects) likelyKinds() []gvk.GroupVersionKind {
 			kinds = append(kinds, gvk.GroupVersionKind{Group: known.Group, Version: known.Versions[0], Kind: known.Kind})
 		}
 	}
-	return append(kinds, best)
+	// A policy for every kind may still select by namespace.
+	if kinds = append(kinds, best); !slices.ContainsFunc(kinds, func(kind gvk.GroupVersionKind) bool { return s.Of(kind).Namespaced }) {
+		kinds = append(kinds, gvk.GroupVersionKind{Version: "v1", Kind: "ConfigMap"})
+	}
+	return kinds
 }
 
 // mentions counts the subject's fields that the text names. A Pod template's count only if the text looks into one.
@@ -317,7 +321,7 @@ func (s *Subjects) subresources() []*Subject {
 		if name == "scale" && (owner == "Pod" || owner == "*") {
 			owner = "Deployment"
 		}
-		for _, kind := range s.kindsWhere(kube.GuessKind(owner), func(t kube.Type) bool {
+		for _, kind := range s.kindsWhere(s.spelled(kube.GuessKind(owner)), func(t kube.Type) bool {
 			return t.Kind == owner || t.Resource == owner || owner == "*" && t.Kind == "Pod"
 		}) {
 			parent := s.Of(kind)
@@ -327,6 +331,18 @@ func (s *Subjects) subresources() []*Subject {
 		}
 	}
 	return subjects
+}
+
+// spelled gives a kind that was guessed from its resource the capitals that it has in the text.
+func (s *Subjects) spelled(kind string) string {
+	for _, scope := range s.Hints.Scopes {
+		for part := range strings.SplitSeq(scope, "/") {
+			if strings.EqualFold(part, kind) && part != strings.ToLower(part) {
+				return part
+			}
+		}
+	}
+	return kind
 }
 
 // First returns the simplest trial about the subject.
