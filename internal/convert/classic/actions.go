@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/schema"
 )
 
 func (r rule) enforces(action string) bool {
@@ -39,10 +40,13 @@ func (r rule) byAction(env *query.Env, p *form.Policy) []*form.Policy {
 	if len(overrides) == 0 {
 		overrides = r.shared.ValidationFailureActionOverrides
 	}
+	seesNamespaces := slices.ContainsFunc(p.Scope.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
+		return slices.ContainsFunc(rule.Resources, func(name string) bool { return strings.HasPrefix(name, "namespaces") || strings.HasPrefix(name, "*") })
+	})
 	// The first override that applies wins.
 	changed := expr.Lit(false)
 	for _, override := range slices.Backward(overrides) {
-		if applies := overrideApplies(env, override); r.enforces(override.Action) == usual {
+		if applies := overrideApplies(env, override, r.enforces(override.Action), seesNamespaces); r.enforces(override.Action) == usual {
 			changed = expr.And(expr.Not(applies), changed)
 		} else {
 			changed = expr.Or(applies, changed)
@@ -60,14 +64,36 @@ func (r rule) byAction(env *query.Env, p *form.Policy) []*form.Policy {
 	return []*form.Policy{p, &twin}
 }
 
-func overrideApplies(env *query.Env, override spec.ActionOverride) *expr.Expr {
-	if len(override.Namespaces) == 0 && override.NamespaceSelector == nil {
+// overrideApplies follows Kyverno's webhook. To enforce, an override needs both its names and its selector,
+// and a Namespace is in no namespace. To audit, either will do, and a Namespace that exists is in itself.
+func overrideApplies(env *query.Env, override spec.ActionOverride, enforces, seesNamespaces bool) *expr.Expr {
+	names, selector := override.Namespaces, override.NamespaceSelector
+	if len(names) == 0 && selector == nil {
 		return expr.Lit(true)
 	}
-	namespace := env.Request().Field("namespace")
-	applies := compare.Wildcards(namespace.Value(), override.Namespaces)
-	if override.NamespaceSelector != nil {
-		applies = expr.Or(applies, selection.InSelectedNamespace(env, override.NamespaceSelector))
+	holds := func(name *expr.Expr, selects func() *expr.Expr) *expr.Expr {
+		switch {
+		case selector == nil:
+			return compare.Wildcards(name, names)
+		case len(names) == 0:
+			return selects()
+		case enforces:
+			return expr.And(compare.Wildcards(name, names), selects())
+		}
+		return expr.Or(compare.Wildcards(name, names), selects())
 	}
-	return expr.And(expr.Or(expr.Lit(env.Namespaced), expr.Ne(namespace.Or(expr.Lit("")), expr.Lit(""))), applies)
+	namespace, nothing := env.Request().Field("namespace"), expr.Lit("")
+	applies := expr.And(expr.Or(expr.Lit(env.Namespaced), expr.Ne(namespace.Or(nothing), nothing)),
+		holds(namespace.Value(), func() *expr.Expr { return selection.InSelectedNamespace(env, selector) }))
+	if !seesNamespaces {
+		return applies
+	}
+	kind := env.Request().Field("kind")
+	isNamespace := expr.And(expr.Eq(kind.Field("kind").Value(), expr.Lit("Namespace")), expr.Eq(kind.Field("group").Or(nothing), nothing))
+	if enforces {
+		return expr.And(expr.Not(isNamespace), applies)
+	}
+	old := expr.OldObject().Field("metadata").As(schema.Metadata())
+	return expr.If(isNamespace, expr.And(expr.Ne(env.Request().Field("operation").Value(), expr.Lit("CREATE")),
+		holds(old.Field("name").Value(), func() *expr.Expr { return selection.Labels(old.Field("labels"), selector) })), applies)
 }

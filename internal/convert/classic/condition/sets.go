@@ -237,7 +237,7 @@ func (s set) resembles(key, member *expr.Expr) *expr.Expr {
 			return expr.And(expr.Lit(key.Form() == member.Form()), query.Equal(key, member))
 		}
 		return query.Equal(key, member)
-	case !constant && key.Form() == member.Form() && key.Form() != schema.String:
+	case !constant && key.Form() == member.Form() && key.Form() != schema.String && (key.Form() != schema.Any || s.exact || !compare.MeansWildcards(member)):
 		return expr.Eq(key, member)
 	case constant && key.Form() == schema.Boolean && !glob.HasWildcard(written):
 		return expr.And(expr.Lit(written == "true" || written == "false"), expr.Eq(key, expr.Lit(written == "true")))

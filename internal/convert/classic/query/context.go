@@ -302,21 +302,25 @@ func (env *Env) serviceCall(call *spec.APICall) Value {
 // Roles returns the names of the ClusterRoles that are bound to the user, or of the Roles as namespace:name.
 func (env *Env) Roles(path doc.Path, clusterRoles bool) *expr.Expr {
 	env = env.at(path)
-	bound := func(resource, roleKind string, test expr.Body) *expr.Expr {
+	ofKind := expr.Eq
+	if clusterRoles {
+		ofKind = expr.Ne
+	}
+	bound := func(resource string, test expr.Body) *expr.Expr {
 		bindings := collection{env, expr.Lit(rbacv1.SchemeGroupVersion.String()), expr.Lit(resource), expr.Lit(""), "the user's roles"}.list()
 		return project(bindings, "binding", func(binding *expr.Expr) (*expr.Expr, Value) {
 			name := binding.Field("roleRef", "name").Value()
 			if !clusterRoles {
 				name = expr.Add(binding.Field("metadata", "namespace").Value(), expr.Lit(":"), name)
 			}
-			return expr.And(expr.Eq(binding.Field("roleRef", "kind").Value(), expr.Lit(roleKind)), test(binding), env.bindsUser(binding)), Of(name)
+			return expr.And(ofKind(binding.Field("roleRef", "kind").Value(), expr.Lit("Role")), test(binding), env.bindsUser(binding)), Of(name)
 		}).leaf
 	}
 	anywhere := func(*expr.Expr) *expr.Expr { return expr.Lit(true) }
 	if !clusterRoles {
-		return expr.Named("roles", bound("rolebindings", "Role", anywhere))
+		return expr.Named("roles", bound("rolebindings", anywhere))
 	}
-	return expr.Named("clusterRoles", expr.Add(bound("clusterrolebindings", "ClusterRole", anywhere), bound("rolebindings", "ClusterRole", func(binding *expr.Expr) *expr.Expr {
+	return expr.Named("clusterRoles", expr.Add(bound("clusterrolebindings", anywhere), bound("rolebindings", func(binding *expr.Expr) *expr.Expr {
 		return expr.Eq(binding.Field("metadata", "namespace").Value(), env.Request().Field("namespace").Or(expr.Lit("")))
 	})))
 }
