@@ -187,7 +187,7 @@ func (c *convertCommand) warnOfNeedlessAcceptance(results []*convert.Result) {
 
 func (c *convertCommand) conclude(results []*convert.Result) error {
 	c.warnOfNeedlessAcceptance(results)
-	count, unchecked, failedCases, matched := map[convert.Status]int{}, 0, 0, false
+	count, unchecked, failedCases, leftOut, matched := map[convert.Status]int{}, 0, 0, 0, false
 	for _, result := range results {
 		if count[result.Status]++; result.Status != convert.Converted {
 			continue
@@ -196,7 +196,7 @@ func (c *convertCommand) conclude(results []*convert.Result) error {
 			unchecked++
 		}
 		for _, test := range result.Tests {
-			failedCases += len(test.Problems)
+			failedCases, leftOut = failedCases+len(test.Problems), leftOut+len(test.LeftOut)
 		}
 	}
 	summary := fmt.Sprintf("%s: %d converted", report.Count(len(results), "policy"), count[convert.Converted])
@@ -209,6 +209,9 @@ func (c *convertCommand) conclude(results []*convert.Result) error {
 	}
 	if failedCases > 0 {
 		summary += "; " + report.Count(failedCases, "converted test case") + " failed"
+	}
+	if leftOut > 0 {
+		summary += "; " + report.Count(leftOut, "test case") + " left out"
 	}
 	switch c.summarize(summary); {
 	case count[convert.Refused] > 0:

@@ -89,6 +89,8 @@ type Test struct {
 	Passed int    `json:"passed"`
 	// Loosened counts the cases that now ask only for the verdict.
 	Loosened int `json:"loosened,omitempty"`
+	// LeftOut are the cases that the output's test cannot state, each with the mock that it needs.
+	LeftOut []string `json:"leftOut,omitempty"`
 	// Problems are the cases that fail on the output, or the reason why there is none.
 	Problems []string `json:"problems,omitempty"`
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -52,7 +53,13 @@ func (p *Printer) Print(r *Result) {
 		if test.Loosened > 0 {
 			outcome += fmt.Sprintf(", %d loosened to the verdict", test.Loosened)
 		}
-		p.line(0, "test %s -> %s: %s", test.Source, test.Output, outcome)
+		if len(test.LeftOut) > 0 {
+			outcome += fmt.Sprintf(", %d left out", len(test.LeftOut))
+		}
+		p.line(0, "test %s -> %s: %s", test.Source, cmp.Or(test.Output, "nothing"), outcome)
+		for _, left := range test.LeftOut {
+			p.line(1, "left out %s", left)
+		}
 		for _, problem := range test.Problems {
 			p.line(1, "FAILED %s", abridged(problem))
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/convert"
+	"sanmon.dev/sanmon/internal/convert/classic/mocks"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/convert/target"
 	"sanmon.dev/sanmon/internal/doc"
@@ -25,6 +26,8 @@ type expectation struct {
 	entry doc.Object
 	// origin is shared by the expectations about the policies that one rule became.
 	origin [2]int
+	// failedToRun says that the source's CEL ended in an error, which a test of a classic policy calls fail.
+	failedToRun bool
 }
 
 func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) error {
@@ -47,16 +50,26 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 	for _, key := range []string{"name", "policies", "exceptions", "checks"} {
 		delete(test, key)
 	}
-	test["apiVersion"], test["kind"], test["metadata"] = "cli.kyverno.io/v1alpha1", "Test", doc.Object{"name": name}
+	test["apiVersion"], test["kind"], test["metadata"] = testAPIVersion, "Test", doc.Object{"name": name}
 	for _, result := range results {
 		for _, file := range result.Files {
 			key := map[bool]string{false: "policies", true: "exceptions"}[file.HoldsExceptions()]
 			test[key] = append(doc.Get[[]any](test, key), d.link(file.Path))
 		}
 	}
-	expectations := c.expectations(d, results, before.Cases)
+	scene, err := readScene(source, c.Target != form.KyvernoCEL)
+	if err != nil {
+		return err
+	}
+	expectations := c.expectations(d, scene, results, before.Cases)
 	if len(expectations) == 0 {
+		if len(d.leftOut) > 0 {
+			d.conclude(nil)
+		}
 		return nil
+	}
+	if slices.ContainsFunc(results, isClassic) {
+		d.supply(test, scene, results, before.Cases)
 	}
 	run := func(entries []any) (*policy.Source, []suite.Case, error) {
 		test["results"] = entries
@@ -86,7 +99,7 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 }
 
 // expectations restates the source's results, less those that checked nothing there.
-func (c *Converter) expectations(d *draft, results []*convert.Result, before []suite.Case) []expectation {
+func (c *Converter) expectations(d *draft, scene *mocks.Scene, results []*convert.Result, before []suite.Case) []expectation {
 	var all []expectation
 	for i, element := range doc.Get[[]any](d.source.Object, "results") {
 		old := doc.Get[doc.Object](element)
@@ -105,9 +118,11 @@ func (c *Converter) expectations(d *draft, results []*convert.Result, before []s
 			names = append(names, old["resource"])
 		}
 		for j, name := range names {
-			if name != nil && !slices.ContainsFunc(casesAt(before, d.source, doc.Path{"results"}.Index(i)), func(c suite.Case) bool {
-				return c.Status != suite.Vacuous && kube.Name(c.Object) == path.Base(doc.Get[string](name))
-			}) {
+			cases := slices.DeleteFunc(casesAt(before, d.source, doc.Path{"results"}.Index(i)), func(c suite.Case) bool {
+				return name != nil && (c.Status == suite.Vacuous || kube.Name(c.Object) != path.Base(doc.Get[string](name)))
+			})
+			entry, stated := d.unmocked(entry, old, scene, results, cases)
+			if name != nil && len(cases) == 0 || !stated {
 				continue
 			}
 			for _, p := range successors(results, doc.Get[string](old, "policy"), doc.Get[string](old, "rule")) {
@@ -123,11 +138,15 @@ func (c *Converter) expectations(d *draft, results []*convert.Result, before []s
 				default:
 					continue
 				}
-				all = append(all, expectation{own, [2]int{i, j}})
+				all = append(all, expectation{own, [2]int{i, j}, slices.ContainsFunc(cases, failedToRun)})
 			}
 		}
 	}
 	return all
+}
+
+func failedToRun(c suite.Case) bool {
+	return c.Status == suite.Passed && c.Result != nil && c.Actual == "fail" && strings.Contains(c.Result.Message, "' resulted in error: ")
 }
 
 // successors returns the policies that a rule became.
@@ -163,7 +182,7 @@ func reconciled(expectations []expectation, written *policy.Source, cases []suit
 		switch {
 		case answers[i] == "" && alike, answers[i] != e.entry["result"] && answered[e.origin] && meaning[answers[i]] == "admitted":
 			continue
-		case alike:
+		case alike, e.failedToRun && answers[i] == "error":
 			e.entry["result"] = answers[i]
 		}
 		entries = append(entries, e.entry)

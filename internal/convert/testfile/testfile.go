@@ -107,6 +107,7 @@ type draft struct {
 	// copies has the name of each file's copy.
 	copies   map[string]string
 	loosened int
+	leftOut  []string
 	err      error
 }
 
@@ -184,7 +185,10 @@ func (d *draft) discard() error {
 
 // conclude records how the cases of the converted test ended.
 func (d *draft) conclude(cases []suite.Case) {
-	test := convert.Test{Source: d.source.Location.File, Output: d.path, Loosened: d.loosened}
+	test := convert.Test{Source: d.source.Location.File, Output: d.path, Loosened: d.loosened, LeftOut: d.leftOut}
+	if len(cases) == 0 && len(d.leftOut) > 0 {
+		test.Output = ""
+	}
 	for _, c := range cases {
 		switch c.Status {
 		case suite.Passed:
