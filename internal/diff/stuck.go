@@ -42,4 +42,9 @@ func (s *search) construct(ctx context.Context) {
 			}
 		}
 	}
+	for _, start := range s.space.Filled(s.space.Tried[0])[1:] {
+		for _, filling := range s.space.Fillings() {
+			try(s.space.Uniform(start, filling))
+		}
+	}
 }

@@ -45,6 +45,11 @@ func (s *Space) Filled(subject *Subject) []Trial {
 	return []Trial{t, listed, update}
 }
 
+// Uniform returns t with an object in which every field that the policies name has the filling.
+func (s *Space) Uniform(t Trial, filling Filling) Trial {
+	return t.without(OldObject).with(doc.Path{Object}, s.filled(t.Subject, filling))
+}
+
 func (s *Space) filled(subject *Subject, filling Filling) doc.Object {
 	object := doc.Object{}
 	for _, target := range subject.targets {

@@ -63,9 +63,14 @@ func orAny(pattern string) string {
 
 // isWider reports whether the resource rule takes in more than the policy wrote.
 func (r resource) isWider() bool {
-	return slices.ContainsFunc([]string{r.written.Group, r.written.Version, r.written.Kind, r.written.Subresource}, func(part string) bool {
+	return r.onlySubresources() || slices.ContainsFunc([]string{r.written.Group, r.written.Version, r.written.Kind, r.written.Subresource}, func(part string) bool {
 		return part != "*" && glob.HasWildcard(part)
 	})
+}
+
+// onlySubresources is true of Pod/*, which leaves out the Pod itself where pods/* takes it in.
+func (r resource) onlySubresources() bool {
+	return r.written.Subresource == "*" && r.written.Kind != "*"
 }
 
 func (r resource) isPod() bool { return r.Group == "" && r.Kind == "Pod" && r.subresource == "" }
@@ -155,6 +160,9 @@ func (t *translator) isResource(w resource) *expr.Expr {
 	kind := compare.Wildcard(request.Field("kind", "kind"), expr.Lit(w.written.Kind))
 	if w.subresource != "" && w.Kind != "*" {
 		kind = expr.Eq(request.Field("resource", "resource"), expr.Lit(w.Resource))
+	}
+	if w.onlySubresources() {
+		kind = expr.And(kind, expr.Ne(request.Field("subResource").Or(expr.Lit("")), expr.Lit("")))
 	}
 	return expr.And(kind,
 		unlessSettled(w.written.Group, request.Field("resource", "group"), func(r resource) string { return r.Group }),

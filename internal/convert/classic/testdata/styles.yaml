@@ -88,6 +88,10 @@
     failureAction: Enforce
     failureActionOverrides: [{action: Audit, namespaces: ["dev-*"]}]
     pattern: {metadata: {labels: {team: "?*"}}}
+- name: every-subresource
+  #= request.?subResource.orValue('') != ''
+  match: {any: [{resources: {kinds: [Pod/*]}}]}
+  validate: {deny: {}}
 - name: protected-from-deletion
   #= pods/ephemeralcontainers
   match: {any: [{resources: {kinds: [Pod], namespaces: [prod], operations: [DELETE]}}]}
