@@ -62,8 +62,8 @@ func isExtendedCron(schedule string) bool {
 
 // Evaluate reports a violation for an object that the policy would delete.
 func (d *deleter) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
-	// In a cluster it sees only objects that exist, never a payload or one that is being deleted.
-	if request.Origin == policy.Admission && (isPayload(request) || request.Object == nil) {
+	// In a cluster it sees only objects that exist, never one that is being deleted.
+	if request.Origin == policy.Admission && request.Object == nil {
 		return unmatched(nil)
 	}
 	if !isPayload(request) {

@@ -165,7 +165,8 @@ func (s *Subjects) ForScopes(scopes []policy.Scope) []*Subject {
 		names, resources = append(names, scope.Kinds...), append(resources, scope.Resources...)
 		open = open || len(scope.Kinds)+len(scope.Resources) == 0
 	}
-	for _, name := range names {
+	// The empty kind is that of plain JSON, which no cluster sends.
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "" }) {
 		kinds = append(kinds, s.kindsWhere(name, func(t kube.Type) bool { return t.Kind == name })...)
 	}
 	for _, resource := range resources {
