@@ -83,7 +83,7 @@ func clientCertificate(b *testbed) {
 		}}
 		b.ok(contains(r.review("/validate", configMap("shop", "nothing")), want))
 	}
-	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405")) //nolint:bodyclose // text closes it.
+	b.ok(contains(text(r.client.Post("http://"+r.plain+"/validate", "", nil)), "HTTP 405"))
 	r.signal(syscall.SIGTERM)
 	b.remove(configuration("Mutating", "sanmon-shadow"))
 	b.remove(configuration("Validating", "sanmon-shadow"))
