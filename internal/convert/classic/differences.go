@@ -107,9 +107,6 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 			return w.Old.Decision == policy.Error && !objects(w.New) && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
 				regexp.MustCompile(`needs an image registry|invalid image|bad image|cannot parse|illegal base64|is not a semantic version`).MatchString(w.Old.Message))
 		})
-	env.Quirk("backslash-in-wildcard", r.path, `a wildcard that is looked up or computed is an error if it holds \E`, func(w form.Witness) bool {
-		return w.New.Decision == policy.Error && strings.Contains(w.New.Message, "invalid escape sequence: `\\E`")
-	})
 	env.Quirk("slash-in-name", r.path, "looking up a name that holds a slash is an error, where Kyverno made it part of the path", func(w form.Witness) bool {
 		return w.New.Decision == policy.Error && regexp.MustCompile(`failed to (get|list) resource: invalid name "[^"]*/`).MatchString(w.New.Message)
 	})

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/admission"
@@ -171,7 +172,8 @@ func (b Builder) inventory(t Trial, namespace string) []doc.Object {
 	}
 	for _, existing := range doc.Get[[]any](t.Tree, Inventory) {
 		object := doc.Get[doc.Object](existing)
-		if b.Types.ForKind(kube.KindOf(object).GroupKind()).Namespaced && kube.Namespace(object) == "" {
+		// Nothing exists in a namespace that cannot.
+		if b.Types.ForKind(kube.KindOf(object).GroupKind()).Namespaced && len(validation.IsDNS1123Label(kube.Namespace(object))) > 0 {
 			object = doc.Set(object, doc.Path{"metadata", "namespace"}, cmp.Or(namespace, b.Namespace))
 		}
 		objects = append(objects, b.stamped(admissible.Complete(object, b.Types)))

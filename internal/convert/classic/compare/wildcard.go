@@ -68,8 +68,13 @@ func AnyWildcard(text, pattern *expr.Expr) *expr.Expr {
 	if pattern.Op == expr.OpLiteral {
 		return Wildcard(text, pattern)
 	}
-	quoted := pattern.Call("replace", expr.Lit("*"), expr.Lit(`\E.*\Q`)).Call("replace", expr.Lit("?"), expr.Lit(`\E.\Q`))
+	quoted := quotable(pattern).Call("replace", expr.Lit("*"), expr.Lit(`\E.*\Q`)).Call("replace", expr.Lit("?"), expr.Lit(`\E.\Q`))
 	return text.Call("matches", expr.Add(expr.Lit(`(?s)^\Q`), quoted, expr.Lit(`\E$`)))
+}
+
+// quotable keeps text from ending the \Q...\E that it is put in, after which it would be read as a regular expression.
+func quotable(text *expr.Expr) *expr.Expr {
+	return text.Call("replace", expr.Lit(`\E`), expr.Lit(`\E\\E\Q`))
 }
 
 // Wildcards tells whether text matches one of patterns.
@@ -102,7 +107,7 @@ func regularExpression(parts []*expr.Expr) *expr.Expr {
 		if written, constant := part.Literal.(string); constant {
 			terms = append(terms, expr.Lit(wildcards.Replace(regexp.QuoteMeta(written))))
 		} else {
-			terms = append(terms, expr.Lit(`\Q`), part.AsForm(schema.String), expr.Lit(`\E`))
+			terms = append(terms, expr.Lit(`\Q`), quotable(part.AsForm(schema.String)), expr.Lit(`\E`))
 		}
 	}
 	return expr.Add(append(terms, expr.Lit("$"))...)

@@ -42,7 +42,7 @@
       - list: split(settings.data.labels || 'team', ',')
         deny: {conditions: {all: [{key: "{{ element }}", operator: AnyNotIn, value: "{{ keys(request.object.metadata.labels || `{}`) }}"}]}}
 - name: loop-over-wildcards-in-a-config-map
-  #= item.replace('*',
+  #= .replace('*',
   match: {any: [{resources: {kinds: [Service], operations: [CREATE]}}]}
   context: [{name: settings, configMap: {name: settings, namespace: rules}}]
   validate:
