@@ -94,13 +94,13 @@ func (s Summary) String() string {
 	if len(families) > 0 {
 		line += " (" + strings.Join(families, ", ") + ")"
 	}
-	line += fmt.Sprintf(", %s: %d allow, %s", report.Count(s.Objects, "object"), s.Decisions[policy.Allow],
+	line += fmt.Sprintf(", %s: %s allow, %s", report.Count(s.Objects, "object"), report.Number(s.Decisions[policy.Allow]),
 		report.Count(s.Decisions[policy.Violation], "violation"))
 	if s.Decisions[policy.Violation] > 0 {
-		line += fmt.Sprintf(" (%d blocking)", s.Blocking)
+		line += fmt.Sprintf(" (%s blocking)", report.Number(s.Blocking))
 	}
 	if s.Decisions[policy.Skip] > 0 {
-		line += fmt.Sprintf(", %d skip", s.Decisions[policy.Skip])
+		line += fmt.Sprintf(", %s skip", report.Number(s.Decisions[policy.Skip]))
 	}
 	return line + ", " + report.Count(s.Decisions[policy.Error], "error")
 }

@@ -84,7 +84,7 @@ func (o *output) progress(total int, noun string) (update func(done int), finish
 		defer mu.Unlock()
 		if time.Since(drawn) >= interval {
 			drawn = time.Now()
-			fmt.Fprintf(out, "\r[%-*s] %d of %s", width, strings.Repeat("=", width*done/total), done, report.Count(total, noun))
+			fmt.Fprintf(out, "\r[%-*s] %s of %s", width, strings.Repeat("=", width*done/total), report.Number(done), report.Count(total, noun))
 		}
 	}
 	return update, func() { fmt.Fprint(out, "\r\x1b[K") }

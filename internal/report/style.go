@@ -50,10 +50,7 @@ func OneLine(text string) string {
 
 // Count returns "1 policy" or "2,000 policies".
 func Count(n int, singular string) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
+	digits := Number(n)
 	switch {
 	case n == 1:
 		return digits + " " + singular
@@ -64,4 +61,13 @@ func Count(n int, singular string) string {
 	default:
 		return digits + " " + singular + "s"
 	}
+}
+
+// Number groups the digits of a count in threes.
+func Number(n int) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
 }
