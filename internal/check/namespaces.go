@@ -25,7 +25,7 @@ func (s stray) concerns(rule *policy.Rule) bool {
 	scope := rule.Scope
 	return slices.Contains(rule.Reads.Kinds, schema.GroupKind{Kind: "Namespace"}) &&
 		(len(scope.Namespaces) == 0 || slices.Contains(scope.Namespaces, s.namespace)) &&
-		(len(scope.Kinds)+len(scope.Resources) == 0 || slices.Contains(scope.Kinds, s.kind) || slices.Contains(scope.Resources, s.resource))
+		(scope.AllKinds() || scope.Names(s.kind, s.resource))
 }
 
 // UnknownNamespaces warns once of each Namespace that a rule reads and that was not supplied.

@@ -16,7 +16,7 @@ import (
 func addClusterDefaults(t defaulterTable) {
 	on[corev1.Namespace](t, nil, func(namespace doc.Object) {
 		if name := kube.Name(namespace); name != "" {
-			child(namespace, "metadata", "labels")[corev1.LabelMetadataName] = name
+			doc.Branch(namespace, "metadata", "labels")[corev1.LabelMetadataName] = name
 		}
 	})
 	on[corev1.NamespaceStatus](t, doc.Object{"phase": "Active"})
@@ -50,7 +50,7 @@ func addClusterDefaults(t defaulterTable) {
 func encodeStringData(secret doc.Object) {
 	for key, value := range doc.Get[doc.Object](secret, "stringData") {
 		text, _ := value.(string)
-		child(secret, "data")[key] = base64.StdEncoding.EncodeToString([]byte(text))
+		doc.Branch(secret, "data")[key] = base64.StdEncoding.EncodeToString([]byte(text))
 	}
 	delete(secret, "stringData")
 }

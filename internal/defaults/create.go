@@ -28,14 +28,14 @@ func create(object doc.Object, types *kube.Types) {
 	}
 }
 
-func firstGeneration(object doc.Object) { child(object, "metadata")["generation"] = int64(1) }
+func firstGeneration(object doc.Object) { doc.Branch(object, "metadata")["generation"] = int64(1) }
 
 func status(initial doc.Object) defaulter {
 	return func(object doc.Object) { object["status"] = initial }
 }
 
 func finalizer(name string) defaulter {
-	return func(object doc.Object) { appendOnce(child(object, "metadata"), "finalizers", name) }
+	return func(object doc.Object) { appendOnce(doc.Branch(object, "metadata"), "finalizers", name) }
 }
 
 func appendOnce(object doc.Object, key, entry string) {
@@ -45,11 +45,11 @@ func appendOnce(object doc.Object, key, entry string) {
 }
 
 func createNamespace(namespace doc.Object) {
-	appendOnce(child(namespace, "spec"), "finalizers", string(corev1.FinalizerKubernetes))
+	appendOnce(doc.Branch(namespace, "spec"), "finalizers", string(corev1.FinalizerKubernetes))
 }
 
 func createDaemonSet(daemonSet doc.Object) {
-	fill(child(daemonSet, "metadata", "annotations"), appsv1.DeprecatedTemplateGeneration, "1")
+	fill(doc.Branch(daemonSet, "metadata", "annotations"), appsv1.DeprecatedTemplateGeneration, "1")
 }
 
 func createJob(job doc.Object) {
@@ -57,18 +57,18 @@ func createJob(job doc.Object) {
 	if name == "" || doc.Get[bool](job, "spec", "manualSelector") {
 		return
 	}
-	labels := child(job, "spec", "template", "metadata", "labels")
+	labels := doc.Branch(job, "spec", "template", "metadata", "labels")
 	// A Job without labels of its own shares its template's, and so gets the generated ones too.
 	shared := len(labels) > 0 && maps.Equal(labels, doc.Object(kube.Labels(job)))
 	fill(labels, "job-name", name)
 	fill(labels, batchv1.JobNameLabel, name)
 	if shared {
-		child(job, "metadata")["labels"] = labels
+		doc.Branch(job, "metadata")["labels"] = labels
 	}
 }
 
 func createService(service doc.Object) {
-	spec := child(service, "spec")
+	spec := doc.Branch(service, "spec")
 	if spec["type"] == "ExternalName" {
 		return
 	}
@@ -82,7 +82,7 @@ func createService(service doc.Object) {
 }
 
 func createClaim(claim doc.Object) {
-	spec := child(claim, "spec")
+	spec := doc.Branch(claim, "spec")
 	if source, ok := spec["dataSource"]; ok {
 		fill(spec, "dataSourceRef", source)
 	} else if source, ok := spec["dataSourceRef"].(doc.Object); ok && source["namespace"] == nil {
@@ -91,7 +91,7 @@ func createClaim(claim doc.Object) {
 }
 
 func createPod(pod doc.Object) {
-	spec := child(pod, "spec")
+	spec := doc.Branch(pod, "spec")
 	if !kube.Annotations(pod).Has(corev1.MirrorPodAnnotationKey) {
 		fill(spec, "serviceAccountName", "default")
 		aliasServiceAccount(spec)
@@ -123,7 +123,7 @@ func adoptAppArmorAnnotations(spec doc.Object, annotations kube.StringMap) {
 			profile = doc.Object{"type": "Unconfined"}
 		}
 		if profile != nil && !doc.Equal(profile, doc.Get[doc.Object](spec, "securityContext", "appArmorProfile")) {
-			fill(child(container, "securityContext"), "appArmorProfile", profile)
+			fill(doc.Branch(container, "securityContext"), "appArmorProfile", profile)
 		}
 	}
 }

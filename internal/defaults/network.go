@@ -33,7 +33,7 @@ func defaultService(spec doc.Object) {
 	case "None":
 		delete(spec, "sessionAffinityConfig")
 	case "ClientIP":
-		fill(child(spec, "sessionAffinityConfig", "clientIP"), "timeoutSeconds", int64(10800))
+		fill(doc.Branch(spec, "sessionAffinityConfig", "clientIP"), "timeoutSeconds", int64(10800))
 	}
 	kind := spec["type"]
 	if kind == "LoadBalancer" || kind == "NodePort" || kind == "ClusterIP" && spec["externalIPs"] != nil {

@@ -86,13 +86,13 @@ func aliasServiceAccount(spec doc.Object) {
 
 // defaultPod sets the defaults that a Pod gets and a Pod template does not.
 func defaultPod(pod doc.Object) {
-	spec := child(pod, "spec")
+	spec := doc.Branch(pod, "spec")
 	fill(spec, "enableServiceLinks", true)
 	if doc.Get[int64](spec, "terminationGracePeriodSeconds") < 0 {
 		spec["terminationGracePeriodSeconds"] = int64(1)
 	}
 	for container := range each(spec, "containers", "initContainers") {
-		resources := child(container, "resources")
+		resources := doc.Branch(container, "resources")
 		inherit(resources, "requests", resources["limits"])
 		if spec["hostNetwork"] == true {
 			for port := range each(container, "ports") {
@@ -103,7 +103,7 @@ func defaultPod(pod doc.Object) {
 	if resources := doc.Get[doc.Object](spec, "resources"); resources["limits"] != nil {
 		for _, name := range computeResources() {
 			if total, requested := totalRequest(spec, name); requested {
-				fill(child(resources, "requests"), name, total.String())
+				fill(doc.Branch(resources, "requests"), name, total.String())
 			}
 		}
 		inherit(resources, "requests", resources["limits"])

@@ -43,19 +43,6 @@ func fill(object doc.Object, key string, value any) {
 	}
 }
 
-// child returns the object at path, and makes those on the way that are missing.
-func child(object doc.Object, path ...string) doc.Object {
-	for _, key := range path {
-		next, ok := object[key].(doc.Object)
-		if !ok {
-			next = doc.Object{}
-			object[key] = next
-		}
-		object = next
-	}
-	return object
-}
-
 // each yields the objects in the lists at keys.
 func each(object doc.Object, keys ...string) iter.Seq[doc.Object] {
 	return func(yield func(doc.Object) bool) {
@@ -73,6 +60,6 @@ func each(object doc.Object, keys ...string) iter.Seq[doc.Object] {
 func inherit(object doc.Object, key string, from any) {
 	entries, _ := from.(doc.Object)
 	for name, value := range entries {
-		fill(child(object, key), name, value)
+		fill(doc.Branch(object, key), name, value)
 	}
 }

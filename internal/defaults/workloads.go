@@ -15,9 +15,9 @@ import (
 func addWorkloadDefaults(t defaulterTable) {
 	const one, history = int64(1), int64(10)
 	on[corev1.ReplicationController](t, nil, func(controller doc.Object) {
-		spec := child(controller, "spec")
+		spec := doc.Branch(controller, "spec")
 		fill(spec, "replicas", one)
-		takeTemplateLabels(controller, child(controller, "metadata"), "labels")
+		takeTemplateLabels(controller, doc.Branch(controller, "metadata"), "labels")
 		takeTemplateLabels(controller, spec, "selector")
 	})
 	on[appsv1.ReplicaSetSpec](t, doc.Object{"replicas": one})
@@ -46,20 +46,20 @@ func takeTemplateLabels(workload, into doc.Object, key string) {
 func rollingUpdate(maxUnavailable, maxSurge any) defaulter {
 	return func(strategy doc.Object) {
 		if fill(strategy, "type", "RollingUpdate"); strategy["type"] == "RollingUpdate" {
-			fill(child(strategy, "rollingUpdate"), "maxUnavailable", maxUnavailable)
-			fill(child(strategy, "rollingUpdate"), "maxSurge", maxSurge)
+			fill(doc.Branch(strategy, "rollingUpdate"), "maxUnavailable", maxUnavailable)
+			fill(doc.Branch(strategy, "rollingUpdate"), "maxSurge", maxSurge)
 		}
 	}
 }
 
 func defaultStatefulSet(spec doc.Object) {
 	// Whoever names the type gets no rollingUpdate for it.
-	strategy := child(spec, "updateStrategy")
+	strategy := doc.Branch(spec, "updateStrategy")
 	if strategy["type"] == nil || strategy["type"] == "RollingUpdate" && strategy["rollingUpdate"] != nil {
 		strategy["type"] = "RollingUpdate"
-		fill(child(strategy, "rollingUpdate"), "partition", int64(0))
+		fill(doc.Branch(strategy, "rollingUpdate"), "partition", int64(0))
 	}
-	retention := child(spec, "persistentVolumeClaimRetentionPolicy")
+	retention := doc.Branch(spec, "persistentVolumeClaimRetentionPolicy")
 	fill(retention, "whenDeleted", "Retain")
 	fill(retention, "whenScaled", "Retain")
 	for claim := range each(spec, "volumeClaimTemplates") {
@@ -69,8 +69,8 @@ func defaultStatefulSet(spec doc.Object) {
 
 // defaultJob is for a Job itself. A CronJob's template gets none of this.
 func defaultJob(job doc.Object) {
-	takeTemplateLabels(job, child(job, "metadata"), "labels")
-	spec := child(job, "spec")
+	takeTemplateLabels(job, doc.Branch(job, "metadata"), "labels")
+	spec := doc.Branch(job, "spec")
 	if spec["parallelism"] == nil {
 		spec["parallelism"] = int64(1)
 		fill(spec, "completions", int64(1))
@@ -92,7 +92,7 @@ func defaultScaling(behavior doc.Object) {
 	step := func(unit string, value int64) any {
 		return doc.Object{"type": unit, "value": value, "periodSeconds": int64(15)}
 	}
-	up, down := child(behavior, "scaleUp"), child(behavior, "scaleDown")
+	up, down := doc.Branch(behavior, "scaleUp"), doc.Branch(behavior, "scaleDown")
 	fill(up, "stabilizationWindowSeconds", int64(0))
 	fill(up, "selectPolicy", "Max")
 	fill(up, "policies", []any{step("Pods", 4), step("Percent", 100)})

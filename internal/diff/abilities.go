@@ -86,11 +86,9 @@ func lostControllers(old, updated *member, witnessed []Difference) []string {
 	var kinds []string
 	unwitnessed := false
 	for _, kind := range []string{"CronJob", "DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"} {
-		names := func(rule *policy.Rule) bool {
-			return slices.Contains(rule.Scope.Kinds, kind) || slices.Contains(rule.Scope.Resources, strings.ToLower(kind)+"s")
-		}
+		names := func(rule *policy.Rule) bool { return rule.Scope.Names(kind, strings.ToLower(kind)+"s") }
 		if old.has(names) && !updated.has(func(rule *policy.Rule) bool {
-			return names(rule) || len(rule.Scope.Kinds)+len(rule.Scope.Resources) == 0
+			return names(rule) || rule.Scope.AllKinds()
 		}) {
 			kinds = append(kinds, kind)
 			unwitnessed = unwitnessed || !slices.ContainsFunc(witnessed, func(d Difference) bool { return d.Class == Match && kube.KindOf(d.Object).Kind == kind })

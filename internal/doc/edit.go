@@ -48,3 +48,17 @@ func Delete(root Object, path Path) Object {
 	}
 	return Set(root, parentPath, object)
 }
+
+// Branch returns the object at path, and makes those on the way that are missing.
+// It changes object in place, so it is only for a tree that nobody else holds yet.
+func Branch(object Object, path ...string) Object {
+	for _, key := range path {
+		next, ok := object[key].(Object)
+		if !ok {
+			next = Object{}
+			object[key] = next
+		}
+		object = next
+	}
+	return object
+}

@@ -137,7 +137,7 @@ func (e *exam) enforcers(rules []*policy.Rule) (by []string, expected bool) {
 		case family != policy.NativeFamily && wantsWebhook(stored):
 			for _, matched := range e.api.InScope(rule.Scope) {
 				expected = true
-				by = append(by, e.enginesFor(family, matched, len(rule.Scope.Kinds)+len(rule.Scope.Resources) == 0)...)
+				by = append(by, e.enginesFor(family, matched, rule.Scope.AllKinds())...)
 			}
 		}
 	}

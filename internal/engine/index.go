@@ -18,8 +18,6 @@ type index struct {
 	// requests that are in no namespace.
 	byNamespace  map[string]*shelf
 	anyNamespace shelf
-	// withHeader lets rules that share a selection share its union with the header too.
-	withHeader map[*doc.Selection]*doc.Selection
 }
 
 type shelf struct {
@@ -39,16 +37,9 @@ func headerFields() *doc.Selection {
 		doc.Path{"metadata", "generateName"}, doc.Path{"metadata", "namespace"}, doc.Path{"metadata", "labels"})
 }
 
-func (x *index) add(rule *policy.Rule, header *doc.Selection) {
+func (x *index) add(rule *policy.Rule, fields *doc.Selection) {
 	position := int32(len(x.rules))
 	x.rules = append(x.rules, rule)
-	fields, known := x.withHeader[rule.Reads.Fields]
-	if !known {
-		if fields = rule.Reads.Fields.Union(header); x.withHeader == nil {
-			x.withHeader = map[*doc.Selection]*doc.Selection{}
-		}
-		x.withHeader[rule.Reads.Fields] = fields
-	}
 	if len(rule.Scope.Namespaces) == 0 {
 		x.global.add(rule.Scope, position, fields)
 		return
@@ -66,7 +57,7 @@ func (x *index) add(rule *policy.Rule, header *doc.Selection) {
 }
 
 func (s *shelf) add(scope policy.Scope, position int32, fields *doc.Selection) {
-	if len(scope.Kinds)+len(scope.Resources) == 0 {
+	if scope.AllKinds() {
 		s.anyKind = s.anyKind.with(position, fields)
 	}
 	s.byKind = addToEach(s.byKind, scope.Kinds, position, fields)

@@ -23,8 +23,14 @@ func New(rules []*policy.Rule) *Snapshot { return NewCached(rules, nil) }
 // NewCached is [New] with a decision cache, which may be nil and may outlive the snapshot.
 func NewCached(rules []*policy.Rule, cache *Cache) *Snapshot {
 	s := &Snapshot{header: headerFields(), cache: cache}
+	// Rules that share a selection share its union with the header too.
+	withHeader := map[*doc.Selection]*doc.Selection{}
 	for _, rule := range rules {
-		s.stages[rule.Stage].add(rule, s.header)
+		read := rule.Reads.Fields
+		if _, known := withHeader[read]; !known {
+			withHeader[read] = read.Union(s.header)
+		}
+		s.stages[rule.Stage].add(rule, withHeader[read])
 	}
 	return s
 }

@@ -75,15 +75,7 @@ func (s *Store) index(key objectKey, object doc.Object) {
 		s.lists[key.listKey] = append(s.lists[key.listKey], object)
 		path = []string{"namespace", key.namespace}
 	}
-	node := s.layout
-	for _, step := range append(path, doc.Get[string](object, "apiVersion"), key.kind.Kind) {
-		child, ok := node[step].(doc.Object)
-		if !ok {
-			child = doc.Object{}
-			node[step] = child
-		}
-		node = child
-	}
+	node := doc.Branch(s.layout, append(path, doc.Get[string](object, "apiVersion"), key.kind.Kind)...)
 	node[key.name] = object
 }
 

@@ -4,6 +4,7 @@ package policy
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -151,6 +152,14 @@ type Scope struct {
 	// Namespaces are exact names. A rule that has some is still offered every
 	// request for a cluster-scoped object or a Namespace.
 	Namespaces []string
+}
+
+// AllKinds reports whether the scope leaves the kind open.
+func (s Scope) AllKinds() bool { return len(s.Kinds)+len(s.Resources) == 0 }
+
+// Names reports whether the scope lists a kind or its resource.
+func (s Scope) Names(kind, resource string) bool {
+	return slices.Contains(s.Kinds, kind) || slices.Contains(s.Resources, resource)
 }
 
 // Reads is what a rule's outcome can depend on. The zero value is safe.

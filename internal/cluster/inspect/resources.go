@@ -102,8 +102,7 @@ func (a *API) Meant(kind schema.GroupKind) (types []kube.Type) {
 // InScope returns the types that a rule can match. Events count only where a rule names them.
 func (a *API) InScope(scope policy.Scope) (types []kube.Type) {
 	for _, stored := range a.Stored {
-		if slices.Contains(scope.Kinds, stored.Kind) || slices.Contains(scope.Resources, stored.Resource) ||
-			len(scope.Kinds)+len(scope.Resources) == 0 && stored.Resource != "events" {
+		if scope.Names(stored.Kind, stored.Resource) || scope.AllKinds() && stored.Resource != "events" {
 			types = append(types, stored)
 		}
 	}

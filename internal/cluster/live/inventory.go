@@ -31,9 +31,9 @@ func (c *Cluster) Inventory() doc.Object {
 		for namespace, objects := range contents.ByNamespace {
 			switch {
 			case namespace == "":
-				branch(tree, "cluster", version)[known.Kind] = s.synced(source, objects)
+				doc.Branch(tree, "cluster", version)[known.Kind] = s.synced(source, objects)
 			case !s.Unsynced.Match(namespace):
-				branch(tree, "namespace", namespace, version)[known.Kind] = objects
+				doc.Branch(tree, "namespace", namespace, version)[known.Kind] = objects
 			}
 		}
 	}
@@ -53,18 +53,6 @@ func (s *setup) synced(source watch.Source, objects doc.Object) doc.Object {
 		}
 	}
 	return kept
-}
-
-func branch(node doc.Object, path ...string) doc.Object {
-	for _, step := range path {
-		child, ok := node[step].(doc.Object)
-		if !ok {
-			child = doc.Object{}
-			node[step] = child
-		}
-		node = child
-	}
-	return node
 }
 
 // InventoryLoaded returns nil if no kind is missing from the inventory.

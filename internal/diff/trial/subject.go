@@ -163,7 +163,7 @@ func (s *Subjects) ForScopes(scopes []policy.Scope) []*Subject {
 	open := false
 	for _, scope := range scopes {
 		names, resources = append(names, scope.Kinds...), append(resources, scope.Resources...)
-		open = open || len(scope.Kinds)+len(scope.Resources) == 0
+		open = open || scope.AllKinds()
 	}
 	// The empty kind is that of plain JSON, which no cluster sends.
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "" }) {

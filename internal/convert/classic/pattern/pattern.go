@@ -135,21 +135,6 @@ type entry struct {
 
 func (e entry) isGuard() bool { return e.anchor != anchor.None && e.anchor != anchor.Global }
 
-// hasAnchor reports whether tree has an anchor of one of these kinds, or of any if none is given.
-func hasAnchor(tree any, kinds ...anchor.Kind) bool {
-	switch tree := tree.(type) {
-	case []any:
-		return slices.ContainsFunc(tree, func(element any) bool { return hasAnchor(element, kinds...) })
-	case doc.Object:
-		for written, value := range tree {
-			if kind, _ := anchor.Parse(written); kinds == nil && kind != anchor.None || slices.Contains(kinds, kind) || hasAnchor(value, kinds...) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // entries returns the keys of tree in the order in which Kyverno looks at them.
 func entries(path doc.Path, tree doc.Object) []entry {
 	var guards, leading, rest []entry
@@ -161,7 +146,7 @@ func entries(path doc.Path, tree doc.Object) []entry {
 		switch {
 		case e.isGuard():
 			guards = append(guards, e)
-		case e.anchor == anchor.Global || hasAnchor(e.value):
+		case e.anchor == anchor.Global || anchor.Within(e.value):
 			leading = slices.Insert(leading, 0, e)
 		default:
 			rest = append(rest, e)
@@ -175,7 +160,7 @@ func (t translator) mergeContainers(all []entry) []entry {
 	var merged []entry
 	for _, e := range slices.Backward(all) {
 		i := slices.IndexFunc(merged, func(other entry) bool {
-			return e.isContainers() && other.isContainers() && doc.Equal(e.value, other.value) && (t.onlyAllows || !hasAnchor(e.value, anchor.Condition, anchor.Global))
+			return e.isContainers() && other.isContainers() && doc.Equal(e.value, other.value) && (t.onlyAllows || !anchor.Within(e.value, anchor.Condition, anchor.Global))
 		})
 		if i >= 0 {
 			merged[i].others = append(merged[i].others, e)

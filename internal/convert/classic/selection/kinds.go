@@ -8,7 +8,6 @@ import (
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
-	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
@@ -168,17 +167,4 @@ func (t *translator) isResource(w resource) *expr.Expr {
 		unlessSettled(w.written.Group, request.Field("resource", "group"), func(r resource) string { return r.Group }),
 		unlessSettled(w.written.Version, request.Field("resource", "version"), func(r resource) string { return r.version }),
 		unlessSettled(w.written.Subresource, request.Field("subResource").Or(expr.Lit("")), func(r resource) string { return r.subresource }))
-}
-
-// Narrow returns scope without the operations that are not among those given.
-func Narrow(scope form.Scope, operations []admissionv1.OperationType) form.Scope {
-	rules := scope.ResourceRules
-	scope.ResourceRules = nil
-	for _, rule := range rules {
-		rule.Operations = slices.DeleteFunc(slices.Clone(rule.Operations), func(o admissionv1.OperationType) bool { return !slices.Contains(operations, o) })
-		if len(rule.Operations) > 0 {
-			scope.ResourceRules = append(scope.ResourceRules, rule)
-		}
-	}
-	return scope
 }

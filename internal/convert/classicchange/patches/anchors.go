@@ -24,12 +24,12 @@ func (v verdict) then(next verdict) verdict {
 
 func (r *Reader) decide(at doc.Path, tree any, current *expr.Expr) verdict {
 	v := passed()
-	if !hasAnchor(tree, anchor.Condition, anchor.Global) {
+	if !anchor.Within(tree, anchor.Condition, anchor.Global) {
 		return v
 	}
 	if list, isList := tree.([]any); isList {
 		for i, element := range list {
-			if hasAnchor(element, anchor.Global) {
+			if anchor.Within(element, anchor.Global) {
 				holds := r.someElementFits(at.Index(i), element, current)
 				v = v.then(verdict{holds, expr.Not(holds)})
 			}
@@ -71,7 +71,7 @@ func (r *Reader) someElementFits(at doc.Path, element any, list *expr.Expr) *exp
 	v := r.decide(at, element, loop.Element)
 	fits := loop.Some(v.holds)
 	// kube-apiserver drops an empty list from a built-in type.
-	if !hasAnchor(element, anchor.Condition) && list.Form() == schema.List {
+	if !anchor.Within(element, anchor.Condition) && list.Form() == schema.List {
 		return fits
 	}
 	unless := expr.Not(r.decide(at, element, expr.None()).failsGlobally)

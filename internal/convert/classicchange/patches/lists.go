@@ -44,7 +44,7 @@ func (r *Reader) list(p place, tree []any) *change.Change {
 			directive = object[directiveKey]
 		case !isAnchored(element):
 			plain, positions = append(plain, element), append(positions, i)
-		case !p.tested && !hasAnchor(element, anchor.Global):
+		case !p.tested && !anchor.Within(element, anchor.Global):
 			r.update(c, p, p.at.Index(i), object)
 		}
 	}
@@ -165,7 +165,7 @@ func (r *Reader) addUpdate(c *change.Change, p place, at doc.Path, update change
 	if !update.Only.Is(true) || len(c.Updates) > 1 {
 		r.noteOrder(at, p.path)
 	}
-	if hasAnchor(element, anchor.AddIfAbsent) {
+	if anchor.Within(element, anchor.AddIfAbsent) {
 		r.noteDecidedOnce(at, p.path, element)
 	}
 }

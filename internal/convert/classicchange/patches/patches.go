@@ -62,19 +62,8 @@ func Rank(key string) int {
 	return len(first)
 }
 
-// hasAnchor looks for anchors of some kinds anywhere in tree.
-func hasAnchor(tree any, kinds ...anchor.Kind) bool {
-	switch tree := tree.(type) {
-	case doc.Object:
-		return slices.ContainsFunc(membersOf(tree, nil), func(m member) bool { return slices.Contains(kinds, m.anchor) || hasAnchor(m.value, kinds...) })
-	case []any:
-		return slices.ContainsFunc(tree, func(element any) bool { return hasAnchor(element, kinds...) })
-	}
-	return false
-}
-
 func isAnchored(tree any) bool {
-	return hasAnchor(tree, anchor.Condition, anchor.Global, anchor.AddIfAbsent)
+	return anchor.Within(tree, anchor.Condition, anchor.Global, anchor.AddIfAbsent)
 }
 
 // value translates a string of a strategic merge patch, in which {{ @ }} is what the object has in its place.

@@ -87,7 +87,7 @@ func addedPaths(tree doc.Object, at doc.Path) []doc.Path {
 	for _, m := range membersOf(tree, nil) {
 		if object, isObject := m.value.(doc.Object); isObject && m.anchor != anchor.AddIfAbsent {
 			paths = append(paths, addedPaths(object, at.Child(m.key))...)
-		} else if m.anchor == anchor.AddIfAbsent || hasAnchor(m.value, anchor.AddIfAbsent) {
+		} else if m.anchor == anchor.AddIfAbsent || anchor.Within(m.value, anchor.AddIfAbsent) {
 			paths = append(paths, at.Child(m.key))
 		}
 	}

@@ -1,7 +1,12 @@
 // Package anchor reads the markers that Kyverno puts around the keys of patterns and patches.
 package anchor
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/doc"
+)
 
 // Kind is the marker around a key.
 type Kind uint8
@@ -50,3 +55,18 @@ func Parse(written string) (Kind, string) {
 
 // Conditional reports whether a mismatch under k skips rather than fails.
 func (k Kind) Conditional() bool { return k == Condition || k == Global }
+
+// Within reports whether tree has an anchor of one of these kinds, or of any if none is given.
+func Within(tree any, kinds ...Kind) bool {
+	switch tree := tree.(type) {
+	case []any:
+		return slices.ContainsFunc(tree, func(element any) bool { return Within(element, kinds...) })
+	case doc.Object:
+		for written, value := range tree {
+			if kind, _ := Parse(written); kinds == nil && kind != None || slices.Contains(kinds, kind) || Within(value, kinds...) {
+				return true
+			}
+		}
+	}
+	return false
+}
