@@ -1,7 +1,6 @@
 package convert_test
 
 import (
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -80,18 +79,12 @@ func TestLibrariesToVAP(t *testing.T) {
 		}
 	})
 	t.Run("server", func(t *testing.T) {
-		folders, mostSamples := []string{"pod-security/baseline", "pod-security-vpol/restricted"}, 4
-		if wholeLibrary() {
-			folders, mostSamples = []string{"."}, math.MaxInt
+		found, err := convert.Run(t.Context(), corpustest.Read(t, corpustest.Path(t, "corpus", "kyverno-library")), options)
+		if err != nil {
+			t.Logf("left out, since they do not load: %v", err)
 		}
-		for _, folder := range folders {
-			found, err := convert.Run(t.Context(), corpustest.Read(t, corpustest.Path(t, "corpus", "kyverno-library", folder)), options)
-			if err != nil {
-				t.Logf("left out, since they do not load: %v", err)
-			}
-			results = append(results, found.Results...)
-		}
-		holdAgainstServer(t, slices.DeleteFunc(results, func(result *convert.Result) bool { return result.Status != convert.Converted }), mostSamples)
+		results = append(results, found.Results...)
+		holdAgainstServer(t, slices.DeleteFunc(results, func(result *convert.Result) bool { return result.Status != convert.Converted }))
 	})
 }
 

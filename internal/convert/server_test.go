@@ -30,7 +30,7 @@ import (
 const pick = "sanmon.dev/conversion"
 
 // holdAgainstServer creates each VAP in a real kube-apiserver, and compares its answers on the policy's test objects with the source's.
-func holdAgainstServer(t *testing.T, results []*convert.Result, mostSamples int) {
+func holdAgainstServer(t *testing.T, results []*convert.Result) {
 	s := newServer(t)
 	for i, result := range results {
 		s.install(t, fmt.Sprint("c", i), result.Documents)
@@ -45,7 +45,7 @@ func holdAgainstServer(t *testing.T, results []*convert.Result, mostSamples int)
 		samples := samplesOf(t, result)
 		// Those that pass and those that fail tend to lie together.
 		rand.New(rand.NewPCG(1, 1)).Shuffle(len(samples), func(a, b int) { samples[a], samples[b] = samples[b], samples[a] })
-		for _, sample := range samples[:min(len(samples), mostSamples)] {
+		for _, sample := range samples {
 			created, err := s.ask(t, fmt.Sprint("c", i), sample.Object)
 			if err != nil {
 				continue
