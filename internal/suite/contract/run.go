@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// GatekeeperEngine is for the implementations that name no engine.
 	GatekeeperEngine string
+	// Implementations, if set, take the place of the contract's. Their paths are relative to the working directory.
+	Implementations map[string]Implementation
 }
 
 // Result is how the implementations of one contract fared.
@@ -32,6 +34,16 @@ type Result struct {
 	// rows also hold the checks that passed. Each has a record for each column.
 	rows    [][]report.Record
 	dropped []report.Record
+}
+
+// Failures returns the records of the cases and checks that failed.
+func (r Result) Failures() []report.Record { return r.with(suite.Failed) }
+
+// Passed returns how many cases passed. If none did, nothing was checked.
+func (r Result) Passed() int { return len(r.with(suite.Passed)) }
+
+func (r Result) with(status suite.Status) []report.Record {
+	return slices.DeleteFunc(slices.Clone(r.Records), func(record report.Record) bool { return record.Status != status })
 }
 
 // run is a contract with all that it names.
@@ -99,15 +111,17 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 }
 
 func (r *run) openImplementations(options Options) error {
-	located := r.locateImplementations()
-	names := slices.Sorted(maps.Keys(located))
+	located := options.Implementations
+	if located == nil {
+		located = r.locateImplementations()
+		for i, loss := range r.AcceptedLosses {
+			oneOf(r.file, lossPath(i).Child("implementation"), loss.Implementation, slices.Sorted(maps.Keys(located))...)
+		}
+	}
 	var errs []error
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(located)) {
 		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine))
 		r.implementations, errs = append(r.implementations, impl), append(errs, err)
-	}
-	for i, loss := range r.AcceptedLosses {
-		oneOf(r.file, lossPath(i).Child("implementation"), loss.Implementation, names...)
 	}
 	return errors.Join(errs...)
 }
@@ -169,6 +183,7 @@ func (r *run) warnOfIdleLosses() {
 	for i, loss := range r.AcceptedLosses {
 		switch suggestion := policy.Suggest(loss.Case, names); {
 		case r.needed[i]:
+		case loss.Implementation != "" && !slices.ContainsFunc(r.implementations, func(impl *implementation) bool { return impl.name == loss.Implementation }):
 		case loss.Check != "", slices.Contains(names, loss.Case):
 			r.Warnf(r.source, lossPath(i), "nothing fails that this accepts; remove it")
 		case suggestion != "":
