@@ -4,7 +4,6 @@ package corpustest
 import (
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -12,10 +11,15 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// Root returns the root of the checkout.
+// Root returns the root of the checkout, which lies above a test's working folder.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	folder, _ := os.Getwd() // Without one, every path is relative and fails where it is opened.
+	for ; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		if _, err := os.Stat(filepath.Join(folder, "go.mod")); err == nil {
+			break
+		}
+	}
+	return folder
 }
 
 // Path returns a path in the folder "shared" beside the checkout. It skips the test where that is absent.
