@@ -1,5 +1,5 @@
 // Package controlplane runs a real etcd and kube-apiserver on loopback, for tests and
-// benchmarks. There are no nodes and no controllers, so webhooks are registered by URL.
+// benchmarks. There are no nodes, and no controllers unless asked for, so webhooks are registered by URL.
 package controlplane
 
 import (
@@ -38,6 +38,8 @@ type ControlPlane struct {
 	folder string
 	// processes ends with kube-apiserver.
 	processes []*process
+	// controllers is kube-controller-manager, or nil.
+	controllers *process
 }
 
 // Start returns a control plane that is ready and in whose namespace "default" Pods can
@@ -69,6 +71,9 @@ func (c *ControlPlane) apiServer() *process { return c.processes[len(c.processes
 
 // Stop ends the programs and removes their files.
 func (c *ControlPlane) Stop() error {
+	if c.controllers != nil {
+		c.controllers.stop()
+	}
 	for _, running := range slices.Backward(c.processes) {
 		running.stop()
 	}
@@ -76,7 +81,7 @@ func (c *ControlPlane) Stop() error {
 }
 
 func (c *ControlPlane) start(ctx context.Context, programs programs, flags []string) error {
-	ports, err := freePorts(3)
+	ports, err := FreePorts(3)
 	if err != nil {
 		return err
 	}
@@ -160,8 +165,8 @@ func (c *ControlPlane) waitUntilReady(ctx context.Context) error {
 	}
 }
 
-// freePorts holds each port until it has them all, so that they differ.
-func freePorts(count int) ([]string, error) {
+// FreePorts holds each port until it has them all, so that they differ.
+func FreePorts(count int) ([]string, error) {
 	ports := make([]string, count)
 	for i := range ports {
 		listener, err := net.Listen("tcp", loopback+":0")

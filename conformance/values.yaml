@@ -1,0 +1,16 @@
+# The rights beyond the chart's own that Kyverno's suite takes for granted.
+rbac:
+  extraRules:
+    - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+controllers:
+  generate:
+    extraRules: &writable
+      - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io]
+        resources: [configmaps, secrets, resourcequotas, limitranges, namespaces, nodes, nodes/status, pods,
+          networkpolicies, roles, rolebindings, clusterroles, clusterrolebindings]
+        verbs: [get, list, watch, create, update, patch, delete]
+  mutate-existing:
+    extraRules: *writable
+  cleanup:
+    extraRules:
+      - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
