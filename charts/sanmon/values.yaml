@@ -45,6 +45,16 @@ tls:
   # The common names that it may have. By default, any.
   clientNames: []
 
+# What the leader does in the background. One that is off has no account and no rights.
+# Each starts with the rules in roles/. extraRules adds to them, as does a ClusterRole with one of its labels.
+controllers:
+  scan: {enabled: true, extraRules: []}
+  generate: {enabled: true, extraRules: []}
+  mutate-existing: {enabled: true, extraRules: []}
+  cleanup: {enabled: true, extraRules: []}
+  # It acts only for policies that ask for a native one.
+  vap: {enabled: true, extraRules: []}
+
 crds:
   # Define the Kyverno and Gatekeeper kinds that the cluster lacks.
   install: true

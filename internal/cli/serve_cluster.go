@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,8 +35,8 @@ type servingFlags struct {
 	connection connect.Options
 	options    cluster.Options
 
-	excludedNamespaces, excludedResources, exceptionNamespaces, gatekeeperOperations []string
-	kyvernoConfig, clientCA, decisionLog, metricsListen                              string
+	excludedNamespaces, excludedResources, exceptionNamespaces, gatekeeperOperations, controllers []string
+	kyvernoConfig, clientCA, decisionLog, metricsListen                                           string
 }
 
 func (f *servingFlags) register(all *pflag.FlagSet) {
@@ -64,6 +65,7 @@ func (f *servingFlags) register(all *pflag.FlagSet) {
 	flags.StringSliceVar(&f.exceptionNamespaces, "exception-namespace", []string{"*"}, "a `namespace` whose PolicyExceptions count, with wildcards (repeats)")
 	flags.StringVar(&o.Catalog.GatekeeperNamespace, "gatekeeper-namespace", target.SystemNamespace, "the `namespace` of Gatekeeper's Config")
 	flags.StringSliceVar(&f.gatekeeperOperations, "gatekeeper-operation", []string{"CREATE", "UPDATE"}, "an `operation` that templates see unless they name their own (repeats)")
+	flags.StringSliceVar(&f.controllers, "controller", []string{"scan", "generate", "mutate-existing", "cleanup", "vap"}, "a background `job` to run (repeats; none with --shadow)")
 	all.AddFlagSet(flags)
 }
 
@@ -105,6 +107,12 @@ func (f *servingFlags) resolve(shared *bundleFlags) (err error) {
 			return fmt.Errorf("--gatekeeper-operation %q is %w", word, err)
 		}
 		o.Catalog.GatekeeperOperations = append(o.Catalog.GatekeeperOperations, policy.Operation(operation.value))
+	}
+	for _, name := range f.controllers {
+		if !slices.Contains(names.Controllers(), names.Controller(name)) {
+			return fmt.Errorf("--controller %q is not one of %v", name, names.Controllers())
+		}
+		o.Catalog.Controllers = append(o.Catalog.Controllers, names.Controller(name))
 	}
 	o.ExemptNamespaces = append([]string{target.SystemNamespace}, shared.exempt...)
 	o.Catalog.ExceptionNamespaces = glob.CompileSet(f.exceptionNamespaces)

@@ -62,6 +62,9 @@ func (s *server) lead(ctx context.Context) {
 	for name, reconcile := range reconcilers {
 		writers.Go(func() { t.repeat(ctx, name, reconcile) })
 	}
+	for _, controller := range s.controllers {
+		writers.Go(func() { controller.Lead(ctx) })
+	}
 	writers.Wait()
 }
 
@@ -98,14 +101,14 @@ func (t *term) repeat(ctx context.Context, name string, reconcile reconciler) {
 func (t *term) register(ctx context.Context, current *state) (time.Time, error) {
 	caBundle := t.keeper.CABundle()
 	from := registered{
-		current.stored.Digest, string(caBundle), current.stored.Types,
+		current.Stored.Digest, string(caBundle), current.Stored.Types,
 		[2]uint64{watch.VersionOf(current.registered[0]), watch.VersionOf(current.registered[1])},
 	}
 	// A configuration that was made and deleted again between two passes leaves no trace in from.
 	if caBundle == nil || from == t.settled && min(from.versions[0], from.versions[1]) > 0 {
 		return time.Time{}, nil
 	}
-	need := registration.Need{Stored: current.stored, Rules: current.judges.Registered, CABundle: caBundle}
+	need := registration.Need{Stored: current.Stored, Rules: current.Judges.Registered, CABundle: caBundle}
 	epoch, changed, err := t.registrar.Register(ctx, need, t.epoch.Load())
 	if changed {
 		t.Log.Info("webhooks registered", "epoch", epoch)
@@ -120,7 +123,7 @@ func (t *term) register(ctx context.Context, current *state) (time.Time, error) 
 		return time.Time{}, err
 	}
 	enforced := map[doc.Digest]bool{}
-	for _, object := range current.stored.Objects {
+	for _, object := range current.Stored.Objects {
 		enforced[object.Fingerprint] = true
 	}
 	t.settled = from
@@ -158,7 +161,7 @@ func (t *term) isEnforced(object *feed.Object) bool {
 func (t *term) statuses() reconciler {
 	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals, Exempt: t.Registration.Exempt}
 	return func(ctx context.Context, current *state) (time.Time, error) {
-		facts := status.Facts{Stored: current.stored, Compiled: current.compiled, Enforced: t.isEnforced}
+		facts := status.Facts{Stored: current.Stored, Compiled: current.Compiled, Enforced: t.isEnforced}
 		if obstacle := t.obstacle.Load(); obstacle != nil {
 			facts.Obstacle = *obstacle
 		}
@@ -174,6 +177,6 @@ func (t *term) statuses() reconciler {
 func (t *term) bypasses() reconciler {
 	keeper := &bypass.Keeper{Clients: t.Clients, Exempt: t.Registration.Exempt, Log: t.Log, Found: t.court.Log.Scanned}
 	return func(ctx context.Context, current *state) (time.Time, error) {
-		return keeper.Reconcile(ctx, current.stored, current.judges, t.isEnforced)
+		return keeper.Reconcile(ctx, current.Stored, current.Judges, t.isEnforced)
 	}
 }

@@ -12,10 +12,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/background"
 	"sanmon.dev/sanmon/internal/cluster/bypass"
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/feed"
-	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -36,9 +36,7 @@ const (
 
 // state is all that a replica has loaded at one moment.
 type state struct {
-	stored   *feed.Snapshot
-	compiled *catalog.Catalog
-	judges   *judge.Set
+	background.State
 	// registered holds the webhook configurations, validating and mutating. One that is missing is nil.
 	registered [2]doc.Object
 }
@@ -113,26 +111,27 @@ func (l *loader) step(ctx context.Context) {
 
 // update redoes only what a change calls for. Most are to a status, and call for nothing.
 func (l *loader) update(ctx context.Context, stored *feed.Snapshot, configMap doc.Object) {
-	earlier := l.last.stored
-	l.last.stored = stored
+	earlier := l.last.Stored
+	l.last.Stored = stored
 	edited := earlier == nil || earlier.Digest != stored.Digest
 	excluded := earlier == nil || !doc.Equal(configMap, l.excludedBy)
 	if !edited && !excluded && earlier.Types == stored.Types {
 		return
 	}
 	if edited {
-		l.last.compiled = l.compiler.Compile(stored.Objects)
+		l.last.Compiled = l.compiler.Compile(stored.Objects)
 	}
 	if l.excludedBy = configMap; configMap == nil {
 		configMap = kyvernoDefaults()
 	}
 	var exclusions policy.Build
-	rules := kyvernoconfig.Compile(&exclusions, &policy.Source{Object: configMap}).Restrict(l.last.compiled.Rules)
-	needs := live.NeedsOf(stored, rules, l.last.compiled.Config)
+	config := kyvernoconfig.Compile(&exclusions, &policy.Source{Object: configMap})
+	rules := config.Restrict(l.last.Compiled.Rules)
+	needs := live.NeedsOf(stored, slices.Concat(rules, config.Restrict(l.last.Compiled.Background)), l.last.Compiled.Config)
 	l.cluster.Configure(ctx, stored.Types, needs)
 	if edited || excluded {
 		open := bypass.OpenIn(stored, time.Now())
-		l.last.judges = l.court.NewSet(rules, open)
+		l.last.Exclusions, l.last.Judges = config, l.court.NewSet(rules, open)
 		l.report(&needs, open, exclusions.Diagnostics)
 	}
 }
@@ -151,7 +150,7 @@ func kyvernoDefaults() doc.Object {
 type notice struct{ message, subject, detail string }
 
 func (l *loader) report(needs *live.Needs, open bypass.List, exclusions []policy.Diagnostic) {
-	compiled, holding := l.last.compiled, map[notice]bool{}
+	compiled, holding := l.last.Compiled, map[notice]bool{}
 	tell := func(message, subject string, details []string, more ...any) {
 		n := notice{message, subject, strings.Join(details, "; ")}
 		if len(details) > 0 && !l.reported[n] && !holding[n] {
@@ -168,7 +167,7 @@ func (l *loader) report(needs *live.Needs, open bypass.List, exclusions []policy
 	if l.excludedBy != nil {
 		tell("Kyverno's policies skip what a ConfigMap excludes", l.KyvernoConfig.String(), []string{fmt.Sprint("resourceVersion ", watch.VersionOf(l.excludedBy))})
 	}
-	for _, object := range l.last.stored.Objects {
+	for _, object := range l.last.Stored.Objects {
 		if object.Kind.Kind == "PolicyException" && compiled.Faults[object.Key] == nil && l.Catalog.ExceptionNamespaces.Match(kube.Namespace(object.Stored)) {
 			tell("an exception is in force", object.Key, []string{"its namespace is among --exception-namespace"})
 		}
@@ -182,7 +181,7 @@ func (l *loader) report(needs *live.Needs, open bypass.List, exclusions []policy
 	l.reported = holding
 	l.metrics.Loaded(len(compiled.Rules))
 	l.metrics.broken.Set(float64(len(compiled.Faults)))
-	l.Log.Info("policies loaded", "objects", len(l.last.stored.Objects), "rules", len(compiled.Rules))
+	l.Log.Info("policies loaded", "objects", len(l.last.Stored.Objects), "rules", len(compiled.Rules))
 }
 
 // refreshGlobals loads the GlobalContextEntries that make a call before a request has to wait for it.
@@ -203,7 +202,7 @@ func (s *server) loadGlobals(ctx context.Context, current *state) {
 	ctx, cancel := context.WithTimeout(ctx, s.Registration.Timeout)
 	defer cancel()
 	var calls sync.WaitGroup
-	for _, entry := range current.stored.Of(feed.KyvernoGroup, globalcontext.Kind().Kind) {
+	for _, entry := range current.Stored.Of(feed.KyvernoGroup, globalcontext.Kind().Kind) {
 		if doc.Get[any](entry.Stored, "spec", "apiCall") != nil {
 			// The entry's status and its readers report a failure.
 			calls.Go(func() { _, _ = s.court.World.Globals.Get(ctx, kube.Name(entry.Stored), "") })

@@ -52,7 +52,7 @@ func newMetrics(s *server) *metrics {
 	})
 	gauge("sanmon_bypasses_open", "Bypasses that have not closed yet.", func() float64 {
 		if current := s.current.Load(); current != nil {
-			return float64(len(bypass.OpenIn(current.stored, time.Now())))
+			return float64(len(bypass.OpenIn(current.Stored, time.Now())))
 		}
 		return 0
 	})

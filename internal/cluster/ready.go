@@ -32,7 +32,7 @@ func (s *server) ready() error {
 	case s.LeaderOnly && !s.leading.Load():
 		return errStandby
 	// Either alone is no reason: an outage breaks every replica's watches, and anyone can call with a later epoch.
-	case s.current.Load().stored.Stale && time.Since(time.Unix(0, s.behindAt.Load())) < behindFor:
+	case s.current.Load().Stored.Stale && time.Since(time.Unix(0, s.behindAt.Load())) < behindFor:
 		return errBehind
 	default:
 		return nil
@@ -74,7 +74,7 @@ func (s *server) checkRegistration(ctx context.Context, current *state, patient 
 	switch {
 	case s.keeper.CABundle() == nil:
 		return errors.New("there is no certificate yet")
-	case stamp.Epoch == 0 || current.registered[1] == nil || patient && stamp.Digest != current.stored.Digest:
+	case stamp.Epoch == 0 || current.registered[1] == nil || patient && stamp.Digest != current.Stored.Digest:
 		return errors.New("the leader has not registered the webhooks for these policies yet")
 	case stamp.Epoch > s.epoch.Load():
 		return errBehind

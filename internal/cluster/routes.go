@@ -54,7 +54,7 @@ func (s *server) choose(pick func(*judge.Set) *judge.Judge) webhook.Chooser {
 		if err != nil {
 			return nil, err
 		}
-		return pick(current.judges), nil
+		return pick(current.Judges), nil
 	}
 }
 
@@ -82,13 +82,13 @@ func (s *server) reviewPolicy(call *http.Request, request *policy.Request) (webh
 		return webhook.Answer{}, err
 	}
 	candidate := feed.NewObject(request.Resource, request.Object)
-	beside, err := s.relatives(call.Context(), candidate, current.stored)
+	beside, err := s.relatives(call.Context(), candidate, current.Stored)
 	if err != nil {
 		return webhook.Answer{}, err
 	}
 	rules, warnings, fault := s.reviewer.Review(candidate, beside)
 	for _, rule := range rules {
-		warnings = append(warnings, s.outOfReach(rule, current.stored.Types)...)
+		warnings = append(warnings, s.outOfReach(rule, current.Stored.Types)...)
 	}
 	return webhook.Answer{Denial: fault, Warnings: slices.Compact(warnings)}, nil
 }

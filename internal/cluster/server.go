@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
+	"sanmon.dev/sanmon/internal/cluster/background"
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/certs"
 	"sanmon.dev/sanmon/internal/cluster/connect"
@@ -72,6 +73,8 @@ type server struct {
 	reviewer *catalog.Reviewer
 	keeper   *certs.Keeper
 	door     *webhook.Door
+	// controllers are those that are switched on.
+	controllers map[names.Controller]background.Controller
 
 	// current is nil until every policy and cache is loaded.
 	current atomic.Pointer[state]
@@ -96,8 +99,8 @@ func Serve(ctx context.Context, listener, plain net.Listener, options Options) e
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
 	electing, stopElecting := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	defer background.Wait()
+	var workers sync.WaitGroup
+	defer workers.Wait()
 	defer stopFollowing()
 	defer stopElecting()
 	defer stopServing()
@@ -106,13 +109,13 @@ func Serve(ctx context.Context, listener, plain net.Listener, options Options) e
 	if err != nil {
 		return err
 	}
-	background.Go(func() { s.load(following) })
-	background.Go(func() { s.keeper.Follow(following) })
-	background.Go(func() { s.awaitRegistration(electing) })
-	background.Go(func() { s.refreshGlobals(electing) })
-	background.Go(func() { s.election().Run(electing, s.lead) })
+	workers.Go(func() { s.load(following) })
+	workers.Go(func() { s.keeper.Follow(following) })
+	workers.Go(func() { s.awaitRegistration(electing) })
+	workers.Go(func() { s.refreshGlobals(electing) })
+	workers.Go(func() { s.election().Run(electing, s.lead) })
 	if s.Decisions != nil {
-		background.Go(func() { s.court.Log.Run(following, s.Decisions) })
+		workers.Go(func() { s.court.Log.Run(following, s.Decisions) })
 	}
 	defer context.AfterFunc(ctx, func() {
 		s.door.Drain()
@@ -154,7 +157,7 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	world.Globals = globalcontext.New(world)
 	s.court = &judge.Court{
 		Cluster: s.cluster, World: world, Cache: s.Cache, Shadow: s.Registration.Shadow,
-		Account:   "system:serviceaccount:" + s.Registration.Namespace + ":" + names.Account,
+		Account:   names.User(s.Registration.Namespace, names.Account),
 		Durations: s.metrics.durations, Bypassed: s.noteBypassed, Voided: func() { s.metrics.refuse("namespace") },
 	}
 	if s.Decisions != nil {
@@ -162,6 +165,9 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	}
 	s.door = &webhook.Door{
 		Next: s.routes(), MaxInFlight: s.MaxInFlight, NeedsCertificate: s.ClientCAs != nil, ClientNames: s.ClientNames, Refused: s.metrics.refuse,
+	}
+	if err := s.newControllers(); err != nil {
+		return nil, err
 	}
 	s.keeper, err = s.newKeeper()
 	return s, err

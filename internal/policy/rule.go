@@ -130,10 +130,12 @@ type Rule struct {
 	FailurePolicy FailurePolicy
 	Repeat        Repeat
 	SeesImplied   bool
-	Location      Location
-	Scope         Scope
-	Reads         Reads
-	Evaluator     Evaluator
+	// HasTargets marks a [Generate] rule that mutates existing objects.
+	HasTargets bool
+	Location   Location
+	Scope      Scope
+	Reads      Reads
+	Evaluator  Evaluator
 }
 
 // Evaluator is a compiled rule.

@@ -76,16 +76,40 @@ annotations:
   argocd.argoproj.io/compare-options: IgnoreExtraneous
 {{- end }}
 
-{{/* Takes (list $ NAME ACCOUNT) and binds the ClusterRole of that name. */}}
+{{/* Takes (list $ NAME ACCOUNT [BINDING]) and binds the ClusterRole of that name. */}}
 {{- define "sanmon.binding" -}}
 {{- $root := index . 0 -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: sanmon:{{ trimPrefix "sanmon:" (index . 1) }}
+  name: {{ if eq (len .) 4 }}{{ index . 3 }}{{ else }}sanmon:{{ trimPrefix "sanmon:" (index . 1) }}{{ end }}
   labels:
     {{- include "sanmon.labels" $root | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ index . 1 | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ index . 2 }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+
+{{/* Takes (list $ NAME ACCOUNT RULES) and gives a Role in Sanmon's namespace, with its binding. */}}
+{{- define "sanmon.ownRole" -}}
+{{- $root := index . 0 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ index . 1 | quote }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    {{- include "sanmon.labels" $root | nindent 4 }}
+rules: {{ toJson (index . 3) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ index . 1 | quote }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    {{- include "sanmon.labels" $root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ index . 1 | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ index . 2 }}, namespace: {{ $root.Release.Namespace | quote }}}
 {{- end }}

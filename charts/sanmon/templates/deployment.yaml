@@ -79,6 +79,11 @@ spec:
             {{- $config := print .Release.Namespace "/kyverno" }}
             {{- if lookup "v1" "ConfigMap" "kyverno" "kyverno" }}{{ $config = "kyverno/kyverno" }}{{ end }}
             - {{ print "--kyverno-config=" (.Values.kyvernoConfig | default $config) | quote }}
+            {{- $running := list }}
+            {{- range $controller, $values := .Values.controllers }}{{ if $values.enabled }}{{ $running = append $running $controller }}{{ end }}{{ end }}
+            {{- range $running | default (list "") }}
+            - {{ print "--controller=" . | quote }}
+            {{- end }}
             {{- range .Values.allowHosts }}
             - {{ print "--allow-host=" . | quote }}
             {{- end }}

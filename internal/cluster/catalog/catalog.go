@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
@@ -25,12 +26,17 @@ type Options struct {
 	GatekeeperNamespace string
 	// GatekeeperOperations are those that a template sees unless it names its own.
 	GatekeeperOperations []policy.Operation
+	// Controllers are those that run.
+	Controllers []names.Controller
 }
 
 // Catalog is the stored policies, compiled.
 type Catalog struct {
 	// Rules are those that run on admission, in order.
 	Rules []*policy.Rule
+	// Background are the others: those that generate, change or delete other
+	// objects, if their controller runs, and those with admission switched off.
+	Background []*policy.Rule
 	// Faults and Warnings are by [feed.Object.Key]. A policy with a fault is not enforced as written.
 	Faults, Warnings map[string][]string
 	// Config is Gatekeeper's, or nil.
@@ -196,26 +202,28 @@ func diagnostics(err error) (faults []policy.Diagnostic) {
 	return faults
 }
 
-// add keeps rule if it runs on admission.
+// add files rule under where it runs.
 func (c *Catalog) add(rule *policy.Rule, templates map[string]*policy.Source, options Options) {
 	spec := rule.Policy.Source.Object["spec"]
-	switch {
-	case rule.Stage == policy.Generate, rule.Stage == policy.Cleanup:
-		if key := KeyOf(rule); !slices.Contains(c.Faults[key], backgroundFault) {
-			c.Faults[key] = append(c.Faults[key], backgroundFault)
+	switch off := options.switchedOff(rule); {
+	case off != "":
+		if key := KeyOf(rule); !slices.Contains(c.Faults[key], off) {
+			c.Faults[key] = append(c.Faults[key], off)
 		}
+	case ControllerOf(rule) != "":
+		c.Background = append(c.Background, rule)
 	case rule.Executor.Family() == policy.GatekeeperFamily:
 		// Another policy may bring a DELETE to the webhook, which a constraint on Pods must not then refuse.
 		narrowed := *rule
 		narrowed.Scope.Operations = gatekeeperOperations(rule, templates[rule.Policy.Kind], options)
 		c.Rules = append(c.Rules, &narrowed)
-	case doc.Get[any](spec, "admission") != false && doc.Get[any](spec, "evaluation", "admission", "enabled") != false &&
-		doc.Get[string](spec, "evaluation", "mode") != "JSON":
+	case doc.Get[string](spec, "evaluation", "mode") == "JSON":
+	case doc.Get[any](spec, "admission") == false, doc.Get[any](spec, "evaluation", "admission", "enabled") == false:
+		c.Background = append(c.Background, rule)
+	default:
 		c.Rules = append(c.Rules, rule)
 	}
 }
-
-const backgroundFault = "rules that generate, delete or change other objects do not run in a cluster yet"
 
 func gatekeeperOperations(rule *policy.Rule, template *policy.Source, options Options) (operations []policy.Operation) {
 	if rule.Stage != policy.Validate {

@@ -67,10 +67,10 @@ func (r *Reviewer) Review(candidate *feed.Object, beside []*feed.Object) (rules 
 		if KeyOf(rule) != candidate.Key {
 			continue
 		}
-		if rule.Stage != policy.Generate && rule.Stage != policy.Cleanup {
+		if off := r.options.switchedOff(rule); off == "" {
 			rules = append(rules, rule)
-		} else if !slices.Contains(warnings, backgroundFault) {
-			warnings = append(warnings, backgroundFault)
+		} else if !slices.Contains(warnings, off) {
+			warnings = append(warnings, off)
 		}
 	}
 	return rules, warnings, nil

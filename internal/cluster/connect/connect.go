@@ -47,6 +47,13 @@ type Clients struct {
 	REST rest.Interface
 }
 
+// As returns clients that impersonate a user.
+func (c *Clients) As(user string) (*Clients, error) {
+	config := rest.CopyConfig(c.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user}
+	return New(config)
+}
+
 // New returns clients for config. They leave throttling to kube-apiserver's priority
 // and fairness, since a wait on this side would count against an admission's time limit.
 func New(config *rest.Config) (*Clients, error) {

@@ -8,6 +8,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -21,6 +22,7 @@ const examineLimit = 10 * time.Second
 type Judge struct {
 	*Set
 	snapshot *engine.Snapshot
+	cluster  *live.Cluster
 }
 
 // World implements [webhook.Judge].
@@ -51,7 +53,7 @@ func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *po
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*4/5)
 		defer cancel()
 	}
-	if err := j.run(ctx, verdict, request, stages); err != nil {
+	if err := j.Run(ctx, verdict, request, stages...); err != nil {
 		j.court.Voided()
 		return err
 	}
@@ -83,8 +85,10 @@ func isBookkeeping(request *policy.Request) bool {
 	return request.SubResource == "status" && feed.PolicyResources()[request.Resource.Group] != nil
 }
 
-func (j *Judge) run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages []policy.Stage) error {
-	view := j.court.Cluster.Enter(ctx, request)
+// Run evaluates the rules and hides Secrets in their messages. It logs nothing, and no bypass lifts a denial.
+// After an error the verdict is void.
+func (j *Judge) Run(ctx context.Context, verdict *engine.Verdict, request *policy.Request, stages ...policy.Stage) error {
+	view := j.cluster.Enter(ctx, request)
 	j.snapshot.RunInto(ctx, verdict, request, stages...)
 	redact(verdict.Results, request, view)
 	return view.Err
@@ -97,6 +101,6 @@ func (s *Set) Examine(ctx context.Context, object doc.Object) ([]policy.Result, 
 	request := policy.NewRequest(s.court.World, policy.Create, object)
 	request.DryRun = true
 	var verdict engine.Verdict
-	err := s.All.run(ctx, &verdict, request, webhook.Validate.Stages())
+	err := s.All.Run(ctx, &verdict, request, webhook.Validate.Stages()...)
 	return verdict.Results, err
 }

@@ -130,7 +130,16 @@ func slowestLast(rules []*policy.Rule) []*policy.Rule {
 }
 
 func (s *Set) newJudge(rules []*policy.Rule) *Judge {
-	return &Judge{Set: s, snapshot: engine.NewCached(rules, s.court.Cache)}
+	return &Judge{Set: s, snapshot: engine.NewCached(rules, s.court.Cache), cluster: s.court.Cluster}
+}
+
+// Apart returns a judge for a controller, which makes its look-ups through cluster.
+func (s *Set) Apart(rules []*policy.Rule, cluster *live.Cluster) *Judge {
+	guarded := make([]*policy.Rule, len(rules))
+	for i, rule := range rules {
+		guarded[i] = s.guard(rule, time.Time{})
+	}
+	return &Judge{Set: s, snapshot: engine.New(guarded), cluster: cluster}
 }
 
 // Rules returns all that run on admission.

@@ -34,10 +34,15 @@ func (c *Counts) Load() (hits, misses uint64) { return c.hits.Load(), c.misses.L
 
 // Cluster is a [policy.Cluster]. It must be configured before it is read.
 type Cluster struct {
+	*caches
+	clients *connect.Clients
+	api     *api
+}
+
+// caches are shared by all accounts.
+type caches struct {
 	NamespaceCounts, ObjectCounts Counts
 
-	clients    *connect.Clients
-	api        *api
 	namespaces *watch.Mirror
 	objects    watch.Set
 	setup      atomic.Pointer[setup]
@@ -74,11 +79,17 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{clients: options.Clients, api: api, called: map[string][]doc.Object{}}
+	c := &Cluster{clients: options.Clients, api: api, caches: &caches{called: map[string][]doc.Object{}}}
 	options.Objects.Trim = api.withhold
 	c.objects.Options = c.noting(options.Objects)
 	c.namespaces = watch.Start(ctx, watch.Source{Resource: namespaceResource()}, c.noting(options.Namespaces))
 	return c, nil
+}
+
+// Through returns the same caches, with other clients for what they lack.
+func (c *Cluster) Through(clients *connect.Clients) (*Cluster, error) {
+	api, err := newAPI(Options{Clients: clients, OwnNamespace: c.api.ownNamespace, DryRun: c.api.dryRun})
+	return &Cluster{caches: c.caches, clients: clients, api: api}, err
 }
 
 func namespaceResource() schema.GroupVersionResource {

@@ -20,3 +20,8 @@ const (
 
 // Account is the service account of either mode.
 const Account = "sanmon"
+
+// User returns the name by which kube-apiserver knows a service account.
+func User(namespace, account string) string {
+	return "system:serviceaccount:" + namespace + ":" + account
+}

@@ -35,6 +35,8 @@ const (
 type Source struct {
 	Resource        schema.GroupVersionResource
 	Namespace, Name string
+	// Labels, if set, is a label selector.
+	Labels string
 }
 
 func (s Source) String() string {
@@ -155,6 +157,7 @@ func (m *Mirror) watch(ctx context.Context, options metav1.ListOptions) (apiwatc
 }
 
 func (m *Mirror) narrowed(options metav1.ListOptions) metav1.ListOptions {
+	options.LabelSelector = m.Source.Labels
 	if m.Source.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", m.Source.Name).String()
 	}

@@ -190,7 +190,7 @@ func (c *ruleCompiler) action(path doc.Path, evaluator *rule) action {
 	if c.written.Generate != nil {
 		return c.generation(path.Child("generate"))
 	}
-	if c.written.Mutate.Targets == nil {
+	if c.compiled.HasTargets = c.written.Mutate.Targets != nil; !c.compiled.HasTargets {
 		c.compiled.Stage, evaluator.skipsDelete = policy.Mutate, true
 	}
 	return c.mutation(path)

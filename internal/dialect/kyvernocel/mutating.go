@@ -64,6 +64,7 @@ func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.R
 	var rules []*policy.Rule
 	if targets := u.targetMutator(compiler, m, spec); existing {
 		rule := u.newRule(policy.Generate, compiler, m.matcher, targets)
+		rule.HasTargets = true
 		rule.Reads.Inventory = true
 		rules = append(rules, rule)
 	}

@@ -1,0 +1,3 @@
+account: sanmon
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}

@@ -1,0 +1,66 @@
+// Package background is what the server gives its controllers, and what it asks of them.
+package background
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/coverage"
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/judge"
+	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/watch"
+	"sanmon.dev/sanmon/internal/kyvernoconfig"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Controller is made once on every replica.
+type Controller interface {
+	// Lead works until ctx ends, and with it this replica's term. It is called again for the next term.
+	Lead(ctx context.Context)
+}
+
+// Host is the server as one controller sees it.
+type Host struct {
+	Name names.Controller
+	// User is the controller's own account. Clients, Cluster and Watching act as it.
+	User     string
+	Clients  *connect.Clients
+	Cluster  *live.Cluster
+	Watching watch.Options
+	// Namespace is Sanmon's own.
+	Namespace string
+	// Exempt is what no policy may touch.
+	Exempt coverage.Exempt
+	// State returns what is loaded, or nil at first, and a channel that closes when there may be a newer one.
+	State   func() (*State, <-chan struct{})
+	Metrics prometheus.Registerer
+	// Failed counts a piece of work that will be tried again.
+	Failed func()
+	Log    *slog.Logger
+}
+
+// State is the policies at one moment. It never changes. A write to a status makes a new one with
+// the same Judges, and the Compiled of an edit keeps the [policy.Policy] of those that it did not touch.
+type State struct {
+	Stored   *feed.Snapshot
+	Compiled *catalog.Catalog
+	Judges   *judge.Set
+	// Exclusions are those of Kyverno's ConfigMap. The rules in Judges have them; those in Compiled have not.
+	Exclusions *kyvernoconfig.Config
+}
+
+// RulesOf returns the rules that a controller carries out.
+func (s *State) RulesOf(controller names.Controller) (rules []*policy.Rule) {
+	for _, rule := range s.Compiled.Background {
+		if catalog.ControllerOf(rule) == controller {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}

@@ -1,0 +1,64 @@
+package cluster
+
+import (
+	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/names"
+)
+
+// newControllers makes those that are switched on. A shadow changes nothing, so it has none.
+func (s *server) newControllers() error {
+	s.controllers = map[names.Controller]background.Controller{}
+	for _, name := range s.Catalog.Controllers {
+		if s.Registration.Shadow || s.controllers[name] != nil {
+			continue
+		}
+		host, err := s.hostFor(name)
+		if err != nil {
+			return err
+		}
+		if controller := s.newController(host); controller != nil {
+			s.controllers[name] = controller
+		}
+	}
+	return nil
+}
+
+func (s *server) newController(host *background.Host) background.Controller {
+	switch host.Name {
+	case names.Scan:
+
+	case names.Generate:
+
+	case names.MutateExisting:
+
+	case names.Cleanup:
+
+	case names.VAP:
+
+	}
+	return nil
+}
+
+func (s *server) hostFor(name names.Controller) (host *background.Host, err error) {
+	host = &background.Host{
+		Name: name, User: names.User(s.Registration.Namespace, name.Account()), Clients: s.Clients, Watching: s.watching(string(name)),
+		Namespace: s.Registration.Namespace, Exempt: s.Registration.Exempt, State: s.state,
+		Metrics: s.metrics.Registerer(), Failed: s.metrics.reconcileFailures.WithLabelValues(string(name)).Inc, Log: s.Log.With("controller", name),
+	}
+	if name.Account() != names.Account {
+		if host.Clients, err = s.Clients.As(host.User); err != nil {
+			return nil, err
+		}
+	}
+	host.Watching.Client, host.Watching.Log, host.Watching.Changed = host.Clients.Dynamic, host.Log, func() {}
+	host.Cluster, err = s.cluster.Through(host.Clients)
+	return host, err
+}
+
+func (s *server) state() (*background.State, <-chan struct{}) {
+	newer := s.published.Next()
+	if current := s.current.Load(); current != nil {
+		return &current.State, newer
+	}
+	return nil, newer
+}
