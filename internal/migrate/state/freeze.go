@@ -1,0 +1,92 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+)
+
+// The last freeze is in this folder, and its index in this file there.
+const (
+	FreezeFolder = "freeze"
+	FreezeIndex  = "freeze.json"
+)
+
+// ErrNotFrozen says that the folder has no freeze.
+var ErrNotFrozen = errors.New("run sanmon migrate freeze first")
+
+// Baseline is freeze.json: the cluster before the migration.
+type Baseline struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	// Cluster is the UID of the namespace kube-system.
+	Cluster     string       `json:"cluster"`
+	Kubernetes  string       `json:"kubernetes"`
+	Engines     []string     `json:"engines"`
+	Policies    []Frozen     `json:"policies"`
+	Definitions []Definition `json:"definitions"`
+	// Unread names what could not be exported, and why.
+	Unread []string `json:"unread,omitempty"`
+}
+
+// Frozen is a policy as it was found.
+type Frozen struct {
+	ID       string `json:"policyId"`
+	Revision string `json:"revision"`
+	// Objects are the policy or constraint, and any other that has its id.
+	Objects []report.Resource `json:"objects"`
+	// Denies says that it was set to deny.
+	Denies  bool     `json:"denies"`
+	Writers []string `json:"writers,omitempty"`
+	// Results are the totals in policy reports and in a constraint's status, by result.
+	Results map[string]int `json:"results,omitempty"`
+}
+
+// Definition is the versions of one of an engine's CustomResourceDefinitions.
+type Definition struct {
+	Name    string   `json:"name"`
+	Served  []string `json:"served"`
+	Storage string   `json:"storage"`
+	Stored  []string `json:"stored"`
+}
+
+// Baseline returns the last freeze, or an error that wraps [ErrNotFrozen].
+func (d Dir) Baseline() (*Baseline, error) {
+	path := d.Join(FreezeFolder, FreezeIndex)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds no migration; %w, or name its folder with --dir", d, ErrNotFrozen)
+	}
+	if err != nil {
+		return nil, err
+	}
+	baseline := &Baseline{}
+	if err := json.Unmarshal(text, baseline); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return baseline, checkVersion(path, baseline.Version)
+}
+
+// IDs returns those of all policies, in order.
+func (b *Baseline) IDs() (ids []string) {
+	for _, frozen := range b.Policies {
+		ids = append(ids, frozen.ID)
+	}
+	return ids
+}
+
+// Find returns the policy with an id.
+func (b *Baseline) Find(id string) (Frozen, error) {
+	i := slices.Index(b.IDs(), id)
+	if i < 0 {
+		return Frozen{}, fmt.Errorf("the freeze has no policy %q (sanmon migrate status lists the ids; freeze again for a policy that is newer)%s", id, policy.Suggest(id, b.IDs()))
+	}
+	return b.Policies[i], nil
+}
