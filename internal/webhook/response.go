@@ -15,8 +15,11 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
+// RequestUIDKey is the key of an audit annotation. kube-apiserver puts the webhook's name and a slash before it.
+const RequestUIDKey = "request-uid"
+
 // writeResponse writes the AdmissionReview that answers review, and reports whether it admits.
-func writeResponse(out *bytes.Buffer, review admission.Review, verdict *engine.Verdict) (allowed bool) {
+func writeResponse(out *bytes.Buffer, review admission.Review, verdict *engine.Verdict, marked bool) (allowed bool) {
 	request := review.Request
 	if isPlainAllow(verdict) && strings.Trim(request.UID, "0123456789abcdef-") == "" {
 		// Most answers are this one, and its two variable parts need no escaping.
@@ -24,7 +27,13 @@ func writeResponse(out *bytes.Buffer, review admission.Review, verdict *engine.V
 		out.WriteString(review.APIVersion)
 		out.WriteString(`","response":{"uid":"`)
 		out.WriteString(request.UID)
-		out.WriteString(`","allowed":true}}`)
+		if marked {
+			out.WriteString(`","auditAnnotations":{"` + RequestUIDKey + `":"`)
+			out.WriteString(request.UID)
+			out.WriteString(`"},"allowed":true}}`)
+		} else {
+			out.WriteString(`","allowed":true}}`)
+		}
 		return true
 	}
 
@@ -33,6 +42,12 @@ func writeResponse(out *bytes.Buffer, review admission.Review, verdict *engine.V
 		Result:           denial(request, verdict.Results),
 		Warnings:         warnings(verdict.Results),
 		AuditAnnotations: auditAnnotations(verdict.Results),
+	}
+	if marked {
+		if response.AuditAnnotations == nil {
+			response.AuditAnnotations = map[string]string{}
+		}
+		response.AuditAnnotations[RequestUIDKey] = request.UID
 	}
 	if response.Result == nil {
 		if err := addPatch(response, request.Object, verdict.Object); err != nil {

@@ -57,6 +57,10 @@ type Chooser func(*http.Request) (Judge, error)
 
 // Router serves /healthz, /readyz, /metrics and the routes that are added to it.
 type Router struct {
+	// MarkRequests puts the UID of each review that is validated into kube-apiserver's audit event, under [RequestUIDKey].
+	// A webhook is not told the audit id, so nothing else leads from the event to the decision log.
+	MarkRequests bool
+
 	mux     *http.ServeMux
 	metrics *Metrics
 	scratch sync.Pool
@@ -128,7 +132,7 @@ func (r *Router) Review(path string, phase Phase, choose Chooser) {
 			return
 		}
 		s.buffer.Reset()
-		allowed := writeResponse(&s.buffer, review, &s.verdict)
+		allowed := writeResponse(&s.buffer, review, &s.verdict, r.MarkRequests && phase == Validate)
 		w.Header()["Content-Type"] = contentType
 		_, _ = w.Write(s.buffer.Bytes()) // A caller that has gone applies its own failure policy.
 

@@ -1,26 +1,16 @@
 package judge
 
 import (
-	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/cluster/live"
-	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube/secret"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-const (
-	redacted = "[redacted]"
-	// A shorter value would be found in ordinary words.
-	minSecretBytes = 4
-	// A line of a longer value is hidden too, since a message may be reflowed.
-	minLineBytes = 16
-)
+const redacted = "[redacted]"
 
 // redact hides in results the data of the request's own Secret and of those that rules could read.
 func redact(results []policy.Result, request *policy.Request, view *live.View) {
@@ -39,7 +29,7 @@ func redact(results []policy.Result, request *policy.Request, view *live.View) {
 			reachable = slices.Concat(secrets, view.CachedSecrets())
 		}
 		if len(reachable) > 0 {
-			hide(&result.Outcome, spellings(reachable))
+			hide(&result.Outcome, secret.Spellings(reachable...))
 		}
 	}
 }
@@ -47,8 +37,8 @@ func redact(results []policy.Result, request *policy.Request, view *live.View) {
 // hide copies what it changes, because the decision cache may share it.
 func hide(outcome *policy.Outcome, texts []string) {
 	clean := func(text string) string {
-		for _, secret := range texts {
-			text = strings.ReplaceAll(text, secret, redacted)
+		for _, spelling := range texts {
+			text = strings.ReplaceAll(text, spelling, redacted)
 		}
 		return text
 	}
@@ -60,30 +50,4 @@ func hide(outcome *policy.Outcome, texts []string) {
 	for key, value := range outcome.AuditAnnotations {
 		outcome.AuditAnnotations[key] = clean(value)
 	}
-}
-
-// spellings returns the ways in which the values of secrets may be printed, the longest first.
-func spellings(secrets []doc.Object) (texts []string) {
-	for _, secret := range secrets {
-		for _, field := range []string{"data", "stringData"} {
-			for _, value := range doc.Get[doc.Object](secret, field) {
-				written := doc.Get[string](value)
-				plain, err := base64.StdEncoding.DecodeString(written)
-				if err != nil || field == "stringData" {
-					plain = []byte(written)
-				}
-				asGo := strconv.Quote(string(plain))
-				asJSON, _ := json.Marshal(string(plain)) // A string always encodes.
-				texts = append(texts, written, strings.TrimSpace(string(plain)), asGo[1:len(asGo)-1], string(asJSON[1:len(asJSON)-1]))
-				for line := range strings.Lines(string(plain)) {
-					if line = strings.TrimSpace(line); len(line) >= minLineBytes {
-						texts = append(texts, line)
-					}
-				}
-			}
-		}
-	}
-	texts = slices.DeleteFunc(texts, func(text string) bool { return len(text) < minSecretBytes })
-	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return slices.Compact(texts)
 }

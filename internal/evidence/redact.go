@@ -1,0 +1,187 @@
+package evidence
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube/secret"
+)
+
+const (
+	hidden = "[redacted]"
+	// placeholder is valid in a name, in a label and as base64, so that a redacted object can still be decided.
+	placeholder = "redacted"
+	// maxSecretBytes keeps archives, such as Helm's releases, out of memory. No message is that long.
+	maxSecretBytes = 16 << 10
+)
+
+var (
+	address = regexp.MustCompile(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
+	// credentials match a token, after the context that is kept.
+	credentials = []*regexp.Regexp{
+		regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
+		regexp.MustCompile(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
+		regexp.MustCompile(`(?i)(\bbearer |authorization"?: ?"?basic )[\w.~+/=-]{8,}`),
+		regexp.MustCompile(`(?i)((?:password|passwd|token|secret|api[_-]?key)(?:=|"\s*:\s*"))[^\s"'&,;]+`),
+		regexp.MustCompile(`(?i)((?:password|passwd|token|api[_-]?key):? )[\w.~+/=-]*\d[\w.~+/=-]{7,}`),
+	}
+	userInfo       = regexp.MustCompile(`(://)[^/\s:@]*:[^/\s@]+@`)
+	serviceAccount = regexp.MustCompile(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
+	// privateKey is the name of a field, an annotation or a variable whose value is a credential or a user's name.
+	privateKey = regexp.MustCompile(`(?i)(?:password|passwd|token|secret|(?:api|access|private|secret)[_-]?key|credentials?|user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier))$`)
+)
+
+// Redactor hides e-mail addresses and what looks like a token, and the user names and Secret data that it
+// has been shown. It must learn all of them before its first use. The nil Redactor hides nothing.
+type Redactor struct {
+	users, secrets map[string]bool
+	// The longest come first, so that none is hidden only in part.
+	sortedUsers, sortedSecrets []string
+}
+
+// NewRedactor returns one that has learned nothing yet.
+func NewRedactor() *Redactor { return &Redactor{users: map[string]bool{}, secrets: map[string]bool{}} }
+
+// LearnUser adds a user's name, also without the prefix or the domain that an identity provider gives it.
+func (r *Redactor) LearnUser(name string) {
+	if r == nil || name == "" || r.users[name] {
+		return
+	}
+	r.users[name] = true
+	short, _, _ := strings.Cut(name[strings.LastIndexAny(name, ":/#")+1:], "@")
+	if len(short) > 2 && !strings.HasPrefix(name, "system:") {
+		r.users[short] = true
+	}
+}
+
+// LearnSecret adds the data of a Secret.
+func (r *Redactor) LearnSecret(object doc.Object) {
+	if r == nil {
+		return
+	}
+	for _, text := range secret.Spellings(object) {
+		if len(text) <= maxSecretBytes {
+			r.secrets[text] = true
+		}
+	}
+}
+
+// Text returns text with all of that hidden.
+func (r *Redactor) Text(text string) string { return r.replace(text, hidden, hidden) }
+
+func (r *Redactor) replace(text, mark, addressMark string) string {
+	if r == nil || text == "" {
+		return text
+	}
+	if len(r.sortedUsers) != len(r.users) || len(r.sortedSecrets) != len(r.secrets) {
+		r.sortedUsers, r.sortedSecrets = longestFirst(r.users), longestFirst(r.secrets)
+	}
+	for _, spelling := range r.sortedSecrets {
+		text = strings.ReplaceAll(text, spelling, mark)
+	}
+	text = userInfo.ReplaceAllString(text, "${1}")
+	for _, pattern := range credentials {
+		text = pattern.ReplaceAllString(text, "${1}"+mark)
+	}
+	text = serviceAccount.ReplaceAllString(address.ReplaceAllString(text, addressMark), mark)
+	for _, user := range r.sortedUsers {
+		text = replaceWord(text, user, mark)
+	}
+	return text
+}
+
+func longestFirst(set map[string]bool) []string {
+	return slices.SortedFunc(maps.Keys(set), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+}
+
+// replaceWord leaves word alone within a longer one, as admin is in administration.
+func replaceWord(text, word, mark string) string {
+	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	for from := 0; ; {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			return text
+		}
+		before, after := text[:from+i], text[from+i+len(word):]
+		if inWord(utf8.DecodeLastRuneInString(before)) || inWord(utf8.DecodeRuneInString(after)) {
+			from += i + 1
+		} else {
+			text, from = before+mark+after, len(before)+len(mark)
+		}
+	}
+}
+
+// Export returns record as it may leave the cluster, with the version of its format.
+func (r *Redactor) Export(record Record) Record {
+	record.Version, record.Findings = Version, nil
+	if r == nil {
+		return record
+	}
+	// Audit policies leave out the bodies of Secrets, so there is no telling which words are its data.
+	if record.Resource.Kind == "Secret" && record.Message != "" {
+		record.Message = hidden
+	}
+	if record.User != "" {
+		record.User = hidden
+	}
+	record.Message = r.Text(record.Message)
+	if r.Text(string(record.Reason)) != string(record.Reason) {
+		record.Reason = ""
+	}
+	record.Resource.Namespace, record.Resource.Name = r.Text(record.Resource.Namespace), r.Text(record.Resource.Name)
+	return record
+}
+
+// Object returns a copy of object that is still valid: hidden text becomes the word "redacted",
+// and an e-mail address keeps its domain, which policies often check.
+func (r *Redactor) Object(object doc.Object) doc.Object {
+	if r == nil || object == nil {
+		return object
+	}
+	if object["kind"] == "Secret" {
+		r.LearnSecret(object)
+		for _, field := range []string{"data", "stringData"} {
+			for key := range doc.Get[doc.Object](object, field) {
+				object = doc.Set(object, doc.Path{field, key}, placeholder)
+			}
+		}
+	}
+	return doc.Get[doc.Object](r.value(object, false))
+}
+
+func (r *Redactor) value(value any, private bool) any {
+	switch value := value.(type) {
+	case string:
+		if clean := r.replace(value, placeholder, placeholder+"${1}"); !private || value == "" || address.FindString(clean) == clean {
+			return clean
+		}
+		return placeholder
+	case []any:
+		clean := make([]any, len(value))
+		for i, element := range value {
+			// A flag's value may be the next argument.
+			flag := doc.Get[string](value[max(0, i-1)])
+			clean[i] = r.value(element, private || i > 0 && strings.HasPrefix(flag, "--") && privateKey.MatchString(flag))
+		}
+		return clean
+	case doc.Object:
+		clean := make(doc.Object, len(value))
+		for key, field := range value {
+			named := key == "value" && privateKey.MatchString(doc.Get[string](value, "name")) || key == "name" && value["kind"] == "User"
+			if _, isText := field.(string); isText && (key == "apiVersion" || key == "kind" || key == "app.kubernetes.io/managed-by") {
+				clean[key] = field
+			} else {
+				clean[address.ReplaceAllString(key, placeholder+"${1}")] = r.value(field, named || privateKey.MatchString(key))
+			}
+		}
+		return clean
+	default:
+		return value
+	}
+}
