@@ -25,10 +25,7 @@ import (
 	"sanmon.dev/sanmon/internal/webhook"
 )
 
-const (
-	validationFailures = "validation.policy.admission.k8s.io/validation_failure"
-	ownAgent           = "sanmon"
-)
+const validationFailures = "validation.policy.admission.k8s.io/validation_failure"
 
 // Request is one write in kube-apiserver's audit log, with every result that is on record for it.
 type Request struct {
@@ -41,8 +38,8 @@ type Request struct {
 	About       report.Resource
 	User        authenticationv1.UserInfo
 	DryRun      bool
-	// Own says that Sanmon's command line or server sent it, as a probe for instance.
-	Own bool
+	// Probe says that it is a dry run of Sanmon's own.
+	Probe bool
 	// Admitted and Denied are both false of a request that failed on other grounds than admission control.
 	Admitted, Denied bool
 	// Logged says that the decision log has the request, and so every rule of Sanmon's that matched it.
@@ -128,7 +125,7 @@ func (e *event) request(types *kube.Types) (*Request, error) {
 	r := &Request{
 		AuditID: e.AuditID, Time: e.RequestReceivedTimestamp, Took: e.StageTimestamp.Sub(e.RequestReceivedTimestamp), Operation: e.operation(),
 		Resource: schema.GroupResource{Group: ref.APIGroup, Resource: ref.Resource}, Subresource: ref.Subresource,
-		User: *cmp.Or(e.ImpersonatedUser, &e.User), Own: e.UserAgent == ownAgent, Admitted: e.ResponseStatus.Code < http.StatusBadRequest,
+		User: *cmp.Or(e.ImpersonatedUser, &e.User), Probe: e.UserAgent == dryrun.UserAgent, Admitted: e.ResponseStatus.Code < http.StatusBadRequest,
 		sent: e.RequestObject, returned: e.ResponseObject,
 	}
 	if address, err := url.ParseRequestURI(e.RequestURI); err == nil {

@@ -29,6 +29,9 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
+// UserAgent tells these requests from real ones in an audit log.
+const UserAgent = "sanmon-dry-run"
+
 // Request is a write. Only Object is required.
 type Request struct {
 	// Operation is by default a CREATE. An UPDATE or a DELETE needs a stored object of that name.
@@ -70,7 +73,7 @@ func Send(ctx context.Context, clients *connect.Clients, request Request) (Answe
 		return Answer{}, err
 	}
 	answer := Answer{AuditID: string(uuid.NewUUID())}
-	result := call.SetHeader(audit.HeaderAuditID, answer.AuditID).Do(ctx)
+	result := call.SetHeader(audit.HeaderAuditID, answer.AuditID).SetHeader("User-Agent", UserAgent).Do(ctx)
 	switch status, answered := errors.AsType[*apierrors.StatusError](result.Error()); {
 	case result.Error() == nil:
 		answer.Admitted = true
