@@ -108,7 +108,7 @@ func (t *term) register(ctx context.Context, current *state) (time.Time, error) 
 	if caBundle == nil || from == t.settled && min(from.versions[0], from.versions[1]) > 0 {
 		return time.Time{}, nil
 	}
-	need := registration.Need{Stored: current.Stored, Rules: current.Judges.Registered, CABundle: caBundle}
+	need := registration.Need{Stored: current.Stored, Rules: t.registeredRules(current), CABundle: caBundle}
 	epoch, changed, err := t.registrar.Register(ctx, need, t.epoch.Load())
 	if changed {
 		t.Log.Info("webhooks registered", "epoch", epoch)

@@ -14,7 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
-	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
@@ -27,9 +26,9 @@ const withEpoch = "/{epoch}"
 
 func (s *server) routes() http.Handler {
 	router := webhook.NewRouter(s.metrics.Metrics, s.ready)
-	router.Standard(s.choose(func(set *judge.Set) *judge.Judge { return set.All }))
+	router.Standard(s.everyRule)
 	for _, route := range registration.Routes() {
-		router.Review(route.Path()+withEpoch, route.Phase, s.choose(func(set *judge.Set) *judge.Judge { return set.ByRoute[route] }))
+		router.Review(route.Path()+withEpoch, route.Phase, s.hearingOn(route))
 	}
 	if s.Registration.Shadow {
 		return router
@@ -44,18 +43,21 @@ func (s *server) routes() http.Handler {
 	return router
 }
 
-func (s *server) choose(pick func(*judge.Set) *judge.Judge) webhook.Chooser {
-	return func(call *http.Request) (webhook.Judge, error) {
-		if s.LeaderOnly && !s.leading.Load() {
-			s.metrics.refuse("not-ready")
-			return nil, errStandby
-		}
-		current, err := s.stateFor(call)
-		if err != nil {
-			return nil, err
-		}
-		return pick(current.Judges), nil
+func (s *server) everyRule(call *http.Request) (webhook.Judge, error) {
+	current, err := s.answering(call)
+	if err != nil {
+		return nil, err
 	}
+	return current.Judges.All, nil
+}
+
+// answering returns the state by which policies decide a call.
+func (s *server) answering(call *http.Request) (*state, error) {
+	if s.LeaderOnly && !s.leading.Load() {
+		s.metrics.refuse("not-ready")
+		return nil, errStandby
+	}
+	return s.stateFor(call)
 }
 
 func (s *server) noteBypassed(open *bypass.Bypass, result *policy.Result, request *policy.Request) {
