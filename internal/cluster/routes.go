@@ -90,7 +90,14 @@ func (s *server) reviewPolicy(call *http.Request, request *policy.Request) (webh
 	}
 	rules, warnings, fault := s.reviewer.Review(candidate, beside)
 	for _, rule := range rules {
-		warnings = append(warnings, s.outOfReach(rule, current.Stored.Types)...)
+		if rule.Stage != policy.Cleanup {
+			warnings = append(warnings, s.outOfReach(rule, current.Stored.Types)...)
+		}
+	}
+	if fault == nil {
+		var more []string
+		more, fault = s.vet(call.Context(), request.OldObject, candidate, rules)
+		warnings = append(warnings, more...)
 	}
 	return webhook.Answer{Denial: fault, Warnings: slices.Compact(warnings)}, nil
 }

@@ -13,9 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"sanmon.dev/sanmon/internal/schedule"
 )
 
 type format struct {
@@ -170,7 +171,7 @@ func isSchedule(s string) bool {
 	if strings.Contains(s, "TZ") {
 		return false
 	}
-	_, err := cron.ParseStandard(s)
+	_, err := schedule.Standard(s)
 	return err == nil
 }
 

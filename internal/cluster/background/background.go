@@ -15,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/watch"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -23,6 +24,12 @@ import (
 type Controller interface {
 	// Lead works until ctx ends, and with it this replica's term. It is called again for the next term.
 	Lead(ctx context.Context)
+}
+
+// Vetter is a [Controller] with a say in whether a policy may be applied. Any replica may be asked.
+type Vetter interface {
+	// Vet is given those of the candidate's rules that the controller would carry out. old is nil for a new policy.
+	Vet(ctx context.Context, old doc.Object, candidate *feed.Object, rules []*policy.Rule) (warnings []string, denial error)
 }
 
 // Host is the server as one controller sees it.

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -41,4 +42,18 @@ func (c *Clients) Authorize(ctx context.Context, request authorizer.Attributes) 
 		decision = authorizer.DecisionDeny
 	}
 	return decision, doc.Get[string](status, "reason"), nil
+}
+
+// May asks kube-apiserver whether the clients' own user has a right. The resource may end
+// in a subresource, as in pods/status. An empty namespace or name means all.
+func (c *Clients) May(ctx context.Context, verb string, resource schema.GroupResource, namespace, name string) (bool, error) {
+	plural, subresource, _ := strings.Cut(resource.Resource, "/")
+	reviews := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews"}
+	review, err := c.Dynamic.Resource(reviews).Create(ctx, &unstructured.Unstructured{Object: doc.Object{
+		"apiVersion": reviews.GroupVersion().String(), "kind": "SelfSubjectAccessReview",
+		"spec": doc.Object{"resourceAttributes": doc.Object{
+			"verb": verb, "group": resource.Group, "resource": plural, "subresource": subresource, "namespace": namespace, "name": name,
+		}},
+	}}, metav1.CreateOptions{})
+	return err == nil && doc.Get[bool](review.Object, "status", "allowed"), err
 }

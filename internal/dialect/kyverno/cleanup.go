@@ -3,8 +3,6 @@ package kyverno
 import (
 	"context"
 
-	"github.com/robfig/cron/v3"
-
 	"sanmon.dev/sanmon/internal/dialect/kyverno/condition"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/filter"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
@@ -12,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/schedule"
 )
 
 // cleanup is a CleanupPolicy or ClusterCleanupPolicy. It finds a violation in what it would delete.
@@ -27,7 +26,7 @@ func compileCleanup(c *scope.Compiler) []*policy.Rule {
 		return nil
 	}
 	path := doc.Path{"spec"}
-	if _, err := cron.ParseStandard(written.Schedule); err != nil {
+	if _, err := schedule.Standard(written.Schedule); err != nil {
 		c.Errorf(path.Child("schedule"), "is not a cron schedule: %v", err)
 	}
 	c.Build.OneOf(c.Source, path.Child("deletionPropagationPolicy"), written.DeletionPropagationPolicy, "Foreground", "Background", "Orphan")

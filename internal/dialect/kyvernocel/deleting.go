@@ -2,15 +2,13 @@ package kyvernocel
 
 import (
 	"context"
-	"strings"
-
-	"github.com/robfig/cron/v3"
 
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/lang/cel"
 	"sanmon.dev/sanmon/internal/lang/cel/validation"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/schedule"
 )
 
 type deleter struct {
@@ -33,7 +31,7 @@ func (u *unit) deletingRules() []*policy.Rule {
 	u.build.OneOf(u.source, specPath("deletionPropagationPolicy"), spec.DeletionPropagationPolicy, "Foreground", "Background", "Orphan")
 	if spec.Schedule == "" {
 		u.refuse(specPath("schedule"), "schedule is required")
-	} else if _, err := cron.ParseStandard(spec.Schedule); err != nil && !isExtendedCron(spec.Schedule) {
+	} else if _, err := schedule.Extended(spec.Schedule); err != nil {
 		u.refuse(specPath("schedule"), "not in proper cron format: "+err.Error())
 	}
 	compiler := u.newCompiler(api.DeletingKind)
@@ -51,13 +49,6 @@ func (u *unit) deletingRules() []*policy.Rule {
 		rule.Scope.Kinds = []string{""}
 	}
 	return []*policy.Rule{rule}
-}
-
-// isExtendedCron reports whether schedule may be one that only Kyverno's parser takes:
-// with seconds or a year, with Sunday as 7, or with L, W or # in a day.
-func isExtendedCron(schedule string) bool {
-	fields := strings.Fields(strings.ToUpper(schedule))
-	return len(fields) > 5 || len(fields) == 5 && (strings.ContainsAny(fields[2], "LW") || strings.ContainsAny(fields[4], "L#7"))
 }
 
 // Evaluate reports a violation for an object that the policy would delete.

@@ -1,0 +1,79 @@
+// Package cleanup deletes what cleanup and deleting policies select, and objects whose TTL label has run out.
+package cleanup
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+)
+
+const (
+	firstRetry, lastRetry = time.Second, time.Minute
+	// sweepsAtOnce bounds the pages in memory, however many policies share a schedule.
+	sweepsAtOnce = 4
+)
+
+// Controller is a [background.Controller] and a [background.Vetter].
+type Controller struct {
+	*background.Host
+	deleted *prometheus.CounterVec
+	sweeps  chan struct{}
+}
+
+// New returns a controller that does nothing until it leads.
+func New(host *background.Host) *Controller {
+	deleted := promauto.With(host.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "sanmon_deleted_objects_total", Help: "Objects that cleanup has deleted, by a policy or by their TTL label.",
+	}, []string{"by"})
+	return &Controller{Host: host, deleted: deleted, sweeps: make(chan struct{}, sweepsAtOnce)}
+}
+
+// Lead implements [background.Controller].
+func (c *Controller) Lead(ctx context.Context) {
+	var jobs sync.WaitGroup
+	jobs.Go(func() { c.expire(ctx) })
+	c.followPolicies(ctx, &jobs)
+	jobs.Wait()
+}
+
+// spares reports whether object is on its way out already, or where no policy may act.
+func (c *Controller) spares(object doc.Object) bool {
+	namespace := kube.Namespace(object)
+	if kube.IsNamespace(kube.KindOf(object)) {
+		namespace = kube.Name(object)
+	}
+	return slices.Contains(c.Exempt.Namespaces, namespace) || doc.Get[string](object, "metadata", "deletionTimestamp") != ""
+}
+
+// remove deletes object only as it was judged. A namesake, or a later edit, is a conflict.
+func (c *Controller) remove(ctx context.Context, resource schema.GroupVersionResource, object doc.Object, propagation string) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{
+		UID: new(uidOf(object)), ResourceVersion: new(doc.Get[string](object, "metadata", "resourceVersion")),
+	}}
+	if propagation != "" {
+		options.PropagationPolicy = new(metav1.DeletionPropagation(propagation))
+	}
+	return c.Clients.Dynamic.Resource(resource).Namespace(kube.Namespace(object)).Delete(ctx, kube.Name(object), options)
+}
+
+func uidOf(object doc.Object) types.UID { return types.UID(doc.Get[string](object, "metadata", "uid")) }
+
+// pause reports whether its time has passed before ctx ended.
+func pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+	return ctx.Err() == nil
+}
