@@ -26,6 +26,7 @@ const withEpoch = "/{epoch}"
 
 func (s *server) routes() http.Handler {
 	router := webhook.NewRouter(s.metrics.Metrics, s.ready)
+	router.MarkRequests = s.Decisions != nil
 	router.Standard(s.everyRule)
 	for _, route := range registration.Routes() {
 		router.Review(route.Path()+withEpoch, route.Phase, s.hearingOn(route))
