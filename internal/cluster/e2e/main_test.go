@@ -75,6 +75,7 @@ func TestModesAndOutage(t *testing.T) {
 	network := newClusterNetwork(t)
 	newTestbed(t, network.flags...).steps(
 		step{"shadow", shadow},
+		step{"cleanup", cleanup},
 		step{"client certificate", clientCertificate},
 		step{"leader only", leaderOnly},
 		step{"outage", outage},
