@@ -1,26 +1,26 @@
 # The Kyverno and Gatekeeper kinds, from which their definitions and the roles are made.
 # The first version is the stored one, as in the product's own definition, so either can replace the other.
-# "editor" names the role that may write the kind; "columns" is one of the sets at the end.
+# "editor" names the role that may write the kind; "columns" is one of the sets at the end, and "spec" one in schemas.yaml.
 groups:
   kyverno.io:
-    - {kind: ClusterPolicy, plural: clusterpolicies, short: cpol, versions: [v1, v2beta1], editor: policy, columns: classic, about: "Kyverno rules for the whole cluster."}
-    - {kind: Policy, plural: policies, short: pol, namespaced: true, versions: [v1, v2beta1], editor: policy, columns: classic, about: "Kyverno rules for one namespace."}
+    - {kind: ClusterPolicy, plural: clusterpolicies, short: cpol, versions: [v1, v2beta1], editor: policy, columns: classic, spec: classic, about: "Kyverno rules for the whole cluster."}
+    - {kind: Policy, plural: policies, short: pol, namespaced: true, versions: [v1, v2beta1], editor: policy, columns: classic, spec: classic, about: "Kyverno rules for one namespace."}
     - {kind: ClusterCleanupPolicy, plural: clustercleanuppolicies, short: ccleanpol, versions: [v2, v2beta1], editor: policy, columns: scheduled, about: "Objects to delete on a schedule, in the whole cluster."}
     - {kind: CleanupPolicy, plural: cleanuppolicies, short: cleanpol, namespaced: true, versions: [v2, v2beta1], editor: policy, columns: scheduled, about: "Objects to delete on a schedule, in one namespace."}
-    - {kind: PolicyException, plural: policyexceptions, short: polex, namespaced: true, versions: [v2, v2beta1], editor: exception, about: "Requests that named Kyverno rules pass over."}
-    - {kind: GlobalContextEntry, plural: globalcontextentries, short: gctxentry, versions: [v2beta1, v2, v2alpha1], editor: policy, columns: ready, about: "Data that is kept at hand for all Kyverno policies."}
+    - {kind: PolicyException, plural: policyexceptions, short: polex, namespaced: true, versions: [v2, v2beta1], editor: exception, spec: exception, about: "Requests that named Kyverno rules pass over."}
+    - {kind: GlobalContextEntry, plural: globalcontextentries, short: gctxentry, versions: [v2beta1, v2, v2alpha1], editor: policy, columns: ready, spec: global, about: "Data that is kept at hand for all Kyverno policies."}
   policies.kyverno.io:
-    - {kind: ValidatingPolicy, plural: validatingpolicies, short: vpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, about: "Checks in CEL for the whole cluster."}
-    - {kind: MutatingPolicy, plural: mutatingpolicies, short: mpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, about: "Changes in CEL for the whole cluster."}
-    - {kind: GeneratingPolicy, plural: generatingpolicies, short: gpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, about: "Objects that follow from others, in the whole cluster."}
+    - {kind: ValidatingPolicy, plural: validatingpolicies, short: vpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, spec: validating, about: "Checks in CEL for the whole cluster."}
+    - {kind: MutatingPolicy, plural: mutatingpolicies, short: mpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, spec: mutating, about: "Changes in CEL for the whole cluster."}
+    - {kind: GeneratingPolicy, plural: generatingpolicies, short: gpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, spec: generating, about: "Objects that follow from others, in the whole cluster."}
     - {kind: DeletingPolicy, plural: deletingpolicies, short: dpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, about: "Objects to delete on a schedule, chosen in CEL, in the whole cluster."}
     - {kind: ImageValidatingPolicy, plural: imagevalidatingpolicies, short: ivpol, versions: [v1beta1, v1, v1alpha1], editor: policy, columns: cel, about: "Checks of images for the whole cluster."}
-    - {kind: NamespacedValidatingPolicy, plural: namespacedvalidatingpolicies, short: nvpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, about: "Checks in CEL for one namespace."}
-    - {kind: NamespacedMutatingPolicy, plural: namespacedmutatingpolicies, short: nmpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, about: "Changes in CEL for one namespace."}
-    - {kind: NamespacedGeneratingPolicy, plural: namespacedgeneratingpolicies, short: ngpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, about: "Objects that follow from others, in one namespace."}
+    - {kind: NamespacedValidatingPolicy, plural: namespacedvalidatingpolicies, short: nvpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, spec: validating, about: "Checks in CEL for one namespace."}
+    - {kind: NamespacedMutatingPolicy, plural: namespacedmutatingpolicies, short: nmpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, spec: mutating, about: "Changes in CEL for one namespace."}
+    - {kind: NamespacedGeneratingPolicy, plural: namespacedgeneratingpolicies, short: ngpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, spec: generating, about: "Objects that follow from others, in one namespace."}
     - {kind: NamespacedDeletingPolicy, plural: namespaceddeletingpolicies, short: ndpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, about: "Objects to delete on a schedule, chosen in CEL, in one namespace."}
     - {kind: NamespacedImageValidatingPolicy, plural: namespacedimagevalidatingpolicies, short: nivpol, namespaced: true, versions: [v1beta1, v1], editor: policy, columns: cel, about: "Checks of images for one namespace."}
-    - {kind: PolicyException, plural: policyexceptions, namespaced: true, versions: [v1beta1, v1, v1alpha1], editor: exception, about: "Requests that named CEL policies pass over."}
+    - {kind: PolicyException, plural: policyexceptions, namespaced: true, versions: [v1beta1, v1, v1alpha1], editor: exception, spec: celException, about: "Requests that named CEL policies pass over."}
   templates.gatekeeper.sh:
     - {kind: ConstraintTemplate, plural: constrainttemplates, versions: [v1, v1beta1, v1alpha1], editor: policy, columns: template, about: "A check in Rego or CEL, and the kind of the constraints that apply it."}
   mutations.gatekeeper.sh:

@@ -1,6 +1,7 @@
 {{- /* These keep every field. Sanmon checks a policy itself when it is applied, and names the cause. */}}
 {{- if and .Values.crds.install (not .Values.shadow) }}
 {{- $table := .Files.Get "kinds.yaml" | fromYaml }}
+{{- $specs := (.Files.Get "schemas.yaml" | fromYaml).specs }}
 {{- range $group, $kinds := $table.groups }}
 {{- range $kind := $kinds }}
 {{- $name := print .plural "." $group }}
@@ -32,6 +33,10 @@ spec:
           description: {{ $kind.about | quote }}
           type: object
           x-kubernetes-preserve-unknown-fields: true
+          {{- with $kind.spec }}
+          properties:
+            spec: {{ get $specs . | toJson }}
+          {{- end }}
           {{- /* Only this default remembers that a template was written in an old version, whose schema is looser. */}}
           {{- if eq $kind.kind "ConstraintTemplate" }}
             {{- $legacy := ne $version "v1" }}
