@@ -15,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/registration"
+	"sanmon.dev/sanmon/internal/cluster/vetting"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
@@ -90,6 +91,11 @@ func (s *server) reviewPolicy(call *http.Request, request *policy.Request) (webh
 		return webhook.Answer{}, err
 	}
 	rules, warnings, fault := s.reviewer.Review(candidate, beside)
+	if fault == nil {
+		var more []string
+		more, fault = vetting.Vet(candidate.Stored, current.Stored.Types)
+		warnings = append(warnings, more...)
+	}
 	for _, rule := range rules {
 		if rule.Stage != policy.Cleanup {
 			warnings = append(warnings, s.outOfReach(rule, current.Stored.Types)...)
