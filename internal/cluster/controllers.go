@@ -9,6 +9,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/cleanup"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -44,7 +45,9 @@ func (s *server) newController(host *background.Host) background.Controller {
 		return cleanup.New(host)
 
 	case names.VAP:
-
+		options := handover.Options{Exempt: host.Exempt, ExceptionNamespaces: s.Catalog.ExceptionNamespaces}
+		s.generator, s.backstop = handover.New(host, options, s.published.Notify), handover.NewBackstop(options)
+		return s.generator
 	}
 	return nil
 }

@@ -161,7 +161,7 @@ func (t *term) isEnforced(object *feed.Object) bool {
 func (t *term) statuses() reconciler {
 	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals, Exempt: t.Registration.Exempt}
 	return func(ctx context.Context, current *state) (time.Time, error) {
-		facts := status.Facts{Stored: current.Stored, Compiled: current.Compiled, Enforced: t.isEnforced}
+		facts := status.Facts{Stored: current.Stored, Compiled: current.Compiled, Enforced: t.isEnforced, Generation: t.generator.Outcome}
 		if obstacle := t.obstacle.Load(); obstacle != nil {
 			facts.Obstacle = *obstacle
 		}

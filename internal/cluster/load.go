@@ -126,7 +126,7 @@ func (l *loader) update(ctx context.Context, stored *feed.Snapshot, configMap do
 	}
 	var exclusions policy.Build
 	config := kyvernoconfig.Compile(&exclusions, &policy.Source{Object: configMap})
-	rules := config.Restrict(l.last.Compiled.Rules)
+	rules := config.Restrict(l.backstop.Rules(stored, l.last.Compiled))
 	needs := live.NeedsOf(stored, slices.Concat(rules, config.Restrict(l.last.Compiled.Background)), l.last.Compiled.Config)
 	l.cluster.Configure(ctx, stored.Types, needs)
 	if edited || excluded {

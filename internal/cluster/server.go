@@ -25,6 +25,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/certs"
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/cluster/lease"
 	"sanmon.dev/sanmon/internal/cluster/live"
@@ -75,6 +76,9 @@ type server struct {
 	door     *webhook.Door
 	// controllers are those that are switched on.
 	controllers map[names.Controller]background.Controller
+	// generator and backstop are nil unless native policies are generated.
+	generator *handover.Controller
+	backstop  *handover.Backstop
 
 	// current is nil until every policy and cache is loaded.
 	current atomic.Pointer[state]

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -177,6 +178,9 @@ func (e *exam) checkGenerated() {
 
 // generatorOf returns the engine that made a native policy out of one of its own, or "".
 func generatorOf(native doc.Object) Engine {
+	if kube.Annotations(native).Has(names.GeneratedAnnotation) {
+		return Sanmon
+	}
 	for _, owner := range doc.Get[[]any](native, "metadata", "ownerReferences") {
 		switch version := doc.Get[string](owner, "apiVersion"); {
 		case strings.Contains(version, "kyverno.io/"):

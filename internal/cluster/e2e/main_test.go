@@ -54,6 +54,7 @@ func TestPoliciesAndReplicas(t *testing.T) {
 				step{"own writes", ownWrites},
 				step{"broken policies", brokenPolicies},
 				step{"native policies", nativePolicies},
+				step{"a generated policy", generatedPolicy},
 				step{"expansion", expansion},
 				step{"a kind defined later", kindDefinedLater},
 				step{"exclusions", exclusions},

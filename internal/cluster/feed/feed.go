@@ -22,16 +22,21 @@ type Object struct {
 	Kind     schema.GroupKind
 	// Key is Kind.group/[namespace/]name.
 	Key string
-	// Fingerprint changes with all that a policy's meaning depends on, but not with its status.
+	// Generated says that, by its status, kube-apiserver enforces a native policy that was generated from it.
+	Generated bool
+	// Fingerprint changes with all that a policy's meaning depends on, but with nothing else in its status.
 	Fingerprint doc.Digest
 }
 
 // NewObject describes stored.
 func NewObject(resource schema.GroupVersionResource, stored doc.Object) *Object {
-	metadata := doc.Get[doc.Object](stored, "metadata")
+	metadata, status := doc.Get[doc.Object](stored, "metadata"), stored["status"]
+	generated := doc.Get[bool](status, "generated") || doc.Get[bool](status, "validatingadmissionpolicy", "generated") ||
+		doc.Get[string](status, "byPod", "0", "vapGenerationStatus", "state") == "generated" ||
+		doc.Get[string](status, "byPod", "0", "enforcementPointsStatus", "0", "state") == "generated"
 	return &Object{
-		Stored: stored, Resource: resource, Kind: kube.KindOf(stored).GroupKind(), Key: keyOf(stored),
-		Fingerprint: doc.Hash([]any{metadata["uid"], metadata["generation"], metadata["labels"], metadata["annotations"]}),
+		Stored: stored, Resource: resource, Kind: kube.KindOf(stored).GroupKind(), Key: keyOf(stored), Generated: generated,
+		Fingerprint: doc.Hash([]any{metadata["uid"], metadata["generation"], metadata["labels"], metadata["annotations"], generated}),
 	}
 }
 

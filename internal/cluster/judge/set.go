@@ -76,7 +76,7 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 	for _, route := range registration.Routes() {
 		var run, implying []*policy.Rule
 		for i, rule := range s.rules {
-			phase, until := webhook.Validate, c.placed[catalog.KeyOf(rule)].until
+			phase, until := webhook.Validate, c.placed[placeKey(rule)].until
 			if rule.Stage == policy.Mutate {
 				phase = webhook.Mutate
 			}
@@ -152,13 +152,16 @@ func (c *Court) onFailure(rule *policy.Rule) policy.FailurePolicy {
 	return cmp.Or(rule.FailurePolicy, policy.Fail)
 }
 
+// placeKey tells a policy's rules apart, since only one of them may have moved behind a generated policy.
+func placeKey(rule *policy.Rule) string { return catalog.KeyOf(rule) + "/" + rule.Name }
+
 func (c *Court) place(rules []*policy.Rule) {
 	placed := map[string]placement{}
 	for _, rule := range rules {
 		if rule.Stage != policy.Validate {
 			continue
 		}
-		key := catalog.KeyOf(rule)
+		key := placeKey(rule)
 		earlier, known := c.placed[key]
 		now := placement{c.onFailure(rule), earlier.until}
 		if known && earlier.onFailure != now.onFailure {

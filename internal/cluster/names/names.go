@@ -16,6 +16,8 @@ const (
 	Version = "v1alpha1"
 	// ManagedByLabel has the value [Enforcing] on what the server creates.
 	ManagedByLabel = "app.kubernetes.io/managed-by"
+	// GeneratedAnnotation marks a native policy or a binding that the server generated, and names its source.
+	GeneratedAnnotation = Group + "/generated-v1"
 )
 
 // Account is the service account of either mode.

@@ -1,18 +1,17 @@
 package status
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 )
 
@@ -53,61 +52,68 @@ func condition(object *feed.Object, earlier []any, kind, success, fault string) 
 	return c
 }
 
-func classicStatus(_ context.Context, _ *pass, object *feed.Object, fault string) doc.Object {
+func classicStatus(_ context.Context, p *pass, object *feed.Object, fault string) doc.Object {
 	status := doc.Object{"conditions": []any{condition(object, doc.Get[[]any](object.Stored, "status", "conditions"), "Ready", "Ready", fault)}}
-	if rules := doc.Get[[]any](object.Stored, "spec", "rules"); rules != nil {
-		counts := doc.Object{}
-		for _, action := range []string{"validate", "mutate", "generate", "verifyImages"} {
-			having := slices.DeleteFunc(slices.Clone(rules), func(rule any) bool { return doc.Get[any](rule, action) == nil })
-			counts[strings.ToLower(action)] = int64(len(having))
-		}
-		status["rulecount"] = counts
+	if object.Kind.Kind != "ClusterPolicy" && object.Kind.Kind != "Policy" {
+		return status
 	}
+	counts := doc.Object{}
+	for _, action := range []string{"validate", "mutate", "generate", "verifyImages"} {
+		var having int64
+		for _, rule := range doc.Get[[]any](object.Stored, "spec", "rules") {
+			written := len(doc.Get[doc.Object](rule, action))+len(doc.Get[[]any](rule, action)) > 0
+			if written && !strings.HasPrefix(doc.Get[string](rule, "name"), spec.AutogenPrefix) {
+				having++
+			}
+		}
+		counts[strings.ToLower(action)] = having
+	}
+	outcome := p.Generation(object)
+	status["rulecount"], status["autogen"] = counts, autogenPatch(object, classicAutogen(object.Stored))
+	status["validatingadmissionpolicy"] = doc.Object{"generated": outcome.State == handover.Generated, "message": whyNotGenerated(object, outcome)}
 	return status
 }
 
 func celStatus(ctx context.Context, p *pass, object *feed.Object, fault string) doc.Object {
-	earlier := doc.Get[[]any](object.Stored, "status", "conditionStatus", "conditions")
-	conditions := []any{condition(object, earlier, "WebhookConfigured", "Webhook configured.", fault)}
-	if len(earlier) == 2 && doc.Equal(earlier[0], conditions[0]) {
-		// Permissions are asked for once a generation, not on every pass.
-		conditions = earlier
-	} else {
-		conditions = append(conditions, condition(object, earlier, "RBACPermissionsGranted", "Policy is ready for reporting.", p.unlistable(ctx, object)))
+	earlier, evaluation := doc.Get[[]any](object.Stored, "status", "conditionStatus", "conditions"), doc.Get[any](object.Stored, "spec", "evaluation")
+	var conditions []any
+	if fault != "" || doc.Get[any](evaluation, "admission", "enabled") != false || strings.HasSuffix(object.Kind.Kind, api.GeneratingKind) {
+		conditions = append(conditions, condition(object, earlier, "WebhookConfigured", "Webhook configured.", fault))
 	}
-	status := doc.Object{"ready": fault == "", "conditions": conditions, "message": nil}
-	if fault != "" {
-		status["message"] = fault
+	granted, missing := "Background scanning disabled; reporting permissions not required.", ""
+	if doc.Get[any](evaluation, "background", "enabled") != false {
+		granted, missing = "Policy is ready for reporting.", clipped(p.unscannable(ctx, object))
 	}
-	return doc.Object{"conditionStatus": status}
+	conditions = append(conditions, condition(object, earlier, "RBACPermissionsGranted", granted, missing))
+	outcome, summary := p.Generation(object), doc.Object{"ready": fault == "", "conditions": conditions, "message": nil}
+	if message := cmp.Or(fault, whyNotGenerated(object, outcome)); message != "" {
+		summary["message"] = message
+	}
+	status := doc.Object{"conditionStatus": summary}
+	if derived := celAutogen(object.Stored, p.Stored.Types); derived != nil {
+		status["autogen"], status["generated"] = autogenPatch(object, derived), outcome.State == handover.Generated
+	}
+	return status
 }
 
-// unlistable names the first resource of a policy whose existing objects the server may not scan.
-func (p *pass) unlistable(ctx context.Context, object *feed.Object) string {
-	for _, rule := range p.rules[object.Key] {
-		for _, target := range coverage.Of(rule, p.Stored.Types) {
-			if resource := target.GroupResource(); rule.Policy.Scans && target.Subresource == "" && !p.mayList(ctx, resource) {
-				return "existing objects cannot be scanned without permission to list " + resource.String()
-			}
-		}
+// whyNotGenerated is "" for a policy that has its native one, or asks for none.
+func whyNotGenerated(object *feed.Object, outcome handover.Outcome) string {
+	kind := "ValidatingAdmissionPolicy"
+	if strings.HasSuffix(object.Kind.Kind, api.MutatingKind) {
+		kind = "MutatingAdmissionPolicy"
 	}
-	return ""
-}
-
-func (p *pass) mayList(ctx context.Context, resource schema.GroupResource) bool {
-	if _, asked := p.listable[resource]; !asked {
-		reviews := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews"}
-		review, err := p.Clients.Dynamic.Resource(reviews).Create(ctx, &unstructured.Unstructured{Object: doc.Object{
-			"apiVersion": reviews.GroupVersion().String(), "kind": "SelfSubjectAccessReview",
-			"spec": doc.Object{"resourceAttributes": doc.Object{"verb": "list", "group": resource.Group, "resource": resource.Resource}},
-		}}, metav1.CreateOptions{})
-		p.listable[resource] = err == nil && doc.Get[bool](review.Object, "status", "allowed")
+	switch outcome.State {
+	case handover.Failed:
+		return clipped("skip generating " + kind + ": " + outcome.Message + ".")
+	case handover.Waiting:
+		return clipped("generating " + kind + ": " + outcome.Message + ".")
+	default:
+		return ""
 	}
-	return p.listable[resource]
 }
 
 // gatekeeperStatus has one entry in byPod, which speaks for every replica.
-func gatekeeperStatus(_ context.Context, _ *pass, object *feed.Object, fault string) doc.Object {
+func gatekeeperStatus(_ context.Context, p *pass, object *feed.Object, fault string) doc.Object {
 	uid := doc.Get[string](object.Stored, "metadata", "uid")
 	entry := doc.Object{"id": names.Enforcing, "observedGeneration": generation(object), "operations": []any{"webhook"}}
 	status, problem := doc.Object{"byPod": []any{entry}}, doc.Object{"message": fault}
@@ -124,5 +130,22 @@ func gatekeeperStatus(_ context.Context, _ *pass, object *feed.Object, fault str
 	if fault != "" {
 		entry["errors"] = []any{problem}
 	}
+	addGeneration(entry, object, p.Generation(object))
 	return status
+}
+
+// addGeneration tells in a template's or a constraint's entry of the native policy or the binding that it asks for.
+func addGeneration(entry doc.Object, object *feed.Object, outcome handover.Outcome) {
+	if outcome.State == "" {
+		return
+	}
+	told, messageKey := doc.Object{"state": string(outcome.State), "observedGeneration": generation(object)}, "warning"
+	if object.Kind.Group == feed.TemplateGroup {
+		entry["vapGenerationStatus"] = told
+	} else {
+		entry["enforcementPointsStatus"], told["enforcementPoint"], messageKey = []any{told}, gatekeeper.NativePoint, "message"
+	}
+	if outcome.Message != "" {
+		told[messageKey] = clipped(outcome.Message)
+	}
 }

@@ -5,15 +5,15 @@ package status
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/globalcontext"
@@ -36,6 +36,8 @@ type Facts struct {
 	Enforced func(*feed.Object) bool
 	// Obstacle, if set, is why the rest are not.
 	Obstacle error
+	// Generation tells of the native policy that an object asks for.
+	Generation func(*feed.Object) handover.Outcome
 }
 
 // Writer writes statuses. Only the leader uses it, for one term.
@@ -47,21 +49,23 @@ type Writer struct {
 
 	// adopted holds the templates whose foreign definition was replaced, so that two products never fight over one.
 	adopted map[doc.Digest]bool
+	// scannable holds what was found out about the permissions that policies need to be scanned.
+	scannable map[doc.Digest]scannable
 }
 
 // pass is one look at every object.
 type pass struct {
 	*Writer
 	Facts
-	rules    map[string][]*policy.Rule
-	listable map[schema.GroupResource]bool
+	rules   map[string][]*policy.Rule
+	allowed map[permission]bool
 	// unsettled says that some status may change without any policy changing.
 	unsettled bool
 }
 
 // Write brings every status up to date. It reports whether to call it again even if no policy changes.
 func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error) {
-	p := &pass{Writer: w, Facts: facts, rules: map[string][]*policy.Rule{}, listable: map[schema.GroupResource]bool{}}
+	p := &pass{Writer: w, Facts: facts, rules: map[string][]*policy.Rule{}, allowed: map[permission]bool{}}
 	for _, rule := range facts.Compiled.Rules {
 		p.rules[catalog.KeyOf(rule)] = append(p.rules[catalog.KeyOf(rule)], rule)
 	}
@@ -77,11 +81,16 @@ func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error)
 		if !known {
 			continue
 		}
-		if status := shape(ctx, p, object, strings.ToValidUTF8(fault[:min(len(fault), maxMessage)], "")); !holds(object.Stored["status"], status) {
+		if status := shape(ctx, p, object, clipped(fault)); !holds(object.Stored["status"], status) {
 			err = errors.Join(err, object.PatchStatus(ctx, w.Clients, status))
 		}
 	}
+	maps.DeleteFunc(w.scannable, func(_ doc.Digest, known scannable) bool { return time.Now().After(known.until) })
 	return p.unsettled, err
+}
+
+func clipped(message string) string {
+	return strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
 }
 
 // fault says why object is not enforced, or "" if it is. While neither is known its status stays as it is.
