@@ -1,7 +1,7 @@
 # The rights beyond the chart's own that Kyverno's suite takes for granted.
 rbac:
   extraRules:
-    - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+    - {apiGroups: ["", rbac.authorization.k8s.io], resources: [secrets, nodes, roles, rolebindings, clusterroles, clusterrolebindings], verbs: [get, list, watch]}
 controllers:
   generate:
     extraRules: &writable
