@@ -27,7 +27,7 @@ import (
 
 const validationFailures = "validation.policy.admission.k8s.io/validation_failure"
 
-// Request is one write in kube-apiserver's audit log, with every result that is on record for it.
+// Request is one write, with every result that is on record for it. It has no AuditID if only an engine's log tells of it.
 type Request struct {
 	AuditID     string
 	Time        time.Time
@@ -42,8 +42,6 @@ type Request struct {
 	Probe bool
 	// Admitted and Denied are both false of a request that failed on other grounds than admission control.
 	Admitted, Denied bool
-	// Logged says that the decision log has the request, and so every rule of Sanmon's that matched it.
-	Logged bool
 	// Watched says that it falls within a log in which Gatekeeper writes its violations.
 	Watched bool
 	Results []Record

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -47,8 +48,12 @@ type Reader struct {
 // target is all that Gatekeeper's log has in common with an audit event, but for the time.
 type target struct{ kind, namespace, name, user string }
 
-// Read hands use each write in the audit logs. It returns the engines' records that belong to none of them.
-func (r *Reader) Read(ctx context.Context, logs Logs, use func(*Request)) (rest []Record, err error) {
+func targetOf(r *Record) target {
+	return target{r.Resource.Kind, r.Resource.Namespace, r.Resource.Name, r.User}
+}
+
+// Read hands use each write in the audit logs, and then those that only the engines have logged. It returns what scans have logged.
+func (r *Reader) Read(ctx context.Context, logs Logs, use func(*Request)) (scans []Record, err error) {
 	r.byReview, r.byTarget, r.scans, r.watched = map[string][]Record{}, map[target][]Record{}, nil, nil
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(logs.Engine))) {
 		if err := r.index(ctx, path); err != nil {
@@ -63,9 +68,33 @@ func (r *Reader) Read(ctx context.Context, logs Logs, use func(*Request)) (rest 
 			return nil, err
 		}
 	}
-	rest = slices.Concat(slices.Concat(slices.Collect(maps.Values(r.byReview))...), slices.Concat(slices.Collect(maps.Values(r.byTarget))...), r.scans)
+	for _, request := range r.unaudited() {
+		use(request)
+	}
+	return r.scans, nil
+}
+
+// unaudited takes records for one request's if they are of one object, user and moment: each webhook gets a UID of its own.
+func (r *Reader) unaudited() (requests []*Request) {
+	rest := slices.Concat(slices.Concat(slices.Collect(maps.Values(r.byReview)), slices.Collect(maps.Values(r.byTarget)))...)
 	slices.SortStableFunc(rest, func(a, b Record) int { return a.Time.Compare(b.Time) })
-	return rest, nil
+	last := map[target]*Request{}
+	for _, record := range rest {
+		request := last[targetOf(&record)]
+		repeats := func(earlier Record) bool {
+			return earlier.PolicyID == record.PolicyID && earlier.Executor == record.Executor && earlier.Rule == record.Rule && earlier.Message == record.Message
+		}
+		if request == nil || record.Time.Sub(request.Time) > clockSkew || slices.ContainsFunc(request.Results, repeats) {
+			kind := schema.FromAPIVersionAndKind(record.Resource.APIVersion, record.Resource.Kind).GroupKind()
+			request = &Request{
+				Time: record.Time, Operation: record.Operation, Subresource: record.Subresource, About: record.Resource, DryRun: record.DryRun,
+				Resource: schema.GroupResource{Group: kind.Group, Resource: r.Types.ForKind(kind).Resource},
+			}
+			request.User.Username, last[targetOf(&record)], requests = record.User, request, append(requests, request)
+		}
+		request.Results = append(request.Results, record)
+	}
+	return requests
 }
 
 func (r *Reader) index(ctx context.Context, path string) error {
@@ -107,8 +136,7 @@ func (r *Reader) hold(record Record) {
 	case record.RequestUID != "":
 		r.byReview[record.RequestUID] = append(r.byReview[record.RequestUID], record)
 	default:
-		at := target{record.Resource.Kind, record.Resource.Namespace, record.Resource.Name, record.User}
-		r.byTarget[at] = append(r.byTarget[at], record)
+		r.byTarget[targetOf(&record)] = append(r.byTarget[targetOf(&record)], record)
 	}
 }
 
@@ -149,7 +177,6 @@ func (r *Reader) join(request *Request) {
 		logged = append(logged, r.byReview[uid]...)
 		delete(r.byReview, uid)
 	}
-	request.Logged = len(logged) > 0
 	if request.Admitted || request.Denied && request.Results[0].Webhook != "" {
 		logged = append(logged, r.takeGatekeeper(request)...)
 	}

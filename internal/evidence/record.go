@@ -82,6 +82,12 @@ func (r *Record) Identify(rules []*policy.Rule) bool {
 // Objects reports whether the record is a violation or an error.
 func (r *Record) Objects() bool { return r.Decision == policy.Violation || r.Decision == policy.Error }
 
+// Weightiest returns the record that speaks for all: a violation outweighs an error, an error an allow, and that a skip.
+func Weightiest(records []Record) Record {
+	weights := []policy.Decision{policy.Skip, policy.Allow, policy.Error, policy.Violation}
+	return slices.MaxFunc(records, func(a, b Record) int { return slices.Index(weights, a.Decision) - slices.Index(weights, b.Decision) })
+}
+
 // IsOutageOf reports whether the record says that a webhook did not answer on which rule may run.
 func (r *Record) IsOutageOf(rule *policy.Rule) bool {
 	return r.PolicyID == "" && r.Reason == policy.EvaluatorUnavailable && dryrun.EngineOf(r.Webhook).Runs(rule.Executor.Family())

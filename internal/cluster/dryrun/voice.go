@@ -140,3 +140,15 @@ func EngineOf(webhook string) Engine {
 func (e Engine) Runs(family policy.Family) bool {
 	return family == policy.KyvernoFamily && (e == Sanmon || e == Kyverno) || family == policy.GatekeeperFamily && (e == Sanmon || e == Gatekeeper)
 }
+
+// RunsPolicies tells an engine's validating webhooks on which policies decide from those that guard its own objects.
+func RunsPolicies(webhook string) bool {
+	switch EngineOf(webhook) {
+	case Sanmon:
+		return strings.HasPrefix(webhook, "validate-")
+	case Kyverno:
+		return strings.Contains(webhook, "validate.kyverno.svc-")
+	default:
+		return webhook == "validation.gatekeeper.sh"
+	}
+}

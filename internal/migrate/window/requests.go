@@ -1,0 +1,123 @@
+package window
+
+import (
+	"context"
+	"slices"
+
+	"sanmon.dev/sanmon/internal/cluster/dryrun"
+	"sanmon.dev/sanmon/internal/evidence"
+	"sanmon.dev/sanmon/internal/evidence/replay"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// addRequest counts a request. The log has its objects if known is true.
+func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, write replay.Write, known bool) {
+	// Without the audit log, a dry run cannot be told from a probe.
+	if request.Probe || request.AuditID == "" && request.DryRun {
+		return
+	}
+	inWindow := !request.Time.Before(c.From) && !request.Time.After(c.To)
+	if inWindow && c.changesParameters(request) {
+		c.seen[parameterChange] = true
+	}
+	old, now := recordsOf(request, c.Old), recordsOf(request, c.New)
+	onRecord := len(old)+len(now) > 0
+	if !onRecord && (!inWindow || !request.Admitted && !request.Denied || !replay.Sees(c.rules, request)) {
+		return
+	}
+	before, after := recorded(old), recorded(now)
+	if inWindow {
+		if !known {
+			write = replay.Outline(request)
+		}
+		p := passage{Request: request, write: write, known: known, validated: request.Admitted || onRecord}
+		before, after = p.answer(ctx, c.old, old, false), p.answer(ctx, c.new, now, true)
+		// A rule that selects by label does not match an outline, so a request may go uncounted, but none counts wrongly.
+		if before.matched || after.matched {
+			c.seen.add(request, before, after)
+			c.count(&c.Summary.Requests, before, after, Difference{Resource: request.About, Operation: request.Operation, AuditID: request.AuditID})
+		}
+	}
+	if before.objects() || after.objects() {
+		c.keep(slices.Concat(before.records, after.records)...)
+	}
+}
+
+func recordsOf(request *evidence.Request, rules []*policy.Rule) (records []evidence.Record) {
+	for _, record := range request.Results {
+		if record.Identify(rules) {
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
+// passage is a request on its way through admission control.
+type passage struct {
+	*evidence.Request
+	write replay.Write
+	known bool
+	// validated says that the request got as far as the native policies.
+	validated bool
+}
+
+// answer takes a side's decision from its records, else from its silence where it would have spoken, else from a replay.
+func (p passage) answer(ctx context.Context, judge *replay.Judge, records []evidence.Record, observes bool) answer {
+	if len(records) > 0 {
+		return recorded(records)
+	}
+	if p.AuditID == "" {
+		return answer{}
+	}
+	again := replayed(judge.Decide(ctx, p.write))
+	for i := range again.records {
+		p.Stamp(&again.records[i])
+		again.records[i].Blocks = false
+	}
+	rules := replay.Validations(judge.Rules)
+	for _, record := range p.Results {
+		if again.matched && slices.ContainsFunc(rules, record.IsOutageOf) {
+			// An outage is no decision of the policy's, so there is nothing to compare.
+			down := recorded([]evidence.Record{record})
+			down.known = false
+			return down
+		}
+	}
+	silent := !slices.ContainsFunc(rules, func(rule *policy.Rule) bool { return !p.wouldShow(rule, observes) })
+	switch {
+	// An error that fails open, as all do in the shadow, leaves no trace.
+	case p.known && (!silent || again.Decision == policy.Error && (observes || rules[0].FailurePolicy == policy.Ignore)):
+		return again
+	case !silent:
+		return answer{matched: again.matched}
+	case p.known && !again.matched:
+		return recorded(nil)
+	default:
+		return answer{Answer: Answer{Decision: policy.Allow}, known: true, matched: again.matched}
+	}
+}
+
+// wouldShow reports whether a violation of rule would be among the request's results.
+func (p passage) wouldShow(rule *policy.Rule, observes bool) bool {
+	denies := !observes && rule.Action == policy.ActionDeny
+	deniedBy := func(who func(evidence.Record) bool) bool {
+		return slices.ContainsFunc(p.Results, func(record evidence.Record) bool { return record.Blocks && who(record) })
+	}
+	switch family := rule.Executor.Family(); {
+	case denies && p.Admitted:
+		return true
+	case family == policy.NativeFamily && denies:
+		// Of the native policies that deny, only one is named.
+		return p.validated && !deniedBy(func(record evidence.Record) bool {
+			return record.Executor == evidence.APIServer && record.Webhook == ""
+		})
+	case family == policy.NativeFamily:
+		return p.validated && (observes || rule.Action == policy.ActionObserve)
+	case family == policy.GatekeeperFamily:
+		return p.Watched && (p.Admitted || deniedBy(func(record evidence.Record) bool {
+			return record.Executor == evidence.GatekeeperWebhook || dryrun.EngineOf(record.Webhook) == dryrun.Kyverno && p.validated
+		}))
+	default:
+		return false
+	}
+}
