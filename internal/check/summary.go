@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/policy"
@@ -25,11 +26,11 @@ type Summary struct {
 }
 
 // Summarize counts what rules found.
-func Summarize(rules []*policy.Rule, checked []Checked) Summary {
-	s := Summary{Objects: len(checked), Decisions: map[policy.Decision]int{}, policies: map[string]int{}}
+func Summarize(rules []*policy.Rule, checked iter.Seq[Checked]) Summary {
+	s := Summary{Decisions: map[policy.Decision]int{}, policies: map[string]int{}}
 	matched, busy := map[*policy.Rule]bool{}, map[*policy.Source]bool{}
-	for _, object := range checked {
-		if len(object.Tally) == 0 {
+	for object := range checked {
+		if s.Objects++; len(object.Tally) == 0 {
 			s.Unmatched++
 		}
 		for _, result := range object.Tally {

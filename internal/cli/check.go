@@ -121,7 +121,7 @@ func (c *checkCommand) run(paths []string) error {
 	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context(), ""), inputs)
 	finish()
 
-	summary := check.Summarize(policies.Rules, checked)
+	summary := check.Summarize(policies.Rules, slices.Values(checked))
 	c.warn(slices.Concat(checker.Requests.UnusedOld(resources.Sources), check.UnknownNamespaces(policies.Rules, checked), policies.Unsupplied(summary.Matched))...)
 	printErr := c.print(checked, summary)
 	c.summarize(c.uncovered(summary, policies, resources))

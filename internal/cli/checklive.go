@@ -16,6 +16,7 @@ import (
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/globalcontext"
@@ -86,9 +87,6 @@ func (c *checkCommand) runLive() error {
 	if err != nil {
 		return err
 	}
-	for _, version := range api.Unanswered {
-		c.warn(policy.Diagnostic{Message: "the cluster does not answer for " + version + ", so its objects are not checked"})
-	}
 	sources, own := files.Sources, len(spec.Policies) == 0
 	if own {
 		if sources, err = api.Policies(ctx, spec.Loader); err != nil {
@@ -110,28 +108,59 @@ func (c *checkCommand) runLive() error {
 	}
 	world := &policy.World{Cluster: cluster, Network: spec.Network, Authorizer: clients, Now: time.Now}
 	world.Globals = globalcontext.New(world)
-	audit := check.Audit{API: api, World: world, Rules: rules, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout}
+	audit := check.Audit{
+		API: api, Rules: rules, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
+		Examiner: survey.Examiner{World: world, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout},
+	}
 	if c.cmd.Flags().Changed("namespace") {
 		audit.Namespace = c.namespace
 	}
-	checked, readErr := audit.Run(ctx)
-
-	summary := check.Summarize(slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return !check.Audits(rule) }), checked)
-	printErr := c.print(checked, summary)
+	summary, auditErr := c.audit(ctx, &audit)
+	skipped := slices.DeleteFunc(slices.Clone(summary.Matched), func(rule *policy.Rule) bool { return !audit.Skips(rule) })
 	c.summarize(c.uncovered(summary, &bundle.Bundle{LeftOut: files.LeftOut, Hidden: files.Hidden}, supplied))
 	if len(leftOut) > 0 {
 		c.summarize(fmt.Sprintf("Not run, as not for validating stored objects: %s (%s).", report.Count(len(leftOut), "policy"), strings.Join(leftOut, ", ")))
 	}
-	switch err := errors.Join(loadErr, readErr, cluster.Err(), printErr); {
+	if ids := policyIDs(skipped); len(ids) > 0 {
+		c.summarize(fmt.Sprintf("Skipped for lack of a requesting user, whom --as names: %s (%s).", report.Count(len(ids), "policy"), strings.Join(ids, ", ")))
+	}
+	switch err := errors.Join(loadErr, auditErr, cluster.Err()); {
 	case err != nil:
 		return err
 	case summary.Policies() == 0:
 		return c.nothingChecked("there is no policy that validates stored objects")
 	case summary.Objects == 0:
 		return c.nothingChecked("the cluster has no object of a kind that the policies match")
+	case len(skipped) > 0 && len(skipped) == len(summary.Matched):
+		return c.nothingChecked("every rule that matched depends on the requesting user")
 	default:
 		return c.conclude(summary)
 	}
+}
+
+// audit prints what it finds. It keeps only the records that the format needs at the end, which for jsonl are none.
+func (c *checkCommand) audit(ctx context.Context, audit *check.Audit) (check.Summary, error) {
+	var kept check.Checked
+	var readErr, writeErr error
+	deciding := slices.DeleteFunc(slices.Clone(audit.Rules), func(rule *policy.Rule) bool { return !survey.Decides(rule) })
+	summary := check.Summarize(deciding, func(count func(check.Checked) bool) {
+		readErr = audit.Run(ctx, func(checked check.Checked) {
+			count(checked)
+			if c.format != report.JSONL {
+				kept.Records = append(kept.Records, checked.Records...)
+			} else if writeErr == nil {
+				writeErr = c.write(&report.Report{Records: checked.Records})
+			}
+		})
+	})
+	return summary, errors.Join(readErr, writeErr, c.print([]check.Checked{kept}, summary))
+}
+
+func policyIDs(rules []*policy.Rule) (ids []string) {
+	for _, rule := range rules {
+		ids = append(ids, rule.Policy.ID)
+	}
+	return slices.Compact(ids)
 }
 
 // auditedRules also returns the policies that validate nothing. Of a cluster's own policies,
@@ -141,7 +170,7 @@ func auditedRules(all []*policy.Rule, own bool) (rules []*policy.Rule, leftOut [
 	for _, rule := range all {
 		if !own || rule.Policy.Scans || rule.Executor.Family() != policy.KyvernoFamily {
 			rules = append(rules, rule)
-			validates[rule.Policy.Source] = validates[rule.Policy.Source] || check.Audits(rule)
+			validates[rule.Policy.Source] = validates[rule.Policy.Source] || survey.Decides(rule)
 		}
 	}
 	for _, rule := range all {

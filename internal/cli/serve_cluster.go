@@ -34,6 +34,7 @@ type servingFlags struct {
 	set        *pflag.FlagSet
 	connection connect.Options
 	options    cluster.Options
+	scans      scanFlags
 
 	excludedNamespaces, excludedResources, exceptionNamespaces, gatekeeperOperations, controllers []string
 	kyvernoConfig, clientCA, decisionLog, metricsListen                                           string
@@ -43,6 +44,7 @@ func (f *servingFlags) register(all *pflag.FlagSet) {
 	f.set = pflag.NewFlagSet("cluster", pflag.ContinueOnError)
 	flags, o, r := f.set, &f.options, &f.options.Registration
 	f.connection.Register(flags)
+	f.scans.register(flags)
 	flags.StringVar(&r.Namespace, "namespace", names.Namespace, "the `namespace` that Sanmon is installed in")
 	flags.StringVar(&r.Service, "service", "", "`name` of the Service that kube-apiserver calls (default sanmon, or sanmon-shadow)")
 	flags.StringVar(&r.URL, "webhook-url", "", "the `URL` that kube-apiserver calls, in place of the Service")
@@ -121,6 +123,9 @@ func (f *servingFlags) resolve(shared *bundleFlags) (err error) {
 		if o.ClientCAs, err = cert.NewPool(f.clientCA); err != nil {
 			return fmt.Errorf("--client-ca: %w", err)
 		}
+	}
+	if o.Scan, err = f.scans.resolve(); err != nil {
+		return err
 	}
 	o.Clients, err = f.connection.Open()
 	return err

@@ -11,6 +11,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/scan"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -36,7 +37,7 @@ func (s *server) newControllers() error {
 func (s *server) newController(host *background.Host) background.Controller {
 	switch host.Name {
 	case names.Scan:
-
+		return scan.New(host, s.Scan, s.ownAddress)
 	case names.Generate:
 
 	case names.MutateExisting:
@@ -55,7 +56,7 @@ func (s *server) newController(host *background.Host) background.Controller {
 func (s *server) hostFor(name names.Controller) (host *background.Host, err error) {
 	host = &background.Host{
 		Name: name, User: names.User(s.Registration.Namespace, name.Account()), Clients: s.Clients, Watching: s.watching(string(name)),
-		Namespace: s.Registration.Namespace, Exempt: s.Registration.Exempt, State: s.state,
+		Namespace: s.Registration.Namespace, Exempt: s.Registration.Exempt, State: s.state, Events: s.results.events, Reports: s.results.inbox,
 		Metrics: s.metrics.Registerer(), Failed: s.metrics.reconcileFailures.WithLabelValues(string(name)).Inc, Log: s.Log.With("controller", name),
 	}
 	if name.Account() != names.Account {

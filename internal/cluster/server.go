@@ -31,6 +31,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/registration"
+	"sanmon.dev/sanmon/internal/cluster/scan"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/globalcontext"
@@ -43,6 +44,7 @@ type Options struct {
 	Clients      *connect.Clients
 	Registration registration.Options
 	Catalog      catalog.Options
+	Scan         scan.Options
 	// KyvernoConfig is the ConfigMap with Kyverno's exclusions.
 	KyvernoConfig types.NamespacedName
 	// ExemptNamespaces may carry [registration.IgnoreLabel].
@@ -68,12 +70,14 @@ type Options struct {
 
 type server struct {
 	Options
-	metrics  *metrics
-	cluster  *live.Cluster
-	court    *judge.Court
-	reviewer *catalog.Reviewer
-	keeper   *certs.Keeper
-	door     *webhook.Door
+	metrics   *metrics
+	cluster   *live.Cluster
+	court     *judge.Court
+	reviewer  *catalog.Reviewer
+	keeper    *certs.Keeper
+	door      *webhook.Door
+	results   results
+	listening net.Addr
 	// controllers are those that are switched on.
 	controllers map[names.Controller]background.Controller
 	// generator and backstop are nil unless native policies are generated.
@@ -113,7 +117,9 @@ func Serve(ctx context.Context, listener, plain net.Listener, options Options) e
 	if err != nil {
 		return err
 	}
+	s.listening = listener.Addr()
 	workers.Go(func() { s.load(following) })
+	workers.Go(func() { s.results.run(following) })
 	workers.Go(func() { s.keeper.Follow(following) })
 	workers.Go(func() { s.awaitRegistration(electing) })
 	workers.Go(func() { s.refreshGlobals(electing) })
@@ -133,7 +139,7 @@ func Serve(ctx context.Context, listener, plain net.Listener, options Options) e
 		security.ClientCAs, security.ClientAuth = s.ClientCAs, tls.VerifyClientCertIfGiven
 	}
 	group, serving := errgroup.WithContext(serving)
-	group.Go(func() error { return webhook.Serve(serving, listener, security, s.door, s.Log) })
+	group.Go(func() error { return webhook.Serve(serving, listener, security, s.results.before(s.door), s.Log) })
 	if plain != nil {
 		reading := http.NewServeMux()
 		reading.Handle("GET /", s.door)
@@ -170,6 +176,7 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	s.door = &webhook.Door{
 		Next: s.routes(), MaxInFlight: s.MaxInFlight, NeedsCertificate: s.ClientCAs != nil, ClientNames: s.ClientNames, Refused: s.metrics.refuse,
 	}
+	s.results = s.newResults()
 	if err := s.newControllers(); err != nil {
 		return nil, err
 	}

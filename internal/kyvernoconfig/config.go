@@ -3,6 +3,7 @@
 package kyvernoconfig
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type Config struct {
 	// included are the entries written with "!", which outweigh excluded.
 	excluded, included  users
 	namespaces, objects match.Selector
+	// successes are the actions that get an Event when all went well.
+	successes glob.Set
 }
 
 type resourceFilter struct {
@@ -55,6 +58,9 @@ func Compile(build *policy.Build, source *policy.Source) *Config {
 	config.excluded.groups, config.included.groups = compileNames(data["excludeGroups"])
 	config.excluded.roles, config.included.roles = compileNames(data["excludeRoles"])
 	config.excluded.clusterRoles, config.included.clusterRoles = compileNames(data["excludeClusterRoles"])
+	if data["generateSuccessEvents"] == "true" {
+		config.successes, _ = compileNames(cmp.Or(data["successEventActions"], "*"))
+	}
 	if written := data["webhooks"]; written != "" {
 		config.compileSelectors(build, source, written)
 	}
@@ -68,6 +74,9 @@ func Compile(build *policy.Build, source *policy.Source) *Config {
 	}
 	return config
 }
+
+// TellsOfSuccess reports whether an action such as "Resource Mutated" gets an Event when all went well.
+func (c *Config) TellsOfSuccess(action string) bool { return c.successes.Match(action) }
 
 func compileFilters(build *policy.Build, source *policy.Source, written string) []resourceFilter {
 	var filters []resourceFilter

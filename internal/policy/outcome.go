@@ -27,7 +27,7 @@ const (
 // Reason is a stable code for an outcome.
 type Reason string
 
-// The reasons of errors, and of a skip that an exception caused.
+// The reasons of errors, and of the skips that an exception or a scan caused.
 const (
 	ParameterMissing      Reason = "parameter-missing"
 	ExpressionError       Reason = "expression-error"
@@ -35,6 +35,7 @@ const (
 	EvaluatorUnavailable  Reason = "evaluator-unavailable"
 	BudgetExceeded        Reason = "budget-exceeded"
 	Excepted              Reason = "exception"
+	UserRequired          Reason = "user-required"
 )
 
 // Outcome is one rule's answer to one request. A plain pass allocates nothing.
@@ -54,6 +55,9 @@ type Outcome struct {
 	// Warn asks for an admission warning beside the action.
 	Warn             bool
 	AuditAnnotations map[string]string
+	// Exceptions has the namespace/name of each that applied. Properties are for a PolicyReport.
+	Exceptions []string
+	Properties map[string]string
 	// Patched is the mutated object; nil if nothing changed.
 	Patched   doc.Object
 	Generated []doc.Object

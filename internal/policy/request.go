@@ -30,6 +30,8 @@ const (
 	KyvernoCLI
 	// Gator is gator test, verify and expand.
 	Gator
+	// Scan is the examination of an object that is already stored.
+	Scan
 )
 
 // Request is one admission request, decoded once and shared by all rules.

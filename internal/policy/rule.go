@@ -176,6 +176,8 @@ type Reads struct {
 	Inventory bool
 	// Network is set if the rule may call a service outside the cluster's API.
 	Network bool
+	// User is set if the rule asks who makes the request, or what they may do.
+	User bool
 	// Cacheable promises that the outcome depends only on the request and the
 	// cluster's contents (no clock, randomness, network, authorizer or request UID),
 	// and that evaluating costs much more than hashing the request.

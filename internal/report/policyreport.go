@@ -74,9 +74,8 @@ func (r *Record) policyReportResult() policyReportResult {
 		Properties: map[string]string{"executor": string(r.Executor), "action": string(r.Action), "reason": string(r.Reason), "case": r.Case},
 	}
 	maps.DeleteFunc(result.Properties, func(_, value string) bool { return value == "" })
-	// The schema refuses any other severity.
-	if severity := r.annotation("policies.kyverno.io/severity"); slices.Contains([]string{"critical", "high", "medium", "low", "info"}, severity) {
-		result.Severity = severity
+	if r.rule != nil {
+		result.Severity = Severity(r.rule.Policy)
 	}
 	if result.Result == gradeFail && r.OK == nil && (!result.Scored || r.Action == policy.ActionWarn) {
 		result.Result = gradeWarn
@@ -85,4 +84,12 @@ func (r *Record) policyReportResult() policyReportResult {
 		result.Resources = []Resource{r.Resource}
 	}
 	return result
+}
+
+// Severity returns a policy's, unless a report's schema would refuse it.
+func Severity(p *policy.Policy) string {
+	if severity := p.Annotations.Get("policies.kyverno.io/severity"); slices.Contains([]string{"critical", "high", "medium", "low", "info"}, severity) {
+		return severity
+	}
+	return ""
 }

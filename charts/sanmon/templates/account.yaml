@@ -46,6 +46,9 @@ rules:
   - apiGroups: {{ append $groups "kyverno.io" | toJson }}
     resources: ["*/status"]
     verbs: [update, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Each ConstraintTemplate defines a kind.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

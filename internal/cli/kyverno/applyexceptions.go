@@ -1,15 +1,14 @@
 package kyverno
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
+	classic "sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/lang/jmespath"
 	"sanmon.dev/sanmon/internal/podsecurity"
-	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 )
 
@@ -41,7 +40,7 @@ func (a *apply) exceptionFor(response kyvernorun.Response, answer kyvernorun.Ans
 		"exceptions": []any{doc.Object{"policyName": response.Policy.Name, "ruleNames": rules}},
 	}
 	var exclusions []podsecurity.Exclusion
-	for _, c := range failedControls(response, answer) {
+	for _, c := range failedControls(answer) {
 		exclusion := podsecurity.Exclusion{ControlName: c.Name}
 		for _, image := range c.Images {
 			exclusion.Images = append(exclusion.Images, repositoryOf(image)+"*")
@@ -67,36 +66,8 @@ func repositoryOf(image string) string {
 	return image
 }
 
-// control is a Pod Security check that failed. Its field names appear in reports.
-type control struct {
-	ID, Name string
-	Images   []string
-}
-
-// failedControls runs a podSecurity rule again, for the details that its outcome does not keep.
-func failedControls(response kyvernorun.Response, answer kyvernorun.Answer) []control {
-	written := doc.Get[doc.Object](answer.Written(), "validate", "podSecurity")
-	var rule struct {
-		Level   string                  `json:"level"`
-		Version string                  `json:"version"`
-		Exclude []podsecurity.Exclusion `json:"exclude"`
-	}
-	if written == nil || answer.Decision != policy.Violation || doc.Into(written, &rule) != nil {
-		return nil
-	}
-	standard, err := podsecurity.Compile(rule.Level, rule.Version, rule.Exclude)
-	if err != nil {
-		return nil
-	}
-	found, _ := standard.Evaluate(response.Resource) // It has just succeeded on this resource.
-	controls := make([]control, len(found.Failures))
-	for i, failure := range found.Failures {
-		controls[i] = control{ID: failure.ID, Name: failure.Control}
-		for _, problem := range failure.Problems {
-			if image, err := jmespath.NormalizeImage(problem.Image); err == nil && !slices.Contains(controls[i].Images, image) {
-				controls[i].Images = append(controls[i].Images, image)
-			}
-		}
-	}
+// failedControls returns those of a podSecurity rule.
+func failedControls(answer kyvernorun.Answer) (controls []classic.Control) {
+	_ = json.Unmarshal([]byte(answer.Properties[classic.ControlsProperty]), &controls) // Other rules have none.
 	return controls
 }

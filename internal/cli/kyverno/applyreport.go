@@ -16,6 +16,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 )
 
@@ -82,7 +83,7 @@ func (a *apply) reportResult(response kyvernorun.Response, answer kyvernorun.Ans
 	p, id := response.Policy, kyvernorun.IdentityOf(response.Resource)
 	result := reportResult{
 		Source: reportSource(response), Policy: qualified(p.Namespace, p.Name), Rule: answer.Name,
-		Category:  p.Annotations.Get("policies.kyverno.io/category"),
+		Category: p.Annotations.Get("policies.kyverno.io/category"), Severity: report.Severity(p),
 		Timestamp: metav1.Timestamp{Seconds: time.Now().Unix()},
 		Result:    a.shown(answer), Scored: kyvernorun.Scored(p), Message: answer.Message,
 		Resources: []corev1.ObjectReference{{
@@ -91,9 +92,6 @@ func (a *apply) reportResult(response kyvernorun.Response, answer kyvernorun.Ans
 			ResourceVersion: doc.Get[string](response.Resource, "metadata", "resourceVersion"),
 		}},
 		Properties: reportProperties(response, answer),
-	}
-	if severity := p.Annotations.Get("policies.kyverno.io/severity"); slices.Contains([]string{"critical", "high", "medium", "low", "info"}, severity) {
-		result.Severity = severity
 	}
 	for _, key := range []string{string(answer.Status) + "Message", "message"} {
 		if message := result.Properties[key]; message != "" {
@@ -116,9 +114,7 @@ func reportSource(response kyvernorun.Response) string {
 
 func reportProperties(response kyvernorun.Response, answer kyvernorun.Answer) map[string]string {
 	properties := map[string]string{"process": process(response)}
-	for key, value := range doc.Get[doc.Object](answer.Written(), "reportProperties") {
-		properties[key] = fmt.Sprint(value)
-	}
+	maps.Copy(properties, answer.Properties)
 	switch binding := answer.Rule.Name; {
 	case response.Executor == policy.KyvernoCEL:
 		maps.Copy(properties, answer.AuditAnnotations)
@@ -126,16 +122,6 @@ func reportProperties(response kyvernorun.Response, answer kyvernorun.Answer) ma
 		properties["binding"] = binding
 	case response.Executor == policy.MAP && binding != "":
 		properties["mapBinding"] = binding
-	}
-	if controls := failedControls(response, answer); len(controls) > 0 {
-		ids := make([]string, len(controls))
-		for i, c := range controls {
-			ids[i] = c.ID
-		}
-		encoded, _ := json.Marshal(controls) // Strings always encode.
-		standard := doc.Get[doc.Object](answer.Written(), "validate", "podSecurity")
-		properties["standard"], properties["version"] = doc.Get[string](standard, "level"), doc.Get[string](standard, "version")
-		properties["controls"], properties["controlsJSON"] = strings.Join(ids, ","), string(encoded)
 	}
 	return properties
 }

@@ -10,10 +10,12 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
+	"sanmon.dev/sanmon/internal/cluster/events"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/cluster/live"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/reports"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kyvernoconfig"
@@ -47,6 +49,9 @@ type Host struct {
 	// State returns what is loaded, or nil at first, and a channel that closes when there may be a newer one.
 	State   func() (*State, <-chan struct{})
 	Metrics prometheus.Registerer
+	// Events and Reports take what a controller has done. They write as the server itself.
+	Events  *events.Recorder
+	Reports *reports.Inbox
 	// Failed counts a piece of work that will be tried again.
 	Failed func()
 	Log    *slog.Logger

@@ -46,7 +46,7 @@ func (k *Keeper) Reconcile(ctx context.Context, stored *feed.Snapshot, policies 
 		case invalid != nil:
 			err = errors.Join(err, object.PatchStatus(ctx, k.Clients, doc.Object{"phase": phaseInvalid, "message": invalid.Error()}))
 		case time.Since(b.Closes) >= settle:
-			err = errors.Join(err, k.scan(ctx, object, b, stored, policies))
+			err = errors.Join(err, k.scan(ctx, object, b, policies))
 		default:
 			if due := b.Closes.Add(settle); next.IsZero() || due.Before(next) {
 				next = due
@@ -59,7 +59,7 @@ func (k *Keeper) Reconcile(ctx context.Context, stored *feed.Snapshot, policies 
 	return next, err
 }
 
-func (k *Keeper) scan(ctx context.Context, object *feed.Object, b *Bypass, stored *feed.Snapshot, policies Policies) error {
+func (k *Keeper) scan(ctx context.Context, object *feed.Object, b *Bypass, policies Policies) error {
 	// The cache may not show yet that the last pass has scanned it.
 	current, err := k.Clients.Get(ctx, object.Resource, "", b.Name)
 	if err != nil || current == nil || doc.Get[string](current, "status", "phase") == phaseScanned {
@@ -69,7 +69,7 @@ func (k *Keeper) scan(ctx context.Context, object *feed.Object, b *Bypass, store
 		k.Log.Warn("the scan after a bypass found a violation", "bypass", b.Name, "resource", resource.String(), "policy", result.Rule.Policy.ID, "message", result.Message)
 		k.Found(b.Name, result, resource)
 	}}
-	if err := s.run(ctx, stored.Types); err != nil {
+	if err := s.run(ctx); err != nil {
 		return err
 	}
 	k.Log.Warn("a bypass has closed and was scanned", "bypass", b.Name, "openedBy", b.OpenedBy,

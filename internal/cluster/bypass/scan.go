@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -61,70 +60,58 @@ type scanner struct {
 	result   scan
 }
 
-func (s *scanner) run(ctx context.Context, types *kube.Types) error {
-	for _, source := range s.sources(types) {
-		err := s.clients.Pages(ctx, source.Resource, source.Namespace, func(page []doc.Object) error { return s.examine(ctx, page) })
-		if watch.IsRefusal(err) {
-			s.result.Unread = append(s.result.Unread, source.String())
-		} else if err != nil {
-			return err
-		}
+// run fails unless all that it has missed was refused, which waiting would not change.
+func (s *scanner) run(ctx context.Context) error {
+	api, err := inspect.Discover(ctx, s.clients)
+	if err != nil {
+		return err
 	}
-	s.result.Finished = time.Now().UTC().Format(time.RFC3339)
+	kinds, undiscovered := survey.Kinds(api, slices.DeleteFunc(slices.Clone(s.policies.Rules()), func(rule *policy.Rule) bool {
+		return rule.Stage != policy.Expand && !s.names(rule)
+	}))
+	kinds = slices.DeleteFunc(kinds, func(kind *survey.Kind) bool {
+		return slices.Contains(s.exempt.Resources, kind.Listed.GroupResource()) ||
+			len(s.Namespaces) > 0 && !kind.Namespaced && !kube.IsNamespace(kind.Listed.GroupVersion().WithKind(kind.Type.Kind))
+	})
+	for _, gap := range undiscovered {
+		s.result.Unread = append(s.result.Unread, "*."+gap.Group)
+	}
+	for _, gap := range (&survey.Survey{Clients: s.clients, Namespaces: s.Namespaces, Examine: s.examine}).Run(ctx, kinds, s.take) {
+		if !watch.IsRefusal(gap.Err) {
+			return gap.Err
+		}
+		s.result.Unread = append(s.result.Unread, gap.Listed.GroupResource().String())
+	}
+	s.result.Finished, s.result.Unread = time.Now().UTC().Format(time.RFC3339), slices.Compact(s.result.Unread)
 	return nil
 }
 
-func (s *scanner) sources(types *kube.Types) (sources []watch.Source) {
-	var targets []coverage.Target
-	for _, rule := range s.policies.Rules() {
-		if rule.Stage == policy.Expand || rule.Stage == policy.Validate && s.names(rule) {
-			targets = append(targets, coverage.Of(rule, types)...)
-		}
+func namespaceOf(object doc.Object) string {
+	if kube.IsNamespace(kube.KindOf(object)) {
+		return kube.Name(object)
 	}
-	for known := range types.All() {
-		resource := schema.GroupResource{Group: known.Group, Resource: known.Resource}
-		i := slices.IndexFunc(targets, func(t coverage.Target) bool {
-			return t.Includes(resource) && (t.Subresource == "" || t.Subresource == coverage.All) && (known.Namespaced || t.Scope != admissionv1.NamespacedScope)
-		})
-		if i < 0 || len(known.Versions) == 0 || slices.Contains(s.exempt.Resources, resource) {
-			continue
-		}
-		source := watch.Source{Resource: resource.WithVersion(known.Versions[0])}
-		if slices.Contains(known.Versions, targets[i].Version) {
-			source.Resource.Version = targets[i].Version
-		}
-		if len(s.Namespaces) == 0 || resource == (schema.GroupResource{Resource: "namespaces"}) {
-			sources = append(sources, source)
-		} else if known.Namespaced {
-			for _, source.Namespace = range s.Namespaces {
-				sources = append(sources, source)
-			}
-		}
-	}
-	return sources
+	return kube.Namespace(object)
 }
 
-func (s *scanner) examine(ctx context.Context, objects []doc.Object) error {
-	for _, object := range objects {
-		namespace := kube.Namespace(object)
-		if kube.IsNamespace(kube.KindOf(object)) {
-			namespace = kube.Name(object)
+func (s *scanner) examine(ctx context.Context, object doc.Object) ([]policy.Result, error) {
+	if slices.Contains(s.exempt.Namespaces, namespaceOf(object)) {
+		return nil, nil
+	}
+	return s.policies.Examine(ctx, object)
+}
+
+func (s *scanner) take(batch []survey.Found) {
+	for _, found := range batch {
+		namespace := namespaceOf(found.Object)
+		if !slices.Contains(s.exempt.Namespaces, namespace) {
+			s.result.Objects++
 		}
-		if slices.Contains(s.exempt.Namespaces, namespace) {
-			continue
-		}
-		results, err := s.policies.Examine(ctx, object)
-		if err != nil {
-			return err
-		}
-		s.result.Objects++
-		for i := range results {
-			if result := &results[i]; result.Blocks() && s.Covers(result.Rule, namespace) {
-				s.note(result, object)
+		for i := range found.Results {
+			if result := &found.Results[i]; result.Blocks() && s.Covers(result.Rule, namespace) {
+				s.note(result, found.Object)
 			}
 		}
 	}
-	return nil
 }
 
 func (s *scanner) note(result *policy.Result, object doc.Object) {

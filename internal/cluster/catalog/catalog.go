@@ -3,7 +3,6 @@
 package catalog
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -177,7 +176,7 @@ func uidOf(source *policy.Source) string { return doc.Get[string](source.Object,
 func loadSound(loader *load.Loader, sources []*policy.Source, catalog *Catalog) *load.Set {
 	for {
 		set, err := loader.Load(sources)
-		for _, fault := range diagnostics(err) {
+		for _, fault := range load.Faults(err) {
 			catalog.Faults[fault.Location.File] = append(catalog.Faults[fault.Location.File], fault.Message)
 		}
 		sound := slices.DeleteFunc(slices.Clone(sources), func(source *policy.Source) bool { return catalog.Faults[source.Location.File] != nil })
@@ -189,17 +188,6 @@ func loadSound(loader *load.Loader, sources []*policy.Source, catalog *Catalog) 
 		}
 		sources = sound
 	}
-}
-
-func diagnostics(err error) (faults []policy.Diagnostic) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, cause := range joined.Unwrap() {
-			if fault, ok := errors.AsType[policy.Diagnostic](cause); ok {
-				faults = append(faults, fault)
-			}
-		}
-	}
-	return faults
 }
 
 // add files rule under where it runs.

@@ -45,7 +45,7 @@ func (r *Reviewer) Review(candidate *feed.Object, beside []*feed.Object) (rules 
 	r.mutex.Unlock()
 
 	var faults []string
-	for _, fault := range diagnostics(loadErr) {
+	for _, fault := range load.Faults(loadErr) {
 		if fault.Location.File == candidate.Key {
 			faults = append(faults, fault.Message)
 		} else {

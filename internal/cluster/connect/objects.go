@@ -2,8 +2,6 @@ package connect
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,8 +9,6 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 )
-
-const pageSize = 500
 
 // Get returns an object, or nil and no error if there is none.
 func (c *Clients) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (doc.Object, error) {
@@ -28,28 +24,15 @@ func (c *Clients) Get(ctx context.Context, resource schema.GroupVersionResource,
 
 // Pages hands a resource's objects to use, some hundreds at a time. Namespace "" means all.
 func (c *Clients) Pages(ctx context.Context, resource schema.GroupVersionResource, namespace string, use func([]doc.Object) error) error {
-	options := metav1.ListOptions{Limit: pageSize}
-	for {
-		list, err := c.Dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" {
-			// A slow reader outlives etcd's history. The rest comes from a later state.
-			options.Continue = status.Status().Continue
-			continue
+	return c.Texts(ctx, Query{Resource: resource, Namespace: namespace}, func(page *Page) (err error) {
+		objects := make([]doc.Object, len(page.Items))
+		for i := range objects {
+			if objects[i], err = page.Object(i); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
-		}
-		page := make([]doc.Object, len(list.Items))
-		for i, item := range list.Items {
-			page[i] = item.Object
-		}
-		if err := use(page); err != nil {
-			return err
-		}
-		if options.Continue = list.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
+		return use(objects)
+	})
 }
 
 // List returns all of a resource's objects. Namespace "" means all.

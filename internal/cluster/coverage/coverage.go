@@ -40,7 +40,7 @@ func Of(rule *policy.Rule, types *kube.Types) []Target {
 	switch rule.Executor {
 	case policy.Kyverno:
 		c.classic(rule, written)
-	case policy.KyvernoCEL:
+	case policy.KyvernoCEL, policy.VAP:
 		c.resourceRules(rule, written)
 	default:
 		c.gatekeeper(rule, written)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -17,6 +19,11 @@ import (
 
 // examineLimit is an admission's usual time limit.
 const examineLimit = 10 * time.Second
+
+// identity is what records, Events and reports need to know of an object beside its name.
+var identity = sync.OnceValue(func() *doc.Selection {
+	return doc.Select(doc.Path{"metadata", "uid"}, doc.Path{"metadata", "resourceVersion"})
+})
 
 // Judge is a [webhook.Judge].
 type Judge struct {
@@ -34,11 +41,7 @@ func (j *Judge) Fields(request *policy.Request, stages ...policy.Stage) *doc.Sel
 		// A value may reach a message by way of an annotation, so all must be known.
 		return nil
 	}
-	fields := j.snapshot.Fields(request, stages...)
-	if j.court.Log != nil {
-		return fields.Union(j.court.Log.fields)
-	}
-	return fields
+	return j.snapshot.Fields(request, stages...).Union(identity())
 }
 
 // Decide implements [webhook.Judge].
@@ -76,13 +79,13 @@ func (j *Judge) Decide(ctx context.Context, verdict *engine.Verdict, request *po
 	return nil
 }
 
-// isBookkeeping reports whether request writes a policy's status or a template's definition,
-// which a policy about every kind must not stop. What policies post through the account is neither.
+// isBookkeeping reports whether request writes a policy's status, a template's definition, a report or an Event,
+// which a policy about every kind must not stop. What policies post through the account is none of them.
 func isBookkeeping(request *policy.Request) bool {
 	if request.Resource.GroupResource() == feed.Definitions().GroupResource() {
 		return strings.HasSuffix(request.Name, "."+feed.ConstraintGroup)
 	}
-	return request.SubResource == "status" && feed.PolicyResources()[request.Resource.Group] != nil
+	return names.HoldsResults(request.Resource.Group) || request.SubResource == "status" && feed.PolicyResources()[request.Resource.Group] != nil
 }
 
 // Run evaluates the rules and hides Secrets in their messages. It logs nothing, and no bypass lifts a denial.

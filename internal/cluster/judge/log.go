@@ -2,14 +2,12 @@ package judge
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
-	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -35,12 +33,11 @@ type entry struct {
 type Log struct {
 	lines   chan []byte
 	dropped func()
-	fields  *doc.Selection
 }
 
 // NewLog returns a log that calls dropped for each record that it loses.
 func NewLog(dropped func()) *Log {
-	return &Log{lines: make(chan []byte, logQueue), dropped: dropped, fields: doc.Select(doc.Path{"metadata", "uid"})}
+	return &Log{lines: make(chan []byte, logQueue), dropped: dropped}
 }
 
 // Run writes the records to out, one a line, until ctx has ended and none waits.
@@ -69,13 +66,8 @@ func (l *Log) admission(result *policy.Result, request *policy.Request, shadow b
 	if l == nil {
 		return
 	}
-	resource := report.ResourceOf(request.Subject())
-	resource.Name = cmp.Or(request.Name, resource.Name)
-	if resource.Kind != "Namespace" {
-		resource.Namespace = request.Namespace
-	}
 	e := entry{
-		Record: recordOf(result, resource, "admission"), Operation: request.Operation, Subresource: request.SubResource,
+		Record: recordOf(result, report.SubjectOf(request), "admission"), Operation: request.Operation, Subresource: request.SubResource,
 		User: request.User.Username, RequestUID: request.UID, DryRun: request.DryRun, Shadow: shadow,
 	}
 	if open != nil {
@@ -84,7 +76,7 @@ func (l *Log) admission(result *policy.Result, request *policy.Request, shadow b
 	l.write(e)
 }
 
-// Scanned records what the scan after a bypass has found.
+// Scanned records what a scan has found. bypass is set for the scan after one.
 func (l *Log) Scanned(bypass string, result *policy.Result, resource report.Resource) {
 	if l != nil {
 		l.write(entry{Record: recordOf(result, resource, "inventory-audit"), Bypass: bypass})

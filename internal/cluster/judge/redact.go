@@ -20,7 +20,7 @@ func redact(results []policy.Result, request *policy.Request, view *live.View) {
 	}
 	for i := range results {
 		result := &results[i]
-		if result.Message == "" && len(result.Findings)+len(result.AuditAnnotations) == 0 {
+		if result.Message == "" && len(result.Findings)+len(result.AuditAnnotations)+len(result.Properties) == 0 {
 			continue
 		}
 		reachable := secrets
@@ -49,5 +49,9 @@ func hide(outcome *policy.Outcome, texts []string) {
 	}
 	for key, value := range outcome.AuditAnnotations {
 		outcome.AuditAnnotations[key] = clean(value)
+	}
+	outcome.Properties = maps.Clone(outcome.Properties)
+	for key, value := range outcome.Properties {
+		outcome.Properties[key] = clean(value)
 	}
 }

@@ -116,7 +116,7 @@ func (a *api) call(ctx context.Context, method, written string, body any, dryRun
 // permitWrite keeps policies from the rights that the server has for its own work.
 func permitWrite(resource schema.GroupResource) error {
 	own := []string{"admissionregistration.k8s.io", "apiextensions.k8s.io", "coordination.k8s.io", names.Group}
-	if slices.Contains(own, resource.Group) || resource == (schema.GroupResource{Resource: "secrets"}) {
+	if slices.Contains(own, resource.Group) || names.HoldsResults(resource.Group) || resource == (schema.GroupResource{Resource: "secrets"}) {
 		return apierrors.NewForbidden(resource, "", errors.New("policies cannot write this resource"))
 	}
 	return nil

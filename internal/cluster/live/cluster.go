@@ -170,7 +170,7 @@ func (c *Cluster) Get(ctx context.Context, kind schema.GroupVersionKind, namespa
 		return nil, nil
 	}
 	source := sourceFor(s.types, kind, namespace, name)
-	contents := s.covering(source)
+	contents := watch.Covering(s.mirrors, source)
 	if contents == nil {
 		c.ObjectCounts.misses.Add(1)
 		object, err := c.clients.Get(ctx, source.Resource, source.Namespace, name)
@@ -197,7 +197,7 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, namesp
 		return supplied, nil
 	}
 	source := sourceFor(s.types, kind, namespace, "")
-	if contents := s.covering(source); contents != nil {
+	if contents := watch.Covering(s.mirrors, source); contents != nil {
 		c.ObjectCounts.hits.Add(1)
 		return contents.List(source.Namespace), nil
 	}
@@ -221,19 +221,6 @@ func (c *Cluster) Call(ctx context.Context, method, path string, body any) (any,
 		c.called[path] = secrets
 	}
 	return answer, err
-}
-
-// covering returns a cache that holds all of source, or nil.
-func (s *setup) covering(source watch.Source) *watch.Contents {
-	for _, namespace := range [...]string{source.Namespace, ""} {
-		for _, name := range [...]string{source.Name, ""} {
-			mirror := s.mirrors[watch.Source{Resource: source.Resource, Namespace: namespace, Name: name}]
-			if mirror != nil && mirror.Contents() != nil && !mirror.Refused() {
-				return mirror.Contents()
-			}
-		}
-	}
-	return nil
 }
 
 func sourceFor(types *kube.Types, kind schema.GroupVersionKind, namespace, name string) watch.Source {

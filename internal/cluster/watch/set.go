@@ -27,3 +27,16 @@ func (s *Set) Keep(ctx context.Context, sources []Source) map[Source]*Mirror {
 	s.running = kept
 	return kept
 }
+
+// Covering returns the contents of one of mirrors that holds all of source, or nil.
+func Covering(mirrors map[Source]*Mirror, source Source) *Contents {
+	for _, namespace := range [...]string{source.Namespace, ""} {
+		for _, name := range [...]string{source.Name, ""} {
+			mirror := mirrors[Source{Resource: source.Resource, Namespace: namespace, Name: name}]
+			if mirror != nil && mirror.Contents() != nil && !mirror.Refused() {
+				return mirror.Contents()
+			}
+		}
+	}
+	return nil
+}

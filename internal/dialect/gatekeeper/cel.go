@@ -51,7 +51,7 @@ func (d *dialect) compileCEL(build *policy.Build, source *policy.Source, path do
 	failurePolicy := cmp.Or(code.FailurePolicy, d.CELFailurePolicy)
 	compiled := &logic{
 		executor: policy.GatekeeperCEL, location: source.At(path), failurePolicy: failurePolicy,
-		reads: policy.Reads{Fields: compiler.Fields()},
+		reads: policy.Reads{Fields: compiler.Fields(), User: compiler.ReadsUser()},
 	}
 	if compiler.Mentions("namespaceObject") {
 		compiled.namespaceReader = "namespaceObject"

@@ -37,6 +37,8 @@ func (d *dialect) compileRego(build *policy.Build, source *policy.Source, path d
 	if _, read := reads.Review.Field("namespaceObject"); read && strings.Contains(code.Rego+strings.Join(code.Libs, ""), "namespaceObject") {
 		compiled.namespaceReader = "input.review.namespaceObject"
 	}
+	_, readsUser := reads.Review.Field("userInfo")
+	compiled.reads.User = readsUser && strings.Contains(code.Rego+strings.Join(code.Libs, ""), "userInfo")
 	review := briefReview
 	if slices.ContainsFunc(reads.Review.Paths(), func(read doc.Path) bool { return len(read) == 0 || !slices.Contains(briefFields(), read[0]) }) {
 		review = wholeReview

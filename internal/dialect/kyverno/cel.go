@@ -51,7 +51,7 @@ func (c *ruleCompiler) celCheck(rulePath doc.Path) check {
 		Validations: expressions, ValidationsPath: path.Child("expressions"),
 		MessageEnvironment: environments[cel.Declarations{Params: hasParams}],
 	})
-	c.Reads.Fields = c.Reads.Fields.Union(compiler.Fields())
+	c.Reads.Fields, c.Reads.User = c.Reads.Fields.Union(compiler.Fields()), c.Reads.User || compiler.ReadsUser()
 	if compiler.Mentions("namespaceObject") {
 		c.LooksUp(schema.GroupKind{Kind: "Namespace"})
 	}

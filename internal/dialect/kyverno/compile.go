@@ -173,6 +173,8 @@ func (p *policyCompiler) rule(build *policy.Build, path doc.Path, written *spec.
 		evaluator.action = c.action(path, evaluator)
 	}
 	c.checkVariables()
+	evaluator.properties = c.properties(path.Child("reportProperties"))
+	c.Reads.User = c.Reads.User || evaluator.match.NamesUsers() || evaluator.exclude.NamesUsers()
 	c.compiled.Reads = readsOf(c.Compiler)
 	p.byStage[c.compiled.Stage] = append(p.byStage[c.compiled.Stage], evaluator)
 	return c.compiled, evaluator
@@ -207,6 +209,6 @@ func readsOf(c *scope.Compiler) policy.Reads {
 	}
 	reads := c.Reads
 	reads.Fields = reads.Fields.Union(c.Usage.Fields())
-	reads.Network = reads.Network || c.Usage.Network
+	reads.Network, reads.User = reads.Network || c.Usage.Network, reads.User || c.Usage.User
 	return reads
 }

@@ -23,6 +23,7 @@ type exception struct {
 	conditions  *condition.Block
 	podSecurity podsecurity.Exclusions
 	reads       policy.Reads
+	inScans     bool
 }
 
 func compileException(c *scope.Compiler) *exception {
@@ -35,7 +36,7 @@ func compileException(c *scope.Compiler) *exception {
 	if len(written.Exceptions) == 0 {
 		c.Errorf(path, "exceptions is required")
 	}
-	compiled.rules = written.Exceptions
+	compiled.rules, compiled.inScans = written.Exceptions, isOn(written.Background)
 	compiled.match = filter.Compile(c, path.Child("match"), &written.Match, filter.Standalone)
 	compiled.conditions = condition.Compile(c.Compiler, path.Child("conditions"), written.Conditions)
 	var err error
@@ -57,6 +58,9 @@ func (e *exception) covers(policyKey, ruleName string) bool {
 func matchingExceptions(exceptions []*exception, s *scope.Scope) []*exception {
 	var matched []*exception
 	for _, e := range exceptions {
+		if !e.inScans && s.Request.Origin == policy.Scan {
+			continue
+		}
 		if matches, err := e.match.Matches(s.Context(), &s.Review); err != nil || !matches {
 			continue
 		}
@@ -72,5 +76,5 @@ func excepted(by []*exception) policy.Outcome {
 	for i, e := range by {
 		keys[i] = e.key
 	}
-	return policy.Outcome{Decision: policy.Skip, Reason: policy.Excepted, Message: "rule is skipped due to policy exceptions " + strings.Join(keys, ", ")}
+	return policy.Outcome{Decision: policy.Skip, Reason: policy.Excepted, Exceptions: keys, Message: "rule is skipped due to policy exceptions " + strings.Join(keys, ", ")}
 }

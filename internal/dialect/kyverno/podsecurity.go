@@ -15,6 +15,7 @@ type podSecurityCheck struct {
 	rule, passed string
 	standard     *podsecurity.Standard
 	exceptions   []*exception
+	written      *spec.PodSecurity
 }
 
 func (c *ruleCompiler) podSecurity(path doc.Path, written *spec.PodSecurity) check {
@@ -28,7 +29,7 @@ func (c *ruleCompiler) podSecurity(path doc.Path, written *spec.PodSecurity) che
 		}
 	}
 	c.Usage.ReadsObject(podsecurity.Fields(c.compiled.Scope.Kinds...)...)
-	return &podSecurityCheck{c.written.Name, "Validation rule '" + c.written.Name + "' passed.", standard, c.exceptions}
+	return &podSecurityCheck{c.written.Name, "Validation rule '" + c.written.Name + "' passed.", standard, c.exceptions, written}
 }
 
 func (p *podSecurityCheck) run(s *scope.Scope, _ doc.Object) policy.Outcome {
@@ -54,6 +55,7 @@ func (p *podSecurityCheck) run(s *scope.Scope, _ doc.Object) policy.Outcome {
 		return excepted(matched)
 	}
 	outcome := violated(report.Message(p.rule))
+	outcome.Properties = controlProperties(p.written, report)
 	if s.Request.Exhaustive {
 		report.Each(func(path doc.Path, message string) {
 			outcome.Findings = append(outcome.Findings, policy.Finding{Message: message, Path: path})

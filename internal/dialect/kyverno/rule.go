@@ -28,6 +28,7 @@ type rule struct {
 	gate
 	exceptions []*exception
 	action     action
+	properties properties
 }
 
 // action is the validate, mutate or generate block of a rule.
@@ -41,6 +42,9 @@ func (r *rule) Evaluate(ctx context.Context, request *policy.Request) policy.Out
 		return policy.Failed(err)
 	} else if !matches {
 		return policy.Outcome{Decision: policy.NoMatch}
+	}
+	if r.properties != nil {
+		return r.properties.addTo(r.action.apply(r, s), s)
 	}
 	return r.action.apply(r, s)
 }

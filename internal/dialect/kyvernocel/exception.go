@@ -119,5 +119,5 @@ func (all exceptions) outcome() policy.Outcome {
 	if slices.MaxFunc(all, func(a, b exception) int { return cmp.Compare(a.priority, b.priority) }).reportsPass {
 		decision, verb = policy.Allow, "passed"
 	}
-	return policy.Outcome{Decision: decision, Reason: policy.Excepted, Message: "rule is " + verb + " due to policy exception: " + strings.Join(keys, ", ")}
+	return policy.Outcome{Decision: decision, Reason: policy.Excepted, Exceptions: keys, Message: "rule is " + verb + " due to policy exception: " + strings.Join(keys, ", ")}
 }

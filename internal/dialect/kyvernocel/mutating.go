@@ -80,7 +80,7 @@ func (u *unit) mutatingVariant(spec api.MutatingSpec, existing bool) []*policy.R
 }
 
 func (m *mutator) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
-	if request.Origin != policy.KyvernoCLI && (!m.onAdmission || m.hasTargets) {
+	if request.Origin != policy.KyvernoCLI && (!m.onAdmission && request.Origin != policy.Scan || m.hasTargets) {
 		return unmatched(nil)
 	}
 	matched, err := m.matcher.match(request)
@@ -129,9 +129,9 @@ func (m *mutator) apply(activation *cel.Activation, object doc.Object) (_ doc.Ob
 	return object, audit, err
 }
 
-// mutated is the outcome of mutations that ran. Kyverno's CLI calls it a pass even if nothing changed.
+// mutated is the outcome of mutations that ran. Kyverno's CLI and its scans call it a pass even if nothing changed.
 func mutated(request *policy.Request, changed bool) policy.Outcome {
-	if changed || request.Origin == policy.KyvernoCLI {
+	if changed || request.Origin == policy.KyvernoCLI || request.Origin == policy.Scan {
 		return policy.Outcome{Decision: policy.Allow, Message: "success"}
 	}
 	return policy.Outcome{Decision: policy.Skip, Message: "no change"}

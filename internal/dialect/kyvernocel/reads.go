@@ -30,6 +30,7 @@ func (u *unit) reads(compiler *validation.Compiler, selected *matcher) policy.Re
 		// A loop's variable may be called resource too.
 		Inventory: compiler.Mentions(library.Resource, library.GlobalContext) && compiler.Mentions("Get", "get", "List", "list", "Post", "post"),
 		Network:   compiler.Mentions(library.HTTP),
+		User:      compiler.ReadsUser(),
 	}
 	if compiler.Mentions(library.Resource) {
 		reads.Kinds = lookedUp(u.source.Object["spec"])

@@ -25,6 +25,7 @@ type check struct {
 	expression, messageExpression *cel.Program
 	message                       string
 	location                      policy.Location
+	properties                    map[string]string
 }
 
 func (u *unit) validatingRules() []*policy.Rule {
@@ -72,6 +73,7 @@ func (u *unit) validatingRule(spec api.ValidatingSpec) *policy.Rule {
 			expression: compiler.Expression(path.Child("expression"), validation.Expression, celgo.BoolType),
 			message:    validation.Message,
 			location:   u.source.At(path.Child("expression")),
+			properties: map[string]string{"cel.validationIndex": strconv.Itoa(i)},
 		}
 		if validation.MessageExpression != "" {
 			next.messageExpression = compiler.Expression(path.Child("messageExpression"), validation.MessageExpression, celgo.StringType)
@@ -140,7 +142,9 @@ func (v *validator) validate(activation *cel.Activation) policy.Outcome {
 			continue
 		}
 		outcome.Findings = append(outcome.Findings, policy.Finding{Message: v.message(activation, i), Location: v.checks[i].location})
-		outcome.Decision, outcome.Message = policy.Violation, outcome.Findings[0].Message
+		if outcome.Decision == policy.Allow {
+			outcome.Decision, outcome.Message, outcome.Properties = policy.Violation, outcome.Findings[0].Message, v.checks[i].properties
+		}
 		if !activation.Input.Request.Exhaustive {
 			break
 		}

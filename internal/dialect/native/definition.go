@@ -79,7 +79,7 @@ func compileCommon(check checker, spec commonSpec) (*definition, *validation.Com
 
 // finish records what the policy reads, once all its expressions are compiled.
 func (d *definition) finish(compiler *validation.Compiler) *definition {
-	d.template.Reads.Fields = d.constraints.Fields(compiler.Fields())
+	d.template.Reads.Fields, d.template.Reads.User = d.constraints.Fields(compiler.Fields()), compiler.ReadsUser()
 	if compiler.Mentions("namespaceObject") || d.constraints.ReadsNamespace() {
 		d.template.Reads.Kinds = []schema.GroupKind{{Kind: "Namespace"}}
 	}

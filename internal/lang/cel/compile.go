@@ -141,6 +141,9 @@ func mentionedIn(checked *ast.AST) (names []string) {
 		case ast.CallKind:
 			names = append(names, e.AsCall().FunctionName())
 		}
+		if selectsUser(e) {
+			names = append(names, userInfo)
+		}
 	}))
 	return names
 }

@@ -12,8 +12,8 @@ import (
 type Usage struct {
 	// Roots are the variables that are nothing but a path.
 	Roots []Root
-	// Network says that a query may resolve a host name, and Roles that one names the user's roles.
-	Network, Roles bool
+	// Network says that a query may resolve a host name, User that one asks about the user, and Roles about their roles.
+	Network, User, Roles bool
 
 	fields    []doc.Path
 	unbounded bool
@@ -116,10 +116,12 @@ func (u *Usage) read(path doc.Path) {
 	switch {
 	case len(path) == 0, path[0] == "images", path[0] == "request" && len(path) == 1:
 		u.ReadsAll()
+	case path[0] == "serviceAccountName", path[0] == "serviceAccountNamespace", path[0] == "request" && path[1] == "userInfo":
+		u.User = true
 	case path[0] != "request":
 	case path[1] == "object", path[1] == "oldObject":
 		u.ReadsObject(path[2:])
 	case path[1] == "roles", path[1] == "clusterRoles":
-		u.Roles = true
+		u.User, u.Roles = true, true
 	}
 }

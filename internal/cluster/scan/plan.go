@@ -1,0 +1,121 @@
+package scan
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
+	"sanmon.dev/sanmon/internal/cluster/reports"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// objectLimit is the longest that admission can take.
+const objectLimit = 30 * time.Second
+
+// plan is the rules of a scan. It never changes.
+type plan struct {
+	rules   []*policy.Rule
+	examine survey.Examine
+
+	state   *background.State
+	natives *nativeSet
+	types   *kube.Types
+}
+
+// policies makes plans. Only [policies.exists] may be called beside the other methods.
+type policies struct {
+	host    *background.Host
+	natives *natives
+	last    *plan
+	keys    atomic.Pointer[keys]
+}
+
+// keys are those of all the rules that a catalog has.
+type keys struct {
+	of  *catalog.Catalog
+	set map[reports.Key]bool
+}
+
+func followPolicies(ctx context.Context, host *background.Host) *policies {
+	return &policies{host: host, natives: followNatives(ctx, host.Watching)}
+}
+
+// plan returns the same one for as long as no policy and no kind changes, and nil while something is being loaded.
+func (p *policies) plan(ctx context.Context, state *background.State) *plan {
+	natives := p.natives.current(ctx, state.Stored.Types)
+	if natives == nil {
+		return nil
+	}
+	if last := p.last; last != nil && last.state.Compiled == state.Compiled && last.natives == natives && last.types == state.Stored.Types {
+		return last
+	}
+	next := &plan{
+		rules: slices.Concat(scanned(slices.Concat(state.Compiled.Rules, state.Compiled.Background)), natives.rules),
+		state: state, natives: natives, types: state.Stored.Types,
+	}
+	next.examine = survey.Examiner{
+		World: state.Judges.All.World(), Timeout: objectLimit,
+		Prepare: func(rules []*policy.Rule) survey.Run { return state.Judges.Apart(rules, p.host.Cluster).Run },
+	}.By(next.rules)
+	p.last = next
+	return next
+}
+
+// scanned returns the rules that take part. As in Kyverno, the exclusions of its ConfigMap do not hold for scans.
+func scanned(all []*policy.Rule) (rules []*policy.Rule) {
+	audits := slices.ContainsFunc(all, isConstraint)
+	for _, rule := range all {
+		switch {
+		case rule.Executor.Family() == policy.GatekeeperFamily:
+			if isConstraint(rule) || audits && rule.Stage != policy.Validate {
+				rules = append(rules, rule)
+			}
+		case !rule.Policy.Scans || reports.Disabled(rule.Policy.Source.Object):
+		case rule.Stage == policy.Validate:
+			rules = append(rules, rule)
+		case rule.Stage == policy.Mutate && rule.Executor == policy.KyvernoCEL:
+			check := *rule
+			check.Stage, check.Action, check.Evaluator = policy.Validate, policy.ActionObserve, applied{rule.Evaluator}
+			rules = append(rules, &check)
+		}
+	}
+	return rules
+}
+
+// isConstraint is true of one that is audited.
+func isConstraint(rule *policy.Rule) bool {
+	return rule.Executor.Family() == policy.GatekeeperFamily && rule.Stage == policy.Validate && rule.Policy.Scans
+}
+
+// applied passes an object that a mutation would leave as it is.
+type applied struct{ policy.Evaluator }
+
+func (a applied) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
+	outcome := a.Evaluator.Evaluate(ctx, request)
+	if outcome.Patched != nil {
+		return policy.Outcome{Decision: policy.Violation, Message: "mutation is not applied"}
+	}
+	return outcome
+}
+
+// exists goes by the latest policies, since results are delivered by rules that no scan has met yet.
+func (p *policies) exists(key reports.Key) bool {
+	state, _ := p.host.State()
+	if state == nil {
+		return true
+	}
+	known := p.keys.Load()
+	if known == nil || known.of != state.Compiled {
+		known = &keys{state.Compiled, map[reports.Key]bool{}}
+		for _, rule := range slices.Concat(state.Compiled.Rules, state.Compiled.Background) {
+			known.set[reports.KeyOf(rule)] = !reports.Disabled(rule.Policy.Source.Object)
+		}
+		p.keys.Store(known)
+	}
+	return known.set[key]
+}
