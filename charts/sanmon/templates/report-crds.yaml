@@ -1,8 +1,12 @@
 {{- if and .Values.crds.install .Values.controllers.scan.enabled (not .Values.shadow) }}
-{{- range list "wgpolicyk8s.io v1alpha2 PolicyReport polr" "wgpolicyk8s.io v1alpha2 ClusterPolicyReport cpolr" "openreports.io v1alpha1 Report reps" "openreports.io v1alpha1 ClusterReport creps" }}
-{{- $words := splitList " " . }}
-{{- $group := index $words 0 }}{{ $version := index $words 1 }}{{ $kind := index $words 2 }}
-{{- $name := print (lower $kind) "s." $group }}
+{{- $kinds := list
+  (list "wgpolicyk8s.io" "v1alpha2" "PolicyReport" "policyreports" "polr")
+  (list "wgpolicyk8s.io" "v1alpha2" "ClusterPolicyReport" "clusterpolicyreports" "cpolr")
+  (list "openreports.io" "v1alpha1" "Report" "reports" "reps")
+  (list "openreports.io" "v1alpha1" "ClusterReport" "clusterreports" "creps") }}
+{{- range $kinds }}
+{{- $group := index . 0 }}{{ $version := index . 1 }}{{ $kind := index . 2 }}
+{{- $name := print (index . 3) "." $group }}
 {{- if include "sanmon.mayDefine" (list $ $name (print $group "/" $version "/" $kind)) }}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -13,7 +17,7 @@ metadata:
 spec:
   group: {{ $group }}
   scope: {{ if hasPrefix "Cluster" $kind }}Cluster{{ else }}Namespaced{{ end }}
-  names: {kind: {{ $kind }}, plural: {{ lower $kind }}s, shortNames: [{{ index $words 3 }}]}
+  names: {kind: {{ $kind }}, plural: {{ index . 3 }}, shortNames: [{{ index . 4 }}]}
   versions:
     - name: {{ $version }}
       served: true
@@ -27,7 +31,7 @@ spec:
         - {name: Kind, type: string, jsonPath: .scope.kind}
         - {name: Name, type: string, jsonPath: .scope.name}
         {{- range list "pass" "fail" "warn" "error" "skip" }}
-        - {name: {{ upper . }}, type: integer, jsonPath: .summary.{{ . }}}
+        - {name: {{ . }}, type: integer, jsonPath: .summary.{{ . }}}
         {{- end }}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
 {{- end }}
