@@ -67,8 +67,6 @@ func (c *convertCommand) parse(paths []string) error {
 		return errors.New("--to is required: " + strings.Join(c.to.allowed, ", "))
 	case c.folder == "":
 		return errors.New("--out is required: a folder, or - to print the policies")
-	case !slices.Contains(diffFormats(), string(c.format)):
-		return fmt.Errorf("convert cannot write %s; it has %v", c.format, diffFormats())
 	case c.options.Budget < 1:
 		return errors.New("--budget must be at least 1, since every conversion is checked")
 	case len(c.accepted) == 0 && len(c.because) > 0:

@@ -37,7 +37,7 @@ The search is a sample: it can find a difference, but not rule one out.`,
   sanmon diff --old template.yaml --old constraint.yaml --new vap/ --fixtures audit.log`,
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
-	c.output = newOutput(cmd, diffFormats())
+	c.output = newOutput(cmd, append(diffFormats(), string(report.HTML)))
 	flags := cmd.Flags()
 	flags.StringArrayVar(&c.old, "old", nil, "`path` of old policies, in place of OLD (repeats)")
 	flags.StringArrayVar(&c.new, "new", nil, "`path` of new policies, in place of NEW (repeats)")
@@ -66,8 +66,6 @@ func (c *diffCommand) parse(paths []string) error {
 	switch {
 	case len(paths) > 0 || len(c.old) == 0 || len(c.new) == 0:
 		return errors.New("name two paths, OLD and NEW, or give both --old and --new")
-	case !slices.Contains(diffFormats(), string(c.format)):
-		return fmt.Errorf("diff cannot write %s; it has %v", c.format, diffFormats())
 	case slices.ContainsFunc(c.compare, func(what string) bool { return what != "reasons" && what != "messages" }):
 		return errors.New("--compare takes reasons, messages or both")
 	case c.options.Budget < 0:
@@ -135,10 +133,12 @@ func (c *diffCommand) print(found *diff.Report) (err error) {
 		err = report.WriteJSONL(out, found.Differences())
 	case report.JSON:
 		err = report.WriteJSON(out, found)
+	case report.HTML:
+		c.page = found.Page()
 	default:
 		err = found.WriteText(out, c.style())
 	}
-	if c.format != report.Text {
+	if c.format != report.Text && c.format != report.HTML {
 		for _, pair := range found.Pairs {
 			c.summarize(pair.Line(report.Style{}))
 		}

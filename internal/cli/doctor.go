@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -37,9 +36,6 @@ whether it runs Sanmon, Kyverno or Gatekeeper. It changes nothing.`,
 }
 
 func (c *doctorCommand) run(ctx context.Context, clients *connect.Clients) error {
-	if c.format != report.Text && c.format != report.JSON && c.format != report.JSONL {
-		return errors.New("doctor prints text, json or jsonl")
-	}
 	found, err := doctor.Examine(ctx, clients)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
+	"sanmon.dev/sanmon/internal/report/page"
 )
 
 // output is how a native command prints. Standard output holds only the chosen format.
@@ -24,6 +26,9 @@ type output struct {
 	colour     *choice
 	verbose    bool
 	allowEmpty bool
+	// page is what -o html writes when the command ends, with the summary and warnings that it has given by then.
+	page              *page.Page
+	summary, warnings []string
 }
 
 func newOutput(cmd *cobra.Command, formats []string) *output {
@@ -33,6 +38,15 @@ func newOutput(cmd *cobra.Command, formats []string) *output {
 	flags.Var(o.colour, "color", "when to colour text")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "also list what passed")
 	flags.BoolVar(&o.allowEmpty, "allow-empty", false, "exit 0, not 4, when nothing was checked")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !slices.Contains(formats, string(o.format)) {
+			return fmt.Errorf("%s cannot write %s; it has %s", cmd.Name(), o.format, strings.Join(formats, ", "))
+		}
+		if run := cmd.RunE; o.format == report.HTML {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error { return o.writePage(run(cmd, args)) }
+		}
+		return nil
+	}
 	return o
 }
 
@@ -42,6 +56,10 @@ func (o *output) style() report.Style {
 }
 
 func (o *output) write(r *report.Report) error {
+	if o.format == report.HTML {
+		o.page = r.Page()
+		return nil
+	}
 	return r.Write(o.cmd.OutOrStdout(), o.format, o.style())
 }
 
@@ -52,19 +70,23 @@ func (o *output) summarize(line string) {
 		out = o.cmd.OutOrStdout()
 	}
 	if line != "" {
+		o.summary = append(o.summary, report.OneLine(line))
 		fmt.Fprintln(out, report.OneLine(line))
 	}
 }
 
 func (o *output) warn(warnings ...policy.Diagnostic) {
 	for _, warning := range warnings {
-		fmt.Fprintln(o.cmd.ErrOrStderr(), "warning:", report.OneLine(warning.Error()))
+		line := report.OneLine(warning.Error())
+		o.warnings = append(o.warnings, line)
+		fmt.Fprintln(o.cmd.ErrOrStderr(), "warning:", line)
 	}
 }
 
 // nothingChecked ends a run that must not pass for a clean one.
 func (o *output) nothingChecked(cause string) error {
 	if o.allowEmpty {
+		o.summary = append(o.summary, "Nothing was checked: "+report.OneLine(cause)+".")
 		return nil
 	}
 	return &exit.Error{Code: exit.NothingChecked, Err: errors.New("nothing was checked: " + cause + " (--allow-empty accepts that)")}

@@ -53,15 +53,7 @@ func (p Pair) Line(style report.Style) string {
 	if len(p.OldIDs) == 0 || len(p.NewIDs) == 0 {
 		return ""
 	}
-	name := strings.Join(p.OldIDs, ", ")
-	if !slices.Equal(p.OldIDs, p.NewIDs) {
-		name += " -> " + strings.Join(p.NewIDs, ", ")
-	}
-	tried := fmt.Sprintf("%s  %s; branches reached: old %d of %d, new %d of %d",
-		report.OneLine(name), report.Count(p.Requests, "request"), p.Old.Reached, p.Old.Branches, p.New.Reached, p.New.Branches)
-	if p.Unlisted > 0 {
-		tried += fmt.Sprintf("; %d more only on invalid objects (--invalid)", p.Unlisted)
-	}
+	tried := report.OneLine(p.names()) + "  " + p.effort()
 	switch {
 	case p.unsettled():
 		return style.Paint(report.Yellow, "INCONCLUSIVE") + "  " + tried + "; " + report.OneLine(p.Inconclusive)
@@ -72,14 +64,27 @@ func (p Pair) Line(style report.Style) string {
 	}
 }
 
+func (p Pair) names() string {
+	if slices.Equal(p.OldIDs, p.NewIDs) {
+		return strings.Join(p.OldIDs, ", ")
+	}
+	return strings.Join(p.OldIDs, ", ") + " -> " + strings.Join(p.NewIDs, ", ")
+}
+
+func (p Pair) effort() string {
+	text := fmt.Sprintf("%s; branches reached: old %d of %d, new %d of %d",
+		report.Count(p.Requests, "request"), p.Old.Reached, p.Old.Branches, p.New.Reached, p.New.Branches)
+	if p.Unlisted > 0 {
+		text += fmt.Sprintf("; %d more only on invalid objects (--invalid)", p.Unlisted)
+	}
+	return text
+}
+
 // Line is the difference as text.
 func (d Difference) Line(style report.Style) string {
-	label, colour := strings.ToUpper(string(d.Direction)), report.Red
+	label, colour := strings.ToUpper(d.label()), report.Red
 	if d.Direction == Stricter {
 		colour = report.Yellow
-	}
-	if d.Ability == Counterpart {
-		label = map[Direction]string{Weaker: "MISSING", Stricter: "ADDED"}[d.Direction]
 	}
 	parts := []string{style.Paint(colour, fmt.Sprintf("%-8s", label)), style.Paint(report.Bold, report.OneLine(d.PolicyID))}
 	if d.Ability != Counterpart {
@@ -114,6 +119,13 @@ func (d Difference) Line(style report.Style) string {
 	return strings.Join(parts, "  ")
 }
 
+func (d Difference) label() string {
+	if d.Ability == Counterpart {
+		return map[Direction]string{Weaker: "missing", Stricter: "added"}[d.Direction]
+	}
+	return string(d.Direction)
+}
+
 // word is the answer in as few words as tell it from the other.
 func (a Answer) word(other Answer) string {
 	switch {
@@ -139,7 +151,7 @@ func (d Difference) writeDetail(out io.Writer) error {
 	}
 	err := report.WriteYAML(&text, []doc.Object{d.Object})
 	for line := range strings.Lines(strings.Replace(text.String(), "---\n", "", 1)) {
-		fmt.Fprint(out, "    ", line)
+		fmt.Fprintln(out, "    "+report.Printable(strings.TrimSuffix(line, "\n")))
 	}
 	return err
 }

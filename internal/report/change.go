@@ -47,7 +47,7 @@ func WriteDiff(out io.Writer, before, after doc.Object, style Style) error {
 	}
 	write := func(colour Colour, mark string, lines []string) {
 		for _, line := range lines {
-			fmt.Fprintln(out, style.Paint(colour, "    "+mark+line))
+			fmt.Fprintln(out, style.Paint(colour, "    "+mark+Printable(line)))
 		}
 	}
 	for i, hunk := range difflib.NewMatcherWithJunk(sides[0], sides[1], false, nil).GetGroupedOpCodes(3) {

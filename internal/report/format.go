@@ -23,11 +23,12 @@ const (
 	JUnit        Format = "junit"
 	GitHub       Format = "github"
 	PolicyReport Format = "policyreport"
+	HTML         Format = "html"
 )
 
 // Formats lists the names of all formats.
 func Formats() []string {
-	return []string{string(Text), string(JSONL), string(JSON), string(SARIF), string(JUnit), string(GitHub), string(PolicyReport)}
+	return []string{string(Text), string(JSONL), string(JSON), string(SARIF), string(JUnit), string(GitHub), string(PolicyReport), string(HTML)}
 }
 
 // Set chooses the format by name.
@@ -76,6 +77,8 @@ func (r *Report) Write(w io.Writer, format Format, style Style) error {
 		r.writeGitHub(out)
 	case PolicyReport:
 		err = WriteYAML(out, r.policyReports())
+	case HTML:
+		err = r.Page().Write(out)
 	}
 	if err != nil {
 		return err

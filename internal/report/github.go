@@ -14,9 +14,9 @@ func (r *Report) writeGitHub(out *bufio.Writer) {
 	for i := range r.Records {
 		record := &r.Records[i]
 		for _, finding := range record.problems() {
-			fmt.Fprintf(out, "::%s file=%s,line=%d,title=%s::%s\n", record.level(),
+			fmt.Fprintln(out, escapeControls(fmt.Sprintf("::%s file=%s,line=%d,title=%s::%s", record.level(),
 				property.Replace(filepath.ToSlash(finding.Source.File)), max(finding.Source.Line, 1),
-				property.Replace(record.ruleID()), data.Replace(joinSet(": ", record.Resource.String(), finding.Message)))
+				property.Replace(record.ruleID()), data.Replace(joinSet(": ", record.Resource.String(), finding.Message)))))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -36,9 +37,23 @@ func (s Style) Paint(colour Colour, text string) string {
 
 // OneLine folds white space and escapes control characters, so that text from a
 // policy or an object can neither drive the terminal nor fake a line of ours.
-func OneLine(text string) string {
+func OneLine(text string) string { return Printable(strings.Join(strings.Fields(text), " ")) }
+
+// Printable is [OneLine] for a line whose spaces matter. It also breaks up
+// the two marks by which a CI runner takes a line of a log for a command.
+func Printable(line string) string {
+	if rest, ok := strings.CutPrefix(strings.TrimSpace(line), "::"); ok && rest != "" && unicode.IsLetter(rune(rest[0])) {
+		line = strings.Replace(line, "::", `:\x3a`, 1)
+	}
+	return escapeControls(runnerCommand.ReplaceAllString(line, `#\x23$1`))
+}
+
+// runnerCommand is the older mark, which GitHub Actions and Azure Pipelines obey anywhere in a line.
+var runnerCommand = regexp.MustCompile(`##((?:vso)?\[)`)
+
+func escapeControls(text string) string {
 	var b strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
+	for _, r := range text {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
