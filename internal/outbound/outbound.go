@@ -122,10 +122,9 @@ func (n *Network) client(caBundle string) (*http.Client, error) {
 			return nil, errors.New("the CA bundle holds no PEM certificate")
 		}
 	}
-	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error { return refuseLinkLocal(address) }}
 	client := &http.Client{
 		Timeout:   maxCallTime,
-		Transport: &http.Transport{DialContext: dialer.DialContext, TLSClientConfig: config, IdleConnTimeout: time.Minute},
+		Transport: &http.Transport{DialContext: Dialer().DialContext, TLSClientConfig: config, IdleConnTimeout: time.Minute},
 		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 			if len(earlier) > maxRedirects {
 				return errors.New("too many redirects")
@@ -140,7 +139,11 @@ func (n *Network) client(caBundle string) (*http.Client, error) {
 	return client, nil
 }
 
-// refuseLinkLocal keeps policies from cloud metadata services, whatever a name resolves to.
+// Dialer keeps policies from cloud metadata services, whatever a name resolves to.
+func Dialer() *net.Dialer {
+	return &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error { return refuseLinkLocal(address) }}
+}
+
 func refuseLinkLocal(address string) error {
 	resolved, err := netip.ParseAddrPort(address)
 	if err != nil {

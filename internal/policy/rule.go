@@ -100,6 +100,8 @@ const (
 	// UntilStable rules run as a group until none changes the object. It is an
 	// error if n of them have not settled after n+1 passes.
 	UntilStable
+	// Last runs once, after the rules of every family. It pins the images that those have chosen.
+	Last
 )
 
 // Policy is what the rules of one policy, or of one Gatekeeper constraint, share.
@@ -178,6 +180,8 @@ type Reads struct {
 	Network bool
 	// User is set if the rule asks who makes the request, or what they may do.
 	User bool
+	// Registry is set if the rule may read an image registry.
+	Registry bool
 	// Cacheable promises that the outcome depends only on the request and the
 	// cluster's contents (no clock, randomness, network, authorizer or request UID),
 	// and that evaluating costs much more than hashing the request.

@@ -13,7 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/kube"
 )
 
-// World is all that a rule can read besides its request. Every field is set.
+// World is all that a rule can read besides its request. Every field but Registries is set.
 // What cannot be reached answers with an error that wraps [ErrUnavailable].
 type World struct {
 	Cluster    Cluster
@@ -21,6 +21,8 @@ type World struct {
 	Globals    Globals
 	Authorizer authorizer.UnconditionalAuthorizer
 	Now        func() time.Time
+	// Registries is nil where none may be contacted.
+	Registries Registries
 }
 
 // Cluster is the objects that already exist. It is safe for concurrent use.
