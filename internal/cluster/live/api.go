@@ -5,19 +5,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
@@ -44,64 +43,53 @@ func newAPI(options Options) (*api, error) {
 	return &api{client: raw, ownNamespace: options.OwnNamespace, dryRun: options.DryRun}, err
 }
 
-// address is a parsed API path. Only path and query are set for one that names no resource.
+// address is a call as kube-apiserver would take it.
 type address struct {
-	watch.Source
-	subresource string
-	path        string
-	query       url.Values
+	*request.RequestInfo
+	query url.Values
 }
 
 // parseAddress cleans the path, so that what is checked is what is sent.
-func parseAddress(written string) (address, error) {
-	parsed, err := url.Parse(written)
-	if err != nil || parsed.Host != "" || parsed.Scheme != "" {
-		return address{}, fmt.Errorf("%q is not a path of the cluster's API", written)
+func parseAddress(method, written string) (address, error) {
+	call, err := inspect.ParseCall(method, written)
+	if err != nil {
+		return address{}, err
 	}
-	a := address{path: path.Clean("/" + parsed.Path), query: parsed.Query()}
-	steps := strings.Split(a.path[1:], "/")
-	switch {
-	case len(steps) > 2 && steps[0] == "api":
-		a.Resource.Version, steps = steps[1], steps[2:]
-	case len(steps) > 3 && steps[0] == "apis":
-		a.Resource.Group, a.Resource.Version, steps = steps[1], steps[2], steps[3:]
-	default:
-		return a, nil
-	}
-	if steps[0] == "watch" || a.query.Has("watch") {
+	parsed, _ := url.Parse(written) // It has been parsed once.
+	if call.IsResourceRequest && (call.Verb == "watch" || parsed.Query().Has("watch")) {
 		return address{}, errors.New("a policy cannot watch")
 	}
-	if len(steps) > 2 && steps[0] == "namespaces" {
-		a.Namespace, steps = steps[1], steps[2:]
-	}
-	steps = append(steps, "", "")
-	a.Resource.Resource, a.Name, a.subresource = steps[0], steps[1], steps[2]
-	return a, nil
+	return address{call, parsed.Query()}, nil
+}
+
+func (a address) resource() schema.GroupResource {
+	return schema.GroupResource{Group: a.APIGroup, Resource: a.Resource}
 }
 
 func (a address) String() string {
-	return (&url.URL{Path: a.path, RawQuery: a.query.Encode()}).String()
+	return (&url.URL{Path: a.Path, RawQuery: a.query.Encode()}).String()
 }
 
 func (a *api) call(ctx context.Context, method, written string, body any, dryRun bool) (any, error) {
-	target, err := parseAddress(written)
-	if method = cmp.Or(method, http.MethodGet); err == nil && method != http.MethodGet {
-		if err = permitWrite(target.Resource.GroupResource()); dryRun || a.dryRun {
+	method = cmp.Or(method, http.MethodGet)
+	target, err := parseAddress(method, written)
+	if err == nil && method != http.MethodGet {
+		if err = permitWrite(target.resource()); dryRun || a.dryRun {
 			target.query.Set("dryRun", metav1.DryRunAll)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	request := a.client.Verb(method).RequestURI(target.String()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
+	sent := a.client.Verb(method).RequestURI(target.String()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
 	if body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {
 			return nil, err
 		}
-		request.SetHeader("Content-Type", "application/json").Body(encoded)
+		sent.SetHeader("Content-Type", "application/json").Body(encoded)
 	}
-	result := request.Do(ctx)
+	result := sent.Do(ctx)
 	if err := result.Error(); watch.IsRefusal(err) {
 		return nil, err
 	} else if err != nil {

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -86,15 +87,16 @@ func (f *fence) ownRoles(ctx context.Context, kind schema.GroupVersionKind) (own
 
 // Call reads inside the namespace, but not through a proxy, and posts only access reviews.
 func (f *fence) Call(ctx context.Context, method, path string, body any) (any, error) {
-	target, err := parseAddress(path)
+	target, err := parseAddress(cmp.Or(method, http.MethodGet), path)
 	if err != nil {
 		return nil, err
 	}
-	inside := target.Namespace == f.namespace || target.Resource == namespaceResource() && target.Namespace == "" && target.Name == f.namespace
-	reads := method == "" || method == http.MethodGet
-	asks := target.Resource.GroupResource() == schema.GroupResource{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}
-	if !inside || !reads && !asks || !slices.Contains([]string{"", "status", "scale"}, target.subresource) {
-		return nil, f.refusal(method + " " + target.path)
+	// A Namespace is in itself, but an object of another group's resource of that name is not.
+	inside := target.Namespace == f.namespace && (target.Resource != "namespaces" || target.APIGroup == "")
+	reads := target.Verb == "get" || target.Verb == "list"
+	asks := target.Verb == "create" && target.resource() == schema.GroupResource{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}
+	if !inside || !reads && !asks || !slices.Contains([]string{"", "status", "scale"}, target.Subresource) {
+		return nil, f.refusal(method + " " + target.Path)
 	}
 	return f.outer.Cluster.Call(ctx, method, target.String(), body)
 }
