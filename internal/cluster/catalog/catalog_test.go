@@ -66,6 +66,26 @@ func TestABrokenPolicyLetsNothingThrough(t *testing.T) {
 	}
 }
 
+func TestABrokenMatchStillSelectsItsKinds(t *testing.T) {
+	const selector = "{matchExpressions: [{key: a, operator: Sometimes}]}"
+	for _, c := range []struct{ text, sound, broken, want string }{
+		{classic, "kinds: [Secret]", "kinds: [Secret], selector: " + selector, "Secret error blocks=true "},
+		{classic, "kinds: [Secret]", "kinds: [Secret], namespace: shop", "Secret error blocks=true "},
+		{classic, "kinds: [Secret]", "kinds: [Secret], operations: [create], selector: " + selector, "Secret error blocks=true "},
+		{classic, "kinds: [Secret]", "kinds: [Secret], namespaces: [other], selector: " + selector, ""},
+		{classic, "validate:", "exclude: {resources: {kinds: [Secret], selector: " + selector + "}}, validate:", "Secret error blocks=true "},
+		{classic, "kinds: [Secret]", "kind: Secret", ""},
+		{cel, "resourceRules:", "objectSelector: " + selector + ", resourceRules:", "Secret error blocks=true "},
+		{cel, "operations: [CREATE]", "operations: CREATE", "Secret error blocks=true "},
+		{gatekeeper, "match: {", "match: {labelSelector: " + selector + ", ", "Secret error blocks=true "},
+		{gatekeeper, "kinds: [{kinds: [Secret]}]", "kind: Secret", ""},
+	} {
+		if got := decide(t, newCompiler(), strings.NewReplacer("FAULT", "", c.sound, c.broken).Replace(c.text)); got != c.want+"broken=true" {
+			t.Errorf("%s: got %q, want %q", c.broken, got, c.want)
+		}
+	}
+}
+
 const exception = `
 ---
 {apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: a, namespace: shop, uid: "2"},

@@ -13,7 +13,7 @@ import (
 
 // standInRules returns rules that report a broken policy's fault for the requests that it
 // selects, so that its action and its failure policy decide them. They are compiled from
-// the policy less its logic and, if need be, less its conditions. If that is broken too, there are none.
+// the policy less its logic and, if need be, less its conditions and the broken part of its match. If even its kinds are broken, there are none.
 func (c *Compiler) standInRules(broken, configs []*policy.Source, faults map[string][]string) (rules []*policy.Rule) {
 	for _, source := range broken {
 		reduced := reduce(source.Object)
@@ -23,6 +23,11 @@ func (c *Compiler) standInRules(broken, configs []*policy.Source, faults map[str
 				reduced[0] = doc.Delete(reduced[0], path)
 			}
 			selecting = c.compileAlone(reduced, source.Location, configs)
+		}
+		for _, wider := range widenings(reduced) {
+			if selecting == nil {
+				selecting = c.compileAlone(wider, source.Location, configs)
+			}
 		}
 		message := "the policy is broken: " + strings.Join(faults[source.Location.File], "; ")
 		for _, selector := range selecting {
