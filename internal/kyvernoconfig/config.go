@@ -4,10 +4,12 @@ package kyvernoconfig
 
 import (
 	"cmp"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,6 +17,8 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lang/cel"
+	"sanmon.dev/sanmon/internal/lang/cel/validation"
 	"sanmon.dev/sanmon/internal/match"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -27,6 +31,9 @@ type Config struct {
 	namespaces, objects match.Selector
 	// successes are the actions that get an Event when all went well.
 	successes glob.Set
+	// conditions must hold for a classic policy to see a request. They read fields.
+	conditions validation.Conditions
+	fields     *doc.Selection
 }
 
 type resourceFilter struct {
@@ -65,7 +72,7 @@ func Compile(build *policy.Build, source *policy.Source) *Config {
 		config.compileSelectors(build, source, written)
 	}
 	if written := data["matchConditions"]; written != "" && written != "[]" {
-		build.Warnf(source, doc.Path{"data", "matchConditions"}, "is not supported, so the requests that it would exempt are checked")
+		config.compileConditions(build, source, written)
 	}
 	for _, setting := range [][2]string{{"defaultRegistry", "docker.io"}, {"enableDefaultRegistryMutation", "true"}} {
 		if key, only := setting[0], setting[1]; data[key] != "" && data[key] != only {
@@ -108,6 +115,20 @@ func compileNames(written string) (excluded, included glob.Set) {
 		}
 	}
 	return excluded, included
+}
+
+// compileConditions keeps none if one is broken, so that nothing is exempt by mistake.
+func (c *Config) compileConditions(build *policy.Build, source *policy.Source, written string) {
+	var conditions []admissionv1.MatchCondition
+	path, own := doc.Path{"data", "matchConditions"}, &policy.Build{}
+	if err := json.Unmarshal([]byte(written), &conditions); err != nil {
+		own.Errorf(source, path, "%v", err)
+	}
+	compiler := validation.NewCompiler(own, source, cel.Kubernetes(cel.Declarations{Authorizer: true}))
+	if compiled := compiler.Conditions(path, conditions); !own.Failed() {
+		c.conditions, c.fields = compiled, compiler.Fields()
+	}
+	build.Diagnostics = append(build.Diagnostics, own.Diagnostics...)
 }
 
 func (c *Config) compileSelectors(build *policy.Build, source *policy.Source, written string) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"sanmon.dev/sanmon/internal/corpustest"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/policy"
@@ -70,11 +71,36 @@ func TestExemptions(t *testing.T) {
 	}
 }
 
+func TestMatchConditionsExemptFromClassicPolicies(t *testing.T) {
+	config := kyvernoconfig.Compile(&policy.Build{}, configMap(t, `matchConditions: '[{"name": "a", "expression": "object.data.checked == ''yes''"}]'`))
+	const own = "{webhookConfiguration: {matchConditions: [{name: b, expression: 'true'}]}}"
+	for _, c := range []struct {
+		executor   policy.Executor
+		spec, data string
+		exempt     bool
+	}{
+		{policy.Kyverno, "{}", "{checked: 'no'}", true},
+		{policy.Kyverno, "{}", "{checked: 'yes'}", false},
+		{policy.Kyverno, "{}", "{}", false},
+		{policy.Kyverno, own, "{checked: 'no'}", false},
+		{policy.KyvernoCEL, "{}", "{checked: 'no'}", false},
+	} {
+		source := corpustest.Parse(t, "{apiVersion: kyverno.io/v1, kind: ClusterPolicy, spec: "+c.spec+"}")[0]
+		rule := config.Restrict([]*policy.Rule{{Policy: policy.NewPolicy(source), Executor: c.executor, Evaluator: denyAll{}, Reads: policy.Reads{Fields: doc.Select()}}})[0]
+		object := corpustest.Object(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}, data: "+c.data+"}")
+		// The webhook decodes only what a rule says that it reads.
+		object["data"] = doc.Get[any](rule.Reads.Fields.Apply(object), "data")
+		if got := rule.Evaluator.Evaluate(t.Context(), policy.NewRequest(inventory.New().World(), policy.Create, object)).Decision; (got == policy.NoMatch) != c.exempt {
+			t.Errorf("%+v gives %s", c, got)
+		}
+	}
+}
+
 func TestWhatIsNotAppliedIsNamed(t *testing.T) {
 	for data, want := range map[string]string{
 		`defaultRegistry: mirror.example`:        "only docker.io is supported",
 		`enableDefaultRegistryMutation: "false"`: "only true is supported",
-		`matchConditions: '[{"name": "a"}]'`:     "data.matchConditions: is not supported",
+		`matchConditions: '[{"name": "a"}]'`:     "data.matchConditions[0].expression",
 		`resourceFilters: "[Pod,a,b,c]"`:         "exempts nothing",
 		`webhooks: "{"`:                          "data.webhooks",
 	} {

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lang/cel"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -17,7 +19,10 @@ func (c *Config) Restrict(rules []*policy.Rule) []*policy.Rule {
 			continue
 		}
 		copied := *rule
-		copied.Evaluator = &restricted{c, rule.Evaluator}
+		conditional := c.conditions != nil && sharesWebhook(rule)
+		if copied.Evaluator = (&restricted{c, rule.Evaluator, conditional}); conditional {
+			copied.Reads.Fields = rule.Reads.Fields.Union(c.fields)
+		}
 		if c.excluded.namesRoles() || c.included.namesRoles() {
 			copied.Reads.Kinds = slices.Concat(rule.Reads.Kinds, scope.BindingKinds())
 		}
@@ -26,9 +31,27 @@ func (c *Config) Restrict(rules []*policy.Rule) []*policy.Rule {
 	return rules
 }
 
+// sharesWebhook reports whether rule is a classic one whose policy has no match conditions of its own, which would replace the ConfigMap's.
+func sharesWebhook(rule *policy.Rule) bool {
+	return rule.Executor == policy.Kyverno && rule.Stage != policy.Cleanup &&
+		len(doc.Get[[]any](rule.Policy.Source.Object, "spec", "webhookConfiguration", "matchConditions")) == 0
+}
+
 type restricted struct {
 	config *Config
 	inner  policy.Evaluator
+	// conditional says that the match conditions apply.
+	conditional bool
+}
+
+type conditionsKey struct{ *Config }
+
+// unsent reports whether a match condition is false, so that kube-apiserver would not call Kyverno. One that fails exempts nothing.
+func (c *Config) unsent(ctx context.Context, request *policy.Request) bool {
+	return request.Origin == policy.Admission && policy.Memo(request, conditionsKey{c}, func(request *policy.Request) bool {
+		matches, err := c.conditions.Match(ctx, cel.NewInput(request))
+		return !matches && err == nil
+	})
 }
 
 type exemption struct {
@@ -41,7 +64,7 @@ func (r *restricted) Evaluate(ctx context.Context, request *policy.Request) poli
 		exempt, err := r.config.exempts(ctx, request)
 		return exemption{exempt, err}
 	})
-	if known.exempt {
+	if known.exempt || r.conditional && r.config.unsent(ctx, request) {
 		return policy.Outcome{Decision: policy.NoMatch}
 	}
 	outcome := r.inner.Evaluate(ctx, request)
