@@ -34,7 +34,8 @@ func classicAutogen(stored doc.Object) doc.Object {
 		variants, _ := written.Rules[i].Autogen(controllers) // The Ready condition has the fault.
 		for _, variant := range variants {
 			if tree, err := doc.From(variant); err == nil {
-				rules = append(rules, withoutBlanks(tree))
+				dropBlanks(tree, false)
+				rules = append(rules, tree)
 			}
 		}
 	}
@@ -44,28 +45,20 @@ func classicAutogen(stored doc.Object) doc.Object {
 	return doc.Object{"rules": rules}
 }
 
-// withoutBlanks takes from a rule the fields that its author left out. In patterns and values a blank means something.
-func withoutBlanks(tree any) any {
-	switch tree := tree.(type) {
-	case []any:
-		for _, element := range tree {
-			withoutBlanks(element)
-		}
-	case doc.Object:
-		for key, value := range tree {
-			switch key {
-			case "pattern", "anyPattern", "patchStrategicMerge", "key", "value", "default", "annotations", "matchLabels", "reportProperties":
-				if value == nil {
-					delete(tree, key)
-				}
-			default:
-				if withoutBlanks(value); value == nil || value == "" {
-					delete(tree, key)
-				}
-			}
+// dropBlanks takes from a rule the fields that its author left out. In a literal, such as
+// a pattern, an empty text means something. A null does too, but no merge patch can store one.
+func dropBlanks(tree any, literal bool) {
+	literals := []string{"pattern", "anyPattern", "patchStrategicMerge", "key", "value", "default", "annotations", "matchLabels", "reportProperties"}
+	for _, element := range doc.Get[[]any](tree) {
+		dropBlanks(element, literal)
+	}
+	object := doc.Get[doc.Object](tree)
+	for key, value := range object {
+		literal := literal || slices.Contains(literals, key)
+		if dropBlanks(value, literal); value == nil || value == "" && !literal {
+			delete(object, key)
 		}
 	}
-	return tree
 }
 
 // celAutogen is status.autogen of a CEL policy, or nil if its kind has none.
