@@ -73,7 +73,8 @@ func (b *testbed) serve(ctx context.Context, program string, log *os.File) error
 		return err
 	}
 	secure, plain := net.JoinHostPort("127.0.0.1", ports[0]), net.JoinHostPort("127.0.0.1", ports[1])
-	server := exec.Command(program, "serve", "--kubeconfig="+kubeconfig, "--listen="+secure, "--webhook-url=https://"+secure, "--metrics-listen="+plain)
+	server := exec.Command(program, "serve", "--kubeconfig="+kubeconfig, "--listen="+secure, "--webhook-url=https://"+secure, "--metrics-listen="+plain,
+		"--kyverno-webhook-names")
 	server.Stdout, server.Stderr = log, log
 	if err := server.Start(); err != nil {
 		return err

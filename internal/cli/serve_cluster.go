@@ -49,6 +49,7 @@ func (f *servingFlags) register(all *pflag.FlagSet) {
 	flags.StringVar(&r.Service, "service", "", "`name` of the Service that kube-apiserver calls (default sanmon, or sanmon-shadow)")
 	flags.StringVar(&r.URL, "webhook-url", "", "the `URL` that kube-apiserver calls, in place of the Service")
 	flags.DurationVar(&r.Timeout, "webhook-timeout", 10*time.Second, "how long kube-apiserver waits for an answer, in whole seconds up to 30")
+	flags.BoolVar(&r.KyvernoNames, "kyverno-webhook-names", false, "validate Kyverno's policies on webhooks with Kyverno's names, for scripts that match a whole denial")
 	flags.StringVar(&f.metricsListen, "metrics-listen", "", "`address` on which to also serve health checks and metrics, without TLS")
 	flags.StringVar(&o.TLSSecret, "tls-secret", "", "`name` of a Secret with tls.crt, tls.key and ca.crt to use, in place of making a certificate")
 	flags.DurationVar(&o.CertificateValidity, "certificate-validity", 365*24*time.Hour, "how long the certificates that Sanmon makes are valid")

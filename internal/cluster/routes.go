@@ -30,7 +30,10 @@ func (s *server) routes() http.Handler {
 	router.MarkRequests = s.Decisions != nil
 	router.Standard(s.everyRule)
 	for _, route := range registration.Routes() {
-		router.Review(route.Path()+withEpoch, route.Phase, s.hearingOn(route))
+		router.Review(route.Path()+withEpoch, route.Phase, s.hearingOn(route, registration.Whole))
+		for _, share := range route.Shares() {
+			router.Review(route.PathOf(share)+withEpoch, route.Phase, s.hearingOn(route, share))
+		}
 	}
 	if s.Registration.Shadow {
 		return router

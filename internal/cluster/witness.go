@@ -20,15 +20,22 @@ type hearing struct {
 	server *server
 	state  *background.State
 	route  registration.Route
+	share  registration.Share
 }
 
-func (s *server) hearingOn(route registration.Route) webhook.Chooser {
+// isFor keeps a controller that summons requests to the one webhook on which it has registered for them.
+func (h *hearing) isFor(controller background.Controller) bool {
+	_, summons := controller.(background.Summoner)
+	return !summons || h.share == registration.Whole || h.share == registration.Rest
+}
+
+func (s *server) hearingOn(route registration.Route, share registration.Share) webhook.Chooser {
 	return func(call *http.Request) (webhook.Judge, error) {
 		current, err := s.answering(call)
 		if err != nil {
 			return nil, err
 		}
-		return &hearing{current.Judges.ByRoute[route], s, &current.State, route}, nil
+		return &hearing{current.Judges.For(route, share), s, &current.State, route, share}, nil
 	}
 }
 
@@ -49,7 +56,7 @@ func (h *hearing) Decide(ctx context.Context, verdict *engine.Verdict, request *
 	}
 	for name, controller := range h.server.controllers {
 		witness, ok := controller.(background.Witness)
-		if !ok {
+		if !ok || !h.isFor(controller) {
 			continue
 		}
 		// Without an answer, a webhook that fails open would lose its denials.

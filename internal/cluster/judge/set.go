@@ -5,6 +5,7 @@ package judge
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -56,6 +57,9 @@ type Set struct {
 	ByRoute    map[registration.Route]*Judge
 	Registered map[registration.Route][]*policy.Rule
 
+	// byShare is by path. Most are never called.
+	byShare map[string]func() *Judge
+
 	court    *Court
 	rules    []*policy.Rule
 	bypasses bypass.List
@@ -65,11 +69,11 @@ type Set struct {
 func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 	s := &Set{
 		ByRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
-		court: c, bypasses: bypasses,
+		byShare: map[string]func() *Judge{}, court: c, bypasses: bypasses,
 	}
 	rules = slowestLast(rules)
-	for _, rule := range rules {
-		s.rules = append(s.rules, s.guard(rule, time.Time{}))
+	for i, rule := range rules {
+		s.rules = append(s.rules, s.guard(sharingTime(rule, rules[i+1:]), time.Time{}))
 	}
 	s.All = s.newJudge(s.rules)
 	c.place(rules)
@@ -99,8 +103,19 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 			}
 		}
 		s.ByRoute[route] = s.newJudge(run)
+		for _, share := range route.Shares() {
+			s.byShare[route.PathOf(share)] = sync.OnceValue(func() *Judge { return s.newJudge(share.Of(run)) })
+		}
 	}
 	return s
+}
+
+// For returns the judge for a share of a route.
+func (s *Set) For(route registration.Route, share registration.Share) *Judge {
+	if share == registration.Whole {
+		return s.ByRoute[route]
+	}
+	return s.byShare[route.PathOf(share)]()
 }
 
 // slowestLast orders validations so that one which hangs uses up the time of as few others as

@@ -62,6 +62,8 @@ type Options struct {
 	Exempt             coverage.Exempt
 	// Shadow registers nothing but policies' routes.
 	Shadow bool
+	// KyvernoNames registers a webhook for each [Share].
+	KyvernoNames bool
 }
 
 // Need is what a registration must cover.
@@ -80,8 +82,10 @@ type hook struct {
 func (o Options) hooks(need Need) map[webhook.Phase][]hook {
 	hooks := map[webhook.Phase][]hook{}
 	for _, route := range Routes() {
-		if h := o.forRules(route, need.Rules[route], need.Stored.Types); len(h.Rules) > 0 {
-			hooks[route.Phase] = append(hooks[route.Phase], h)
+		for _, h := range o.forRoute(route, need.Rules[route], need.Stored.Types) {
+			if len(h.Rules) > 0 {
+				hooks[route.Phase] = append(hooks[route.Phase], h)
+			}
 		}
 	}
 	if o.Shadow {
