@@ -43,6 +43,8 @@ type cached struct {
 	// data holds the projections by name, and the whole under "".
 	data   map[string]any
 	loaded time.Time
+	// answered is when an apiCall last succeeded. The store's mutex guards it.
+	answered time.Time
 }
 
 // New returns the entries in world's cluster. It uses the world's network and clock too.
@@ -76,6 +78,16 @@ func (s *Store) Get(ctx context.Context, name, projection string) (any, error) {
 	return value, nil
 }
 
+// Answered returns when an entry's apiCall last succeeded, or the zero time.
+func (s *Store) Answered(name string) time.Time {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if c := s.entries[name]; c != nil {
+		return c.answered
+	}
+	return time.Time{}
+}
+
 func (s *Store) slot(name string, exists bool) *cached {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -106,7 +118,11 @@ func (s *Store) refresh(ctx context.Context, c *cached, spec any) error {
 	}
 	var err error
 	c.data, err = c.entry.load(ctx, s.world)
-	c.loaded = now
+	if c.loaded = now; err == nil && call != nil {
+		s.mutex.Lock()
+		c.answered = now
+		s.mutex.Unlock()
+	}
 	// While kube-apiserver is away, or starting and refusing everyone, its last answer stands like those of the other caches.
 	if earlier != nil && call != nil && call.Service == nil && (errors.Is(err, policy.ErrUnavailable) || apierrors.IsForbidden(err)) {
 		c.data, err = earlier, nil

@@ -13,6 +13,8 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/kube"
 )
 
 // shape words an object's status as a merge patch. The fault is "" if the object is enforced.
@@ -54,6 +56,11 @@ func condition(object *feed.Object, earlier []any, kind, success, fault string) 
 
 func classicStatus(_ context.Context, p *pass, object *feed.Object, fault string) doc.Object {
 	status := doc.Object{"conditions": []any{condition(object, doc.Get[[]any](object.Stored, "status", "conditions"), "Ready", "Ready", fault)}}
+	if store, kept := p.Globals.(*globalcontext.Store); kept && object.Kind == globalcontext.Kind().GroupKind() {
+		if answered := store.Answered(kube.Name(object.Stored)); !answered.IsZero() {
+			status["lastRefreshTime"] = answered.UTC().Format(time.RFC3339)
+		}
+	}
 	if object.Kind.Kind != "ClusterPolicy" && object.Kind.Kind != "Policy" {
 		return status
 	}

@@ -6,7 +6,9 @@ package vetting
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
+	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -50,6 +52,8 @@ func Vet(object doc.Object, types *kube.Types) (warnings []string, err error) {
 			return nil, fmt.Errorf("spec: %w", err)
 		}
 		v.exception(&written)
+	case "GlobalContextEntry":
+		v.globalEntry(object["spec"])
 	}
 	for _, diagnostic := range v.Diagnostics {
 		if diagnostic.Warning {
@@ -112,6 +116,24 @@ func (v *vetter) exception(written *spec.Exception) {
 		}
 	}
 	v.exclusions(path.Child("podSecurity"), written.PodSecurity, "")
+}
+
+func (v *vetter) globalEntry(written any) {
+	path, call := doc.Path{"spec"}, doc.Get[doc.Object](written, "apiCall")
+	if listed := doc.Get[doc.Object](written, "kubernetesResource"); listed != nil && doc.Get[string](listed, "group") == "" && listed["version"] != "v1" {
+		v.refuse(path.Child("kubernetesResource"), "group is required, unless the version is v1")
+	}
+	if interval, err := time.ParseDuration(doc.Get[string](call, "refreshInterval")); err == nil && interval <= 0 {
+		v.refuse(path.Child("apiCall", "refreshInterval"), "must be longer than 0s")
+	}
+	if call["data"] != nil && call["method"] != http.MethodPost {
+		v.refuse(path.Child("apiCall", "data"), "is sent only with method: POST")
+	}
+	for i, projection := range doc.Get[[]any](written, "projections") {
+		if name := doc.Get[string](projection, "name"); name == "" || name == kube.Name(v.source.Object) {
+			v.refuse(path.Child("projections").Index(i), "needs a name that is not the entry's")
+		}
+	}
 }
 
 func (v *vetter) timeout(path doc.Path, seconds *int32) {

@@ -28,6 +28,10 @@ func exception(settings, filter string) string {
   spec: {exceptions: [{policyName: p, ruleNames: [r]}], match: {any: [%s]}, %s}}`, filter, settings)
 }
 
+func global(spec string) string {
+	return "{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: g}, spec: {" + spec + "}}"
+}
+
 func TestRefusals(t *testing.T) {
 	cluster := func(settings, rule string) string { return classic("ClusterPolicy", settings, rule) }
 	const off, byUser = "background: false", "{resources: {kinds: [Pod]}, subjects: [{kind: User, name: ann}]}"
@@ -74,6 +78,9 @@ func TestRefusals(t *testing.T) {
 			cluster("", pods+`, mutate: {patchesJson6902: '[{op: add, path: "/a/{{ request.name }}", value: 1}]'}`),
 			cluster("", pods+`, mutate: {patchesJson6902: '[{op: add, path: /a, value: "{{ request.name }}"}]'}`),
 		},
+		"only with method: POST":   {global("apiCall: {data: []}"), global("apiCall: {data: [], method: POST}")},
+		"longer than 0s":           {global("apiCall: {refreshInterval: 0s}"), global("apiCall: {refreshInterval: 1s}")},
+		"not the entry's":          {global("projections: [{name: g}]"), global("projections: [{name: h}]")},
 		"a scan has no user":       {exception("", byUser), exception(off, byUser)},
 		"images must be specified": {exception("podSecurity: [{controlName: Capabilities}]", "{}"), exception("podSecurity: [{controlName: Capabilities, images: [a]}]", "{}")},
 	} {
