@@ -26,6 +26,8 @@ type testCommand struct {
 	*output
 	engine *choice
 	strict bool
+	only   []string
+	live   liveTestFlags
 }
 
 func newTest() *cobra.Command {
@@ -37,20 +39,34 @@ func newTest() *cobra.Command {
 A contract is a file with the keys policyId and cases.
 
 A case is vacuous if the original tool passes it although it checks nothing: it names no real
-rule or resource, or its rule never matched. Each gets a warning, and a file with nothing else exits 4.`,
+rule or resource, or its rule never matched. Each gets a warning, and a file with nothing else exits 4.
+
+With --cluster, the cluster's own engines decide the contracts' cases by server-side dry run. They get
+copies of the policies that match only scratch namespaces, and all is removed at the end.`,
 		Example: `  sanmon test policies/
-  sanmon test --strict -o junit . > results.xml`,
+  sanmon test --strict -o junit . > results.xml
+  sanmon test --cluster --implementation vap policies/replica-floor`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
 	c.output = newOutput(cmd, report.Formats())
 	c.engine = engineFlag(cmd.Flags(), "engine")
 	cmd.Flags().BoolVar(&c.strict, "strict", false, "fail vacuous cases")
+	cmd.Flags().StringArrayVar(&c.only, "implementation", nil, "run only the contracts' implementation of this `name` (repeats)")
+	c.live.register(cmd.Flags())
 	return cmd
 }
 
 func (c *testCommand) run(paths []string) error {
+	ctx, stop, err := c.live.open(c.cmd)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	files, findErr := suite.Find(paths...)
+	if c.live.enabled {
+		files = c.contractsAmong(files)
+	}
 	results, errs := make([]testedFile, len(files)), make([]error, len(files))
 	update, finish := c.progress(len(files), "file")
 	var done atomic.Int64
@@ -58,7 +74,7 @@ func (c *testCommand) run(paths []string) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range files {
 		group.Go(func() error {
-			results[i], errs[i] = c.runFile(c.cmd.Context(), file)
+			results[i], errs[i] = c.runFile(ctx, file)
 			update(int(done.Add(1)))
 			return nil
 		})
@@ -113,7 +129,7 @@ type testedFile struct {
 func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile, error) {
 	switch file.Format {
 	case suite.Contract:
-		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value})
+		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value, Only: c.only, Cluster: c.live.cluster})
 		checked := slices.ContainsFunc(result.Records, func(record report.Record) bool { return record.Status != suite.Skipped })
 		return testedFile{records: result.Records, warnings: result.Warnings, hollow: !checked, contract: result}, err
 	case suite.GatorSuite:

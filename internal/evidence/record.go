@@ -31,7 +31,6 @@ type Record struct {
 	Version int       `json:"version,omitempty"`
 	Time    time.Time `json:"time,omitzero"`
 	report.Record
-	AuditID     string           `json:"auditId,omitempty"`
 	Operation   policy.Operation `json:"operation,omitempty"`
 	Subresource string           `json:"subresource,omitempty"`
 	User        string           `json:"user,omitempty"`

@@ -30,6 +30,7 @@ type Record struct {
 	Message  string          `json:"message,omitempty"`
 	Resource Resource        `json:"resource,omitzero"`
 	Source   policy.Location `json:"source,omitzero"`
+	AuditID  string          `json:"auditId,omitempty"`
 	// Blocks says that the request would be refused for this result.
 	Blocks    bool       `json:"blocks,omitempty"`
 	Findings  []Finding  `json:"findings,omitempty"`

@@ -147,6 +147,9 @@ const (
 	CheckAvailability Check = "availability"
 )
 
+// CheckHealth is the first check in a cluster. Its loss cannot be accepted.
+const CheckHealth Check = "health"
+
 // Object is a Kubernetes object in a file or, if Inline is set, in the contract itself.
 type Object struct {
 	Path   string

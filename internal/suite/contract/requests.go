@@ -27,10 +27,23 @@ func Requests(path string) (requests []Request, err error) {
 		return nil, err
 	}
 	for _, s := range scenarios {
-		creates := s.fixture != nil && !admission.IsReview(s.fixture.Object) && s.old == nil && (s.Operation == "" || s.Operation == policy.Create)
-		if creates && s.Fault == NoFault && s.SubResource == "" && s.User.Username == "" && s.Parameters == nil && len(s.Inventory) == 0 {
+		if s.isPlain() {
 			requests = append(requests, Request{s.Name, s.Expected, s.fixture.Object})
 		}
 	}
 	return requests, nil
+}
+
+func (s *scenario) isPlain() bool {
+	creates := s.fixture != nil && !admission.IsReview(s.fixture.Object) && s.old == nil && (s.Operation == "" || s.Operation == policy.Create)
+	return creates && s.Fault == NoFault && s.SubResource == "" && s.User.Username == "" && s.Parameters == nil && len(s.Inventory) == 0
+}
+
+// Read returns the contract at path as it is written.
+func Read(path string) (Contract, error) {
+	f, err := read(path)
+	if err != nil {
+		return Contract{}, err
+	}
+	return f.Contract, nil
 }

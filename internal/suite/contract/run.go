@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
@@ -21,6 +23,10 @@ type Options struct {
 	GatekeeperEngine string
 	// Implementations, if set, take the place of the contract's. Their paths are relative to the working directory.
 	Implementations map[string]Implementation
+	// Only, if set, names the implementations that are run.
+	Only []string
+	// Cluster, if set, decides the cases in place of Sanmon's own rules.
+	Cluster *Live
 }
 
 // Result is how the implementations of one contract fared.
@@ -54,6 +60,7 @@ type run struct {
 	shared          []doc.Object
 	// needed holds the indexes of the accepted losses that excused something.
 	needed map[int]bool
+	phase  string
 }
 
 // Run checks each implementation of the contract at path. Its error is a fault in the input, never a failed case.
@@ -62,7 +69,7 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := &run{file: f, needed: map[int]bool{}}
+	r := &run{file: f, needed: map[int]bool{}, phase: report.ShiftLeft}
 	dropped, resultsErr := f.applyResults()
 	r.scenarios, r.shared, err = f.scenarios()
 	if err := errors.Join(resultsErr, err, r.openImplementations(options), f.Err()); err != nil {
@@ -74,17 +81,29 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 	}
 
 	result := Result{contract: f, columns: r.implementations}
-	for _, s := range r.scenarios {
-		row, err := r.runCase(ctx, s)
-		if err != nil {
+	outcomes, err := r.decideCases(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	var beside, scans []report.Record
+	if options.Cluster != nil && len(r.scenarios) > 0 {
+		r.phase = evidence.Admission
+		if beside, scans, err = r.runLive(ctx, options.Cluster, outcomes); err != nil {
 			return Result{}, err
 		}
+		result.rows = append(result.rows, beside)
+	}
+	for _, s := range r.scenarios {
+		row := r.judgeCase(s, outcomes)
 		result.rows, result.Records = append(result.rows, row), append(result.Records, row...)
 	}
-	var beside []report.Record
 	// Checks that pass must not make a contract without cases look tested.
 	if len(r.scenarios) > 0 {
 		for _, check := range r.checks(ctx) {
+			if check.name == CheckScanExisting && scans != nil {
+				result.rows, result.Records = append(result.rows, scans), append(result.Records, scans...)
+				continue
+			}
 			row := r.runCheck(check)
 			result.rows, beside = append(result.rows, row), append(beside, row...)
 		}
@@ -98,7 +117,10 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 			result.Records = append(result.Records, record)
 		}
 	}
-	r.warnOfIdleLosses()
+	// A cluster leaves cases out, and its engines' settings decide others.
+	if options.Cluster == nil {
+		r.warnOfIdleLosses()
+	}
 	for _, impl := range r.implementations {
 		r.warnOfMissingInventory(impl)
 	}
@@ -119,33 +141,69 @@ func (r *run) openImplementations(options Options) error {
 		}
 	}
 	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(located)) {
+	names := slices.Sorted(maps.Keys(located))
+	for _, name := range options.Only {
+		if !slices.Contains(names, name) {
+			r.errorf(nil, "there is no implementation %q, only %s", name, strings.Join(names, ", "))
+		}
+	}
+	for _, name := range names {
+		if len(options.Only) > 0 && !slices.Contains(options.Only, name) {
+			continue
+		}
 		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine))
 		r.implementations, errs = append(r.implementations, impl), append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-func (r *run) runCase(ctx context.Context, s *scenario) (row []report.Record, err error) {
+// decideCases returns what Sanmon's own rules answer.
+func (r *run) decideCases(ctx context.Context) (map[*implementation]map[*scenario]*outcome, error) {
+	outcomes := map[*implementation]map[*scenario]*outcome{}
 	for _, impl := range r.implementations {
-		var a answer
-		problem := s.noFixture
-		if s.fixture != nil {
-			if a, err = impl.decide(ctx, s, r.latency > 0); err != nil {
+		outcomes[impl] = map[*scenario]*outcome{}
+	}
+	for _, s := range r.scenarios {
+		for _, impl := range r.implementations {
+			o := &outcome{problem: s.noFixture}
+			if outcomes[impl][s] = o; s.fixture == nil {
+				continue
+			}
+			var err error
+			if o.answer, err = impl.decide(ctx, s, r.latency > 0); err != nil {
 				return nil, errors.Join(policy.Diagnostic{Location: s.location, Message: fmt.Sprintf("the case %s cannot run on %s", s.Name, impl.name)}, err)
 			}
-			r.Diagnostics = append(r.Diagnostics, a.warnings...)
-			problem, a.Actual = s.judge(&a, r.Budgets.Availability), a.actual()
-			a.Resource = cmp.Or(a.Resource, report.ResourceOf(s.subject()))
+			r.Diagnostics = append(r.Diagnostics, o.warnings...)
 		}
-		a.Case, a.Expected, a.Fixture, a.Source = s.Name, string(s.Expected), s.fixtureName(), s.location
-		a.Implementation, a.Executor = impl.name, cmp.Or(a.Executor, impl.rules[0].Executor)
-		if s.Fault != NoFault {
-			a.Fault = string(s.Fault)
-		}
-		row = append(row, r.conclude(a.Record, problem))
 	}
-	return row, nil
+	return outcomes, nil
+}
+
+func (r *run) judgeCase(s *scenario, outcomes map[*implementation]map[*scenario]*outcome) (row []report.Record) {
+	for _, impl := range r.implementations {
+		o := *outcomes[impl][s]
+		if o.Decision != "" {
+			o.problem, o.Actual = s.judge(&o.answer, r.Budgets.Availability), o.actual()
+		}
+		if s.fixture != nil {
+			o.Resource = cmp.Or(o.Resource, report.ResourceOf(s.subject()))
+		}
+		o.Case, o.Expected, o.Fixture, o.Source, o.Phase = s.Name, string(s.Expected), s.fixtureName(), s.location, r.phase
+		o.Implementation, o.Executor = impl.name, cmp.Or(o.Executor, impl.rules[0].Executor)
+		if s.Fault != NoFault {
+			o.Fault = string(s.Fault)
+		}
+		row = append(row, r.concludeOutcome(o))
+	}
+	return row
+}
+
+func (r *run) concludeOutcome(o outcome) report.Record {
+	record := r.conclude(o.Record, o.problem)
+	if o.problem == "" && o.notRun != "" {
+		record.Status, record.Message = suite.Skipped, "not run: "+o.notRun
+	}
+	return record
 }
 
 func (r *run) runCheck(check sideCheck) (row []report.Record) {
@@ -158,7 +216,7 @@ func (r *run) runCheck(check sideCheck) (row []report.Record) {
 
 // conclude completes the record of a case or a check, which fails for its problem unless that loss was accepted.
 func (r *run) conclude(record report.Record, problem string) report.Record {
-	record.PolicyID, record.Revision, record.Phase = r.PolicyID, cmp.Or(r.Revision, record.Revision), report.ShiftLeft
+	record.PolicyID, record.Revision, record.Phase = r.PolicyID, cmp.Or(r.Revision, record.Revision), cmp.Or(record.Phase, report.ShiftLeft)
 	record.ExceptionOwner, record.RollbackSwitch, record.EvidenceLocation = r.ExceptionOwner, r.RollbackSwitch, r.EvidenceLocation
 	record.Problem, record.Status = problem, suite.Passed
 	if problem != "" {

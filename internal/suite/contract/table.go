@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
@@ -31,6 +32,15 @@ func (r Result) WriteTable(w io.Writer, style report.Style) error {
 		if record.Accepted != "" {
 			lost := cmp.Or(record.Case, record.Check) + " in " + cmp.Or(record.Implementation, "every implementation")
 			fmt.Fprintf(&out, "  accepted loss of %s: %s\n", report.OneLine(lost), report.OneLine(record.Accepted))
+		}
+	}
+	for _, row := range r.rows {
+		var causes []string
+		for _, record := range row {
+			if wasNotRun(&record) && !slices.Contains(causes, record.Message) {
+				causes = append(causes, record.Message)
+				fmt.Fprintf(&out, "  %s %s\n", report.OneLine(cmp.Or(record.Case, record.Check)), report.OneLine(record.Message))
+			}
 		}
 	}
 	for _, line := range r.rows[0][0].Lines() {
@@ -57,12 +67,22 @@ func (r Result) cells() [][]cell {
 	return table
 }
 
+func wasNotRun(record *report.Record) bool {
+	return record.Status == suite.Skipped && record.Accepted == ""
+}
+
 func cellOf(record *report.Record) cell {
 	text := string(record.Decision)
 	switch {
+	case wasNotRun(record):
+		return cell{"not run", report.Yellow}
+	case record.Phase == report.InventoryAudit && record.Decision != "":
+		text = "existing violation found"
+	case record.Phase == evidence.Admission && record.Decision == policy.Error:
+		text = string(record.Reason) + ", " + fate(record.Blocks)
 	case record.Decision == policy.Error, record.Decision == policy.Violation && !record.Blocks:
 		text += ", " + fate(record.Blocks)
-	case record.Decision == "" && record.Case != "":
+	case record.Decision == "" && record.Case != "" && record.Resource.Kind == "":
 		text = "no fixture"
 	}
 	switch record.Status {
