@@ -101,6 +101,15 @@ func (c *checkCommand) runLive() error {
 	}
 	c.warn(set.Warnings...)
 	rules, leftOut := auditedRules(set.Rules, own)
+	var namespace string
+	if c.cmd.Flags().Changed("namespace") {
+		namespace = c.namespace
+	}
+	if own {
+		if rules, err = c.withExpiry(ctx, api, namespace, rules); err != nil {
+			return err
+		}
+	}
 
 	cluster := inspect.NewCluster(ctx, api, manifest.Batch{Sources: slices.Concat(set.Inventory, supplied.Sources)}.Objects())
 	if err := c.syncInventory(ctx, api, cluster, rules, slices.Concat(files.Sources, supplied.Sources)); err != nil {
@@ -109,11 +118,8 @@ func (c *checkCommand) runLive() error {
 	world := &policy.World{Cluster: cluster, Network: spec.Network, Authorizer: clients, Now: time.Now}
 	world.Globals = globalcontext.New(world)
 	audit := check.Audit{
-		API: api, Rules: rules, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
+		API: api, Rules: rules, Namespace: namespace, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
 		Examiner: survey.Examiner{World: world, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout},
-	}
-	if c.cmd.Flags().Changed("namespace") {
-		audit.Namespace = c.namespace
 	}
 	summary, auditErr := c.audit(ctx, &audit)
 	skipped := slices.DeleteFunc(slices.Clone(summary.Matched), func(rule *policy.Rule) bool { return !audit.Skips(rule) })
@@ -136,6 +142,18 @@ func (c *checkCommand) runLive() error {
 	default:
 		return c.conclude(summary)
 	}
+}
+
+// withExpiry adds the TTL label to a cluster's own rules, if any object has it.
+func (c *checkCommand) withExpiry(ctx context.Context, api *inspect.API, namespace string, rules []*policy.Rule) ([]*policy.Rule, error) {
+	expiry, forbidden, err := check.Expiring(ctx, api, namespace)
+	if forbidden > 0 {
+		c.warn(policy.Diagnostic{Message: "TTL labels were not looked for in " + report.Count(forbidden, "kind") + " that you may not list"})
+	}
+	if expiry != nil {
+		rules = append(rules, expiry)
+	}
+	return rules, err
 }
 
 // audit prints what it finds. It keeps only the records that the format needs at the end, which for jsonl are none.

@@ -12,6 +12,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
@@ -48,23 +49,20 @@ func (c *Controller) sweep(ctx context.Context, rule *policy.Rule) error {
 	}
 	state, _ := c.State()
 	s := &sweeper{Controller: c, rule: rule, judge: state.Judges.Apart(state.Exclusions.Restrict([]*policy.Rule{rule}), c.Cluster)}
-	for _, stored := range api.InScope(rule.Scope) {
-		if !stored.Namespaced && rule.Policy.Namespace != "" {
-			continue
-		}
-		// The policy may name any one version.
-		for _, version := range stored.Versions {
-			resource := inspect.Resource(stored).GroupResource().WithVersion(version)
-			s.note(c.Clients.Pages(ctx, resource, rule.Policy.Namespace, func(page []doc.Object) error {
-				for _, object := range page {
-					if err := ctx.Err(); err != nil {
-						return err
-					}
-					s.note(s.consider(ctx, resource, object))
+	kinds, gaps := survey.Kinds(api, []*policy.Rule{rule})
+	for _, gap := range gaps {
+		s.note(gap.Err)
+	}
+	for _, kind := range kinds {
+		s.note(c.Clients.Pages(ctx, kind.Listed, rule.Policy.Namespace, func(page []doc.Object) error {
+			for _, object := range page {
+				if err := ctx.Err(); err != nil {
+					return err
 				}
-				return nil
-			}))
-		}
+				s.note(s.consider(ctx, kind.Listed, object))
+			}
+			return nil
+		}))
 	}
 	if s.lasting != nil && ctx.Err() == nil {
 		c.Log.Warn("a cleanup left objects out", "policy", catalog.KeyOf(rule), "first", s.lasting)
@@ -95,8 +93,12 @@ func (s *sweeper) consider(ctx context.Context, resource schema.GroupVersionReso
 		case err == nil:
 			s.deleted.WithLabelValues("policy").Inc()
 			s.Log.Info("deleted", "object", inspect.Key(object), "uid", uid, "policy", catalog.KeyOf(s.rule))
+			s.Events.Deleted(s.rule.Policy, object, nil)
 			return nil
 		case !apierrors.IsConflict(err) || attempt == attempts:
+			if ctx.Err() == nil {
+				s.Events.Deleted(s.rule.Policy, object, err)
+			}
 			return err
 		}
 		if object, err = s.Clients.Get(ctx, resource, kube.Namespace(object), kube.Name(object)); err != nil {

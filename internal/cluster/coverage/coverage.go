@@ -110,7 +110,11 @@ func (c *collector) classic(rule *policy.Rule, written any) {
 	}
 	operations := or(rule.Scope.Operations, defaults)
 	named := false
-	for _, candidate := range doc.Get[[]any](written, "rules") {
+	candidates := doc.Get[[]any](written, "rules")
+	if rule.Stage == policy.Cleanup {
+		candidates = []any{written}
+	}
+	for _, candidate := range candidates {
 		var match spec.Match
 		if doc.Get[string](candidate, "name") != rule.Name || doc.Into(doc.Get[any](candidate, "match"), &match) != nil {
 			continue
@@ -146,6 +150,9 @@ func (c *collector) resourceRules(rule *policy.Rule, written any) {
 	inScope, named := sets.New(rule.Scope.Resources...), sets.New[string]()
 	for _, entry := range rules {
 		own, operations := *c, operationsOf(entry.Operations)
+		if rule.Stage == policy.Cleanup {
+			operations = allOperations()
+		}
 		if own.targets = nil; c.scope == admissionv1.AllScopes && entry.Scope != nil &&
 			(*entry.Scope == admissionv1.ClusterScope || *entry.Scope == admissionv1.NamespacedScope) {
 			own.scope = *entry.Scope

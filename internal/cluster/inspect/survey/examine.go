@@ -50,7 +50,7 @@ func (e Examiner) By(rules []*policy.Rule) Examine {
 			request := policy.NewRequest(e.World, operations[i], object)
 			request.Origin, request.User, request.Options, request.Exhaustive = policy.Scan, e.User, admission.Options(operations[i]), true
 			var verdict engine.Verdict
-			err = runs[i](ctx, &verdict, request, policy.Validate, policy.Expand)
+			err = runs[i](ctx, &verdict, request, policy.Validate, policy.Expand, policy.Cleanup)
 			results = append(results, verdict.Results...)
 		}
 		return results, err

@@ -45,7 +45,7 @@ type Gap struct {
 
 // Decides reports whether a survey decides objects by rule.
 func Decides(rule *policy.Rule) bool {
-	return rule.Stage == policy.Validate || rule.Stage == policy.Expand
+	return rule.Stage == policy.Validate || rule.Stage == policy.Expand || rule.Stage == policy.Cleanup
 }
 
 // Kinds returns those that rules can match, and the API groups that may hide more.
