@@ -9,6 +9,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/cluster/status"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -159,7 +160,7 @@ func (t *term) isEnforced(object *feed.Object) bool {
 }
 
 func (t *term) statuses() reconciler {
-	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals, Exempt: t.Registration.Exempt}
+	writer := &status.Writer{Clients: t.Clients, Cluster: t.cluster, Globals: t.court.World.Globals, Exempt: t.Registration.Exempt, Scans: t.controllers[names.Scan] != nil}
 	return func(ctx context.Context, current *state) (time.Time, error) {
 		facts := status.Facts{Stored: current.Stored, Compiled: current.Compiled, Enforced: t.isEnforced, Generation: t.generator.Outcome}
 		if obstacle := t.obstacle.Load(); obstacle != nil {

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync/atomic"
@@ -54,23 +55,22 @@ func New(host *background.Host, options Options, changed func()) *Controller {
 
 // Outcome returns that of an object. A nil Controller is one that is switched off.
 func (c *Controller) Outcome(object *feed.Object) Outcome {
-	if c == nil && asks(object) {
-		return Outcome{Failed, "the controller " + string(names.VAP) + " is not among --controller"}
-	} else if c == nil {
-		return Outcome{}
+	var outcomes *map[string]found
+	if c != nil {
+		outcomes = c.outcomes.Load()
 	}
-	outcomes := c.outcomes.Load()
-	if outcomes == nil && object.Generated {
+	last, known := (*cmp.Or(outcomes, &map[string]found{}))[uidOf(object.Stored)]
+	switch {
+	case c == nil && asks(object):
+		return Outcome{Failed, "the controller " + string(names.VAP) + " is not among --controller"}
+	case c != nil && outcomes == nil && object.Generated:
 		// A new leader has no reason yet to take back what the last one found.
 		return Outcome{State: Generated}
-	} else if outcomes == nil {
-		return Outcome{}
-	}
-	last, known := (*outcomes)[uidOf(object.Stored)]
-	if known && last.generation != generationOf(object) {
+	case known && last.generation != generationOf(object), !known && asks(object):
 		return Outcome{Waiting, "it is being written"}
+	default:
+		return last.Outcome
 	}
-	return last.Outcome
 }
 
 func generationOf(object *feed.Object) any {

@@ -48,7 +48,7 @@ func (p *planner) gatekeeper(template *feed.Object) []*order {
 	orders, matched := []*order{own}, []resourceRule(nil)
 	for _, constraint := range constraints {
 		if actions := actionsAt(constraint.Stored, gatekeeper.NativePoint); actions != nil && (everyConstraint || asks(constraint)) {
-			o := &order{source: constraint, template: own, lasting: actionsAt(constraint.Stored, target.Webhook.Name()) == nil}
+			o := &order{source: constraint, template: own, lasting: OnlyNative(constraint.Stored)}
 			if o.binding, o.refusal = p.constraint(constraint, template, actions); o.refusal == nil {
 				matched = append(matched, o.binding.Spec.MatchResources.ResourceRules...)
 			}
@@ -89,6 +89,11 @@ func actionsAt(constraint doc.Object, point string) []string {
 		return []string{action}
 	}
 	return scopedActions(constraint, point, "*")
+}
+
+// OnlyNative reports whether a constraint acts on admission through its binding alone.
+func OnlyNative(constraint doc.Object) bool {
+	return actionsAt(constraint, gatekeeper.NativePoint) != nil && actionsAt(constraint, target.Webhook.Name()) == nil
 }
 
 // template matches no more than its bindings do, since kube-apiserver denies all of that while it cannot read the constraints.

@@ -111,8 +111,10 @@ func (p *planner) kyverno(source *feed.Object) *order {
 		err = errors.New("the policy does not run on admission")
 	case family == api.ValidatingKind:
 		err = p.validatingPolicy(o)
-	default:
+	case family == "ClusterPolicy":
 		err = p.clusterPolicy(o)
+	default:
+		err = errors.New("this kind has no native form")
 	}
 	if err = cmp.Or(err, p.finish(o)); err != nil {
 		return &order{source: source, refusal: err}

@@ -88,6 +88,7 @@ func definitionFor(template *feed.Object) doc.Object {
 			"additionalPrinterColumns": []any{
 				doc.Object{"name": "enforcement-action", "type": "string", "jsonPath": ".spec.enforcementAction"},
 				doc.Object{"name": "enforced", "type": "boolean", "jsonPath": ".status.byPod[0].enforced"},
+				doc.Object{"name": "total-violations", "type": "integer", "jsonPath": ".status.totalViolations"},
 			},
 		}
 	}

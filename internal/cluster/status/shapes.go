@@ -123,12 +123,17 @@ func whyNotGenerated(object *feed.Object, outcome handover.Outcome) string {
 func gatekeeperStatus(_ context.Context, p *pass, object *feed.Object, fault string) doc.Object {
 	uid := doc.Get[string](object.Stored, "metadata", "uid")
 	entry := doc.Object{"id": names.Enforcing, "observedGeneration": generation(object), "operations": []any{"webhook"}}
+	outcome := p.Generation(object)
 	status, problem := doc.Object{"byPod": []any{entry}}, doc.Object{"message": fault}
 	switch object.Kind.Group {
 	case feed.TemplateGroup:
 		entry["templateUID"], problem["code"], status["created"] = uid, "ingest_error", fault == ""
 	case feed.ConstraintGroup:
-		entry["constraintUID"], problem["code"], entry["enforced"] = uid, "ingest_error", fault == ""
+		entry["constraintUID"], problem["code"] = uid, "ingest_error"
+		entry["enforced"] = fault == "" && (outcome.State == handover.Generated || !handover.OnlyNative(object.Stored))
+		if p.Scans {
+			entry["operations"] = []any{"audit", "webhook"}
+		}
 	case feed.MutationGroup:
 		entry["mutatorUID"], entry["operations"], entry["enforced"] = uid, []any{"mutation-webhook"}, fault == ""
 	default:
@@ -137,7 +142,7 @@ func gatekeeperStatus(_ context.Context, p *pass, object *feed.Object, fault str
 	if fault != "" {
 		entry["errors"] = []any{problem}
 	}
-	addGeneration(entry, object, p.Generation(object))
+	addGeneration(entry, object, outcome)
 	return status
 }
 

@@ -2,6 +2,7 @@ package status
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -70,5 +71,16 @@ func TestACELPolicyShowsItsDerivedSpecs(t *testing.T) {
 	object = withStatus(t, object)
 	for _, gone := range []doc.Path{{"autogen", "configs", "cronjobs"}, {"autogen", "configs", "defaults", "spec", "matchConditions"}, {"conditionStatus", "message"}} {
 		expect(t, object, gone, "null")
+	}
+}
+
+func TestAConstraintThatOnlyABindingCouldEnforceIsNotEnforcedWithoutOne(t *testing.T) {
+	const constraint = `{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: A, metadata: {name: a, generation: 1},
+  spec: {enforcementAction: scoped, scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: vap.k8s.io}, {name: %s}]}]}}`
+	for point, enforced := range map[string]string{"audit.gatekeeper.sh": "false", "validation.gatekeeper.sh": "true"} {
+		object := withStatus(t, corpustest.Object(t, fmt.Sprintf(constraint, point)))
+		expect(t, object, doc.Path{"byPod", "0", "enforced"}, enforced)
+		expect(t, object, doc.Path{"byPod", "0", "enforcementPointsStatus"},
+			"[{enforcementPoint: vap.k8s.io, state: error, observedGeneration: 1, message: the controller vap is not among --controller}]")
 	}
 }

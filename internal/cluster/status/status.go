@@ -46,6 +46,8 @@ type Writer struct {
 	Cluster *live.Cluster
 	Globals policy.Globals
 	Exempt  coverage.Exempt
+	// Scans says that the controller scan runs.
+	Scans bool
 
 	// adopted holds the templates whose foreign definition was replaced, so that two products never fight over one.
 	adopted map[doc.Digest]bool
