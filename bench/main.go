@@ -25,6 +25,7 @@ type bench struct {
 	duration time.Duration
 	rounds   int
 	objects  int
+	pods     int
 	peerTime time.Duration
 	chart    string
 	scratch  string
@@ -39,6 +40,7 @@ func sections() []section {
 	return []section{
 		{"requests", (*bench).requests}, {"policies", (*bench).manyPolicies}, {"containers", (*bench).manyContainers},
 		{"inventory", (*bench).largeInventory}, {"startup", (*bench).startup}, {"check", (*bench).manyObjects}, {"apiserver", (*bench).endToEnd},
+		{"scan", (*bench).scans},
 	}
 }
 
@@ -58,6 +60,7 @@ func run() error {
 	flag.StringVar(&b.sanmon, "sanmon", "bin/sanmon", "the program to measure")
 	flag.StringVar(&b.floor, "floor", "bin/floor", "the floor program")
 	flag.StringVar(&b.peers.kyverno, "kyverno", "", "Kyverno's admission controller")
+	flag.StringVar(&b.peers.kyvernoReports, "kyverno-reports", "", "Kyverno's reports controller")
 	flag.StringVar(&b.peers.kyvernoManifest, "kyverno-manifest", "", "Kyverno's install.yaml, CRDs included")
 	flag.StringVar(&b.peers.kyvernoCLI, "kyverno-cli", "", "the kyverno command")
 	flag.StringVar(&b.peers.gatekeeper, "gatekeeper", "", "Gatekeeper's manager")
@@ -66,6 +69,7 @@ func run() error {
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "length of one measurement")
 	flag.IntVar(&b.rounds, "rounds", 3, "measurements for each figure")
 	flag.IntVar(&b.objects, "objects", 10000, "objects in the check section")
+	flag.IntVar(&b.pods, "pods", 5000, "stored Pods in the scan section; Sanmon also scans ten times as many")
 	flag.DurationVar(&b.peerTime, "peer-time", 15*time.Second, "how long a peer's command must run before its time is scaled to all objects")
 	flag.StringVar(&b.chart, "chart", "", "write the requests section as an SVG chart to this file")
 	folder := flag.String("workload", "", "folder with reviews.jsonl, reviews.expect, namespaces.yaml and sets/ (default: generated)")

@@ -22,8 +22,8 @@ import (
 
 // peers are the paths of the programs that Sanmon replaces. Any may be empty.
 type peers struct {
-	kyverno, kyvernoManifest, kyvernoCLI  string
-	gatekeeper, gatekeeperManifest, gator string
+	kyverno, kyvernoReports, kyvernoManifest, kyvernoCLI string
+	gatekeeper, gatekeeperManifest, gator                string
 }
 
 func (p peers) serves(set policySet) bool {
@@ -31,8 +31,8 @@ func (p peers) serves(set policySet) bool {
 }
 
 func (p peers) check() error {
-	if (p.kyverno == "") != (p.kyvernoManifest == "") || (p.gatekeeper == "") != (p.gatekeeperManifest == "") {
-		return errors.New("-kyverno goes with -kyverno-manifest, and -gatekeeper with -gatekeeper-manifest")
+	if (p.kyverno+p.kyvernoReports == "") != (p.kyvernoManifest == "") || (p.gatekeeper == "") != (p.gatekeeperManifest == "") {
+		return errors.New("-kyverno and -kyverno-reports go with -kyverno-manifest, and -gatekeeper with -gatekeeper-manifest")
 	}
 	interfaces, err := net.Interfaces()
 	if p != (peers{}) && slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback == 0 && i.Flags&net.FlagUp != 0 }) {
@@ -86,26 +86,11 @@ func (b *bench) startPeer(ctx context.Context, set policySet) (*peer, error) {
 
 func (b *bench) startKyverno(ctx context.Context, p *peer, set policySet) error {
 	port, portErr := freePort()
-	metricsPort, metricsErr := freePort()
-	if err := errors.Join(portErr, metricsErr, p.install(ctx, b.peers.kyvernoManifest, "kyverno-admission-controller")); err != nil {
+	if err := errors.Join(portErr, p.install(ctx, b.peers.kyvernoManifest, "kyverno-admission-controller")); err != nil {
 		return err
 	}
-	container := doc.Get[doc.Object](p.deployment, "spec", "template", "spec", "containers", "0")
-	environment := []string{"KYVERNO_NAMESPACE=" + kube.Namespace(p.deployment), "KYVERNO_POD_NAME=kyverno-0"}
-	for _, variable := range doc.Get[[]any](container, "env") {
-		if value := doc.Get[string](variable, "value"); value != "" {
-			environment = append(environment, doc.Get[string](variable, "name")+"="+value)
-		}
-	}
-	var args []string
-	if err := doc.Into(container["args"], &args); err != nil {
-		return err
-	}
-	var err error
-	p.server, err = b.start(ctx, append(environment, "TUF_ROOT="+b.file("tuf")), b.peers.kyverno, append(args,
-		"--kubeconfig="+p.kubeconfig, "--serverIP="+loopback+":"+port, "--webhookServerPort="+port, "--webhookServerHost="+loopback,
-		"--disableMetrics=true", "--metricsHost="+loopback, "--metricsPort="+metricsPort, "--controllerRuntimeMetricsAddress=0",
-		"--enableTracing=false", "--registryCredentialHelpers=", "--admissionReports=false")...)
+	err := b.startKyvernoProgram(ctx, p, b.peers.kyverno, "--serverIP="+loopback+":"+port, "--webhookServerPort="+port, "--webhookServerHost="+loopback,
+		"--controllerRuntimeMetricsAddress=0", "--admissionReports=false")
 	if err != nil {
 		return err
 	}
@@ -127,6 +112,31 @@ func (b *bench) startKyverno(ctx context.Context, p *peer, set policySet) error 
 	})
 }
 
+// startKyvernoProgram runs a controller with the environment and the arguments of its Deployment, and flags.
+func (b *bench) startKyvernoProgram(ctx context.Context, p *peer, program string, flags ...string) error {
+	container := doc.Get[doc.Object](p.deployment, "spec", "template", "spec", "containers", "0")
+	environment := []string{"KYVERNO_NAMESPACE=" + kube.Namespace(p.deployment), "KYVERNO_POD_NAME=kyverno-0"}
+	for _, variable := range doc.Get[[]any](container, "env") {
+		if value := doc.Get[string](variable, "value"); value != "" {
+			environment = append(environment, doc.Get[string](variable, "name")+"="+value)
+		}
+	}
+	var args []string
+	metricsPort, err := freePort()
+	if err := errors.Join(err, doc.Into(container["args"], &args)); err != nil {
+		return err
+	}
+	p.server, err = b.start(ctx, append(environment, "TUF_ROOT="+b.file("tuf")), program, slices.Concat(args, flags, []string{
+		"--kubeconfig=" + p.kubeconfig, "--disableMetrics=true", "--metricsHost=" + loopback, "--metricsPort=" + metricsPort,
+		"--enableTracing=false", "--registryCredentialHelpers=",
+	})...)
+	return err
+}
+
+// gatekeeperControllers is the role of the process that makes the constraints' CRDs and audits.
+const gatekeeperControllers = "--operation=generate --operation=status --operation=audit " +
+	"--default-create-vap-for-templates=false --default-create-vap-binding-for-constraints=false"
+
 // startGatekeeper runs the measured webhook, and a second process that makes the constraints' CRDs.
 func (b *bench) startGatekeeper(ctx context.Context, p *peer) (err error) {
 	if p.ca, err = os.ReadFile(b.file("tls.crt")); err != nil {
@@ -135,33 +145,30 @@ func (b *bench) startGatekeeper(ctx context.Context, p *peer) (err error) {
 	if err := p.install(ctx, b.peers.gatekeeperManifest, "gatekeeper-controller-manager"); err != nil {
 		return err
 	}
-	namespace := kube.Namespace(p.deployment)
-	for i, role := range []string{
-		"--operation=generate --operation=status --operation=audit --audit-interval=0 " +
-			"--default-create-vap-for-templates=false --default-create-vap-binding-for-constraints=false",
-		"--operation=webhook --operation=mutation-webhook",
-	} {
-		name := []string{"controllers", "webhook"}[i]
-		port, portErr := freePort()
-		health, healthErr := freePort()
-		// Gatekeeper looks up the Pod that it believes it runs in.
-		podErr := p.plane.Create(ctx, doc.Object{
-			"apiVersion": "v1", "kind": "Pod", "metadata": doc.Object{"name": name, "namespace": namespace},
-			"spec": doc.Object{"containers": []any{doc.Object{"name": "manager", "image": "none"}}},
-		})
-		if err := errors.Join(portErr, healthErr, podErr); err != nil {
-			return err
-		}
-		p.url = "https://" + loopback + ":" + port + "/v1/admit"
-		p.server, err = b.start(ctx, []string{"POD_NAME=" + name, "POD_NAMESPACE=" + namespace}, b.peers.gatekeeper, append(strings.Fields(role),
-			"--kubeconfig="+p.kubeconfig, "--disable-cert-rotation", "--cert-dir="+b.scratch, "--host="+loopback, "--port="+port,
-			"--health-addr="+loopback+":"+health, "--disable-opa-builtin={http.send}",
-			"--metrics-backend=opentelemetry", "--otlp-endpoint="+loopback+":9600", "--otlp-metric-interval=24h")...)
-		if err != nil {
-			return err
-		}
+	if err := b.startGatekeeperProgram(ctx, p, "controllers", gatekeeperControllers+" --audit-interval=0"); err != nil {
+		return err
 	}
-	return nil
+	return b.startGatekeeperProgram(ctx, p, "webhook", "--operation=webhook --operation=mutation-webhook")
+}
+
+func (b *bench) startGatekeeperProgram(ctx context.Context, p *peer, name, role string) (err error) {
+	namespace := kube.Namespace(p.deployment)
+	port, portErr := freePort()
+	health, healthErr := freePort()
+	// Gatekeeper looks up the Pod that it believes it runs in.
+	podErr := p.plane.Create(ctx, doc.Object{
+		"apiVersion": "v1", "kind": "Pod", "metadata": doc.Object{"name": name, "namespace": namespace},
+		"spec": doc.Object{"containers": []any{doc.Object{"name": "manager", "image": "none"}}},
+	})
+	if err := errors.Join(portErr, healthErr, podErr); err != nil {
+		return err
+	}
+	p.url = "https://" + loopback + ":" + port + "/v1/admit"
+	p.server, err = b.start(ctx, []string{"POD_NAME=" + name, "POD_NAMESPACE=" + namespace}, b.peers.gatekeeper, append(strings.Fields(role),
+		"--kubeconfig="+p.kubeconfig, "--disable-cert-rotation", "--cert-dir="+b.scratch, "--host="+loopback, "--port="+port,
+		"--health-addr="+loopback+":"+health, "--disable-opa-builtin={http.send}",
+		"--metrics-backend=opentelemetry", "--otlp-endpoint="+loopback+":9600", "--otlp-metric-interval=24h")...)
+	return err
 }
 
 // install applies what a manifest holds beside its workloads and webhooks, and

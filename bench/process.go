@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -44,6 +45,12 @@ func (p *process) stop() {
 	<-p.ended
 }
 
+// terminate lets a server give up its Lease.
+func (p *process) terminate() {
+	_ = p.command.Process.Signal(syscall.SIGTERM) // It may have ended already.
+	<-p.ended
+}
+
 func (p *process) output() string {
 	text, _ := os.ReadFile(p.log)
 	return string(text)
@@ -51,14 +58,18 @@ func (p *process) output() string {
 
 // await repeats ready until it succeeds, for as long as the process lives.
 func (p *process) await(ready func() error) error {
-	for end := time.Now().Add(3 * time.Minute); ; {
+	return p.awaitFor(3*time.Minute, 100*time.Millisecond, ready)
+}
+
+func (p *process) awaitFor(limit, pause time.Duration, ready func() error) error {
+	for end := time.Now().Add(limit); ; {
 		err := ready()
 		if err == nil {
 			return nil
 		}
 		select {
 		case <-p.ended:
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(pause):
 			if time.Now().Before(end) {
 				continue
 			}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+)
+
+func (b *bench) peerScans(ctx context.Context, sets []policySet) error {
+	for _, set := range sets {
+		name, program, scan := "Kyverno's reports controller", b.peers.kyvernoReports, b.kyvernoScan
+		if set.isGatekeeper() {
+			name, program, scan = "Gatekeeper's audit", b.peers.gatekeeper, b.gatekeeperAudit
+		}
+		if program == "" {
+			continue
+		}
+		plane, err := b.startFilled(ctx, b.pods)
+		if err != nil {
+			return err
+		}
+		running, stopAll := context.WithCancel(ctx)
+		p := &peer{plane: plane, kubeconfig: b.file("peer.kubeconfig"), stopAll: stopAll}
+		s, err := scan(running, p, set)
+		if p.stop(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		s.print(name, set, b.pods)
+	}
+	return nil
+}
+
+// kyvernoScan lasts until every Pod has its report. Nothing tells when a later scan has ended.
+func (b *bench) kyvernoScan(ctx context.Context, p *peer, set policySet) (s scanned, err error) {
+	const controller = "kyverno-reports-controller"
+	if err := p.install(ctx, b.peers.kyvernoManifest, controller); err != nil {
+		return s, err
+	}
+	clients, err := connect.New(p.plane.Config)
+	if err := errors.Join(err, p.plane.Create(ctx, viewer(kube.Namespace(p.deployment), controller))); err != nil {
+		return s, err
+	}
+	for _, object := range set.objects {
+		for attempt := 0; ; attempt++ {
+			if err := p.plane.Create(ctx, object); err == nil {
+				break
+			} else if attempt == 30 || !pause(ctx) {
+				return s, err
+			}
+		}
+	}
+	started := time.Now()
+	if err := b.startKyvernoProgram(ctx, p, b.peers.kyvernoReports); err != nil {
+		return s, err
+	}
+	reports := schema.GroupVersionResource{Group: "wgpolicyk8s.io", Version: "v1alpha2", Resource: "policyreports"}
+	err = p.server.awaitFor(scanLimit, time.Second, func() error {
+		list, err := clients.Dynamic.Resource(reports).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil {
+			return err
+		}
+		if s.reports = len(list.Items) + int(ptr.Deref(list.GetRemainingItemCount(), 0)); s.reports < b.pods {
+			return fmt.Errorf("there are %d reports", s.reports)
+		}
+		return nil
+	})
+	if err != nil {
+		return s, err
+	}
+	s.first, s.peakMiB = span{time.Since(started), cpuTime(p.server.pid())}, p.server.memory("VmHWM")
+	err = clients.Pages(ctx, reports, "", func(page []doc.Object) error {
+		for _, report := range page {
+			s.violations += int(doc.Get[int64](report, "summary", "fail"))
+		}
+		return nil
+	})
+	return s, err
+}
+
+// gatekeeperAudit times, by its log, the first two audits that start once every constraint is loaded.
+func (b *bench) gatekeeperAudit(ctx context.Context, p *peer, set policySet) (s scanned, err error) {
+	if err := p.install(ctx, b.peers.gatekeeperManifest, "gatekeeper-audit"); err != nil {
+		return s, err
+	}
+	// The first process only defines the constraints' kinds.
+	if err := b.startGatekeeperProgram(ctx, p, "definer", gatekeeperControllers+" --audit-interval=0"); err != nil {
+		return s, err
+	}
+	for i := 0; err == nil && i < len(set.objects); i++ {
+		err = p.server.await(func() error { return p.plane.Create(ctx, set.objects[i]) })
+	}
+	if p.server.stop(); err != nil {
+		return s, err
+	}
+	if err := b.startGatekeeperProgram(ctx, p, "audit", gatekeeperControllers+" --audit-interval=15 --api-cache-dir="+b.file("audit")); err != nil {
+		return s, err
+	}
+	logged := func(event string, count int) (at time.Time, cpu time.Duration, err error) {
+		err = p.server.awaitFor(scanLimit, time.Second/4, func() error {
+			if strings.Count(p.server.output(), `"event_type":"`+event+`"`) < count {
+				return fmt.Errorf("%s is not logged %d times", event, count)
+			}
+			return nil
+		})
+		return time.Now(), cpuTime(p.server.pid()), err
+	}
+	for i, audit := range []*span{&s.first, &s.second} {
+		started, before, err := logged("audit_started", i+1)
+		if err != nil {
+			return s, err
+		}
+		if loaded := strings.Count(p.server.output(), `"event_type":"constraint_added"`); loaded < len(set.objects)/2 {
+			return s, fmt.Errorf("an audit began with %d constraints", loaded)
+		}
+		finished, after, err := logged("audit_finished", i+1)
+		if err != nil {
+			return s, err
+		}
+		*audit = span{finished.Sub(started), after - before}
+	}
+	s.peakMiB = p.server.memory("VmHWM")
+	s.violations, err = auditedViolations(ctx, p.plane, set)
+	return s, err
+}
