@@ -40,17 +40,22 @@ func (x *index) isLoaded() bool {
 	return x.entries != nil
 }
 
-// visit notes that an object still exists.
-func (x *index) visit(uid string) (_ ledger, exists bool) {
+func (x *index) get(uid string) (_ ledger, exists bool) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
 	known, exists := x.entries[uid]
-	if exists && !known.visited {
+	return known.ledger, exists
+}
+
+// visit notes that a scan need not sweep an object's report.
+func (x *index) visit(uid string) {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	if known, exists := x.entries[uid]; exists && !known.visited {
 		// A map takes the key of every assignment, and uid may be part of a whole object's text.
 		known.visited = true
 		x.entries[strings.Clone(uid)] = known
 	}
-	return known.ledger, exists
 }
 
 // reserve counts a report that is about to be created, unless there are limit already.
@@ -67,7 +72,11 @@ func (x *index) reserve(uid string, limit int) bool {
 func (x *index) put(uid, namespace string, kind schema.GroupKind, l ledger) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
-	x.entries[strings.Clone(uid)] = newEntry(namespace, kind, l)
+	next := newEntry(namespace, kind, l)
+	if known, exists := x.entries[uid]; exists {
+		next.visited = known.visited
+	}
+	x.entries[strings.Clone(uid)] = next
 }
 
 func (x *index) remove(uid string) {

@@ -87,7 +87,7 @@ func (s *Store) Spare(object report.Resource) { s.index.visit(object.UID) }
 func (s *Store) Deleted(ctx context.Context, object report.Resource) error {
 	defer s.lock(object.UID)()
 	s.index.overtake(object.UID)
-	if _, exists := s.index.visit(object.UID); !exists {
+	if _, exists := s.index.get(object.UID); !exists {
 		return nil
 	}
 	resource, _ := s.API.kind(object.Namespace != "")
@@ -110,7 +110,8 @@ func (s *Store) record(ctx context.Context, object report.Resource, found []poli
 			c.scanned, fresh = append(c.scanned, r), append(fresh, &found[i])
 		}
 	}
-	if known, _ := s.index.visit(object.UID); s.holds(known, digestOf(c.scanned)) {
+	s.index.visit(object.UID)
+	if known, _ := s.index.get(object.UID); s.holds(known, digestOf(c.scanned)) {
 		return nil, nil
 	}
 	earlier, written, err := s.apply(ctx, object, c)
@@ -144,7 +145,7 @@ func (s *Store) apply(ctx context.Context, object report.Resource, c change) (ea
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeLimit)
 	defer cancel()
-	_, mayExist := s.index.visit(object.UID)
+	_, mayExist := s.index.get(object.UID)
 	for range attempts {
 		d := s.API.newDocument(object)
 		if mayExist {

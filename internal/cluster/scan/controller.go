@@ -26,6 +26,8 @@ const (
 	staleBurst, stalePause = 10, time.Minute
 	// A scan that failed is repeated after firstRetry, and then ever more rarely.
 	firstRetry = 2 * time.Second
+	// A scan runs for firstPatience whatever changes. After one was given up the next gets twice as long, so that some scan ends.
+	firstPatience = time.Minute
 )
 
 // Options are the flags of scans.
@@ -66,10 +68,10 @@ type term struct {
 	statuses  statuses
 
 	// last is what the last scan went by.
-	last     *plan
-	inputs   inputs
-	finished time.Time
-	took     time.Duration
+	last           *plan
+	inputs         inputs
+	finished       time.Time
+	took, patience time.Duration
 	// listed is when the reports were last listed.
 	listed time.Time
 	// stale says that a scan would find something new although no policy has changed.
@@ -84,7 +86,7 @@ type term struct {
 // Lead implements [background.Controller].
 func (c *Controller) Lead(ctx context.Context) {
 	t := &term{
-		Controller: c, policies: followPolicies(ctx, c.Host),
+		Controller: c, policies: followPolicies(ctx, c.Host), patience: firstPatience,
 		budget: flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/stalePause.Seconds()), staleBurst),
 	}
 	t.store = &reports.Store{Options: c.Store, Clients: c.Clients, Exists: t.policies.exists, Writes: c.metrics.writes}
@@ -148,9 +150,10 @@ func (t *term) step(ctx context.Context) {
 			t.retry = 0
 		} else {
 			t.Failed()
-			t.Log.Error("a scan has failed in part and will be repeated", "after", t.retry, "error", err)
+			t.Log.Error("a scan is not complete and will be repeated", "after", t.retry, "error", err)
 		}
 	}
+	state, _ = t.State()
 	if err := t.statuses.write(ctx, t.Clients, state.Stored); err != nil && ctx.Err() == nil {
 		t.Failed()
 		t.Log.Error("a constraint's status cannot be written", "error", err)

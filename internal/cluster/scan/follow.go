@@ -2,7 +2,6 @@ package scan
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -97,21 +96,19 @@ func (f *followers) version(ctx context.Context, resource schema.GroupVersionRes
 func (f *followers) run(ctx context.Context, resource schema.GroupVersionResource, version string) {
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		var err error
-		if version != "" {
-			version, err = f.watch(ctx, resource, version)
-		} else if version, _ = f.version(ctx, resource); version != "" {
-			f.missed.Store(true)
-			pause = firstPause
-			continue
+		if version == "" {
+			if version, err = f.version(ctx, resource); err == nil {
+				f.missed.Store(true)
+			}
 		} else {
-			err = errors.ErrUnsupported
+			version, err = f.watch(ctx, resource, version)
 		}
 		switch {
 		case err == nil:
 			pause = firstPause
 		case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
 			version = ""
-		case watch.IsRefusal(err):
+		case version != "" && watch.IsRefusal(err):
 			version = f.poll(ctx, resource, version)
 		}
 		if !sleep(ctx, pause) {

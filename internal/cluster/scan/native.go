@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/reports"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/dialect/native"
@@ -118,7 +119,7 @@ func (n *natives) compile(ctx context.Context, types *kube.Types) {
 
 // isGenerated is true of a policy that stands for another, which is scanned itself.
 func isGenerated(stored doc.Object) bool {
-	return slices.ContainsFunc(doc.Get[[]any](stored, "metadata", "ownerReferences"), func(owner any) bool {
+	return kube.Annotations(stored).Has(names.GeneratedAnnotation) || slices.ContainsFunc(doc.Get[[]any](stored, "metadata", "ownerReferences"), func(owner any) bool {
 		group, _, _ := strings.Cut(doc.Get[string](owner, "apiVersion"), "/")
 		return feed.PolicyResources()[group] != nil
 	})

@@ -10,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/reports"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -58,10 +59,17 @@ func (p *policies) plan(ctx context.Context, state *background.State) *plan {
 		rules: slices.Concat(scanned(slices.Concat(state.Compiled.Rules, state.Compiled.Background)), natives.rules),
 		state: state, natives: natives, types: state.Stored.Types,
 	}
-	next.examine = survey.Examiner{
+	examine := survey.Examiner{
 		World: state.Judges.All.World(), Timeout: objectLimit,
 		Prepare: func(rules []*policy.Rule) survey.Run { return state.Judges.Apart(rules, p.host.Cluster).Run },
 	}.By(next.rules)
+	next.examine = func(ctx context.Context, object doc.Object) ([]policy.Result, error) {
+		// No policy may see the webhook's private key.
+		if object["kind"] == "Secret" && kube.Namespace(object) == p.host.Namespace {
+			return nil, nil
+		}
+		return examine(ctx, object)
+	}
 	p.last = next
 	return next
 }

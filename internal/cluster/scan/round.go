@@ -63,16 +63,33 @@ func (t *term) scan(ctx context.Context, current *plan) error {
 	kinds, gaps := survey.Kinds(api, current.rules)
 	surveyor := &survey.Survey{Clients: t.Clients, Examine: current.examine}
 	t.followers.follow(ctx, &subject{surveyor, kinds, current.state.Judges})
-	gaps = append(gaps, surveyor.Run(ctx, kinds, func(batch []survey.Found) { r.take(ctx, batch) })...)
-	if ctx.Err() != nil {
-		return ctx.Err()
+	running, stop := t.whileCurrent(ctx, current)
+	defer stop()
+	gaps = append(gaps, surveyor.Run(running, kinds, func(batch []survey.Found) { r.take(running, batch) })...)
+	if running.Err() != nil {
+		t.patience *= 2
+		return context.Cause(running)
 	}
+	t.patience = firstPatience
 	swept := t.store.Sweep(ctx, func(kind schema.GroupKind) bool {
 		return slices.ContainsFunc(gaps, func(gap survey.Gap) bool {
 			return gap.Group == kind.Group && (gap.Type.Kind == "" || gap.Type.Kind == kind.Kind)
 		})
 	})
 	return errors.Join(r.failed, swept, r.finish(ctx, gaps))
+}
+
+// whileCurrent gives up a long scan once its policies have changed, perhaps to mend the one that makes it slow.
+func (t *term) whileCurrent(ctx context.Context, current *plan) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func(pause time.Duration) {
+		for ; sleep(ctx, pause); pause = time.Second {
+			if state, _ := t.State(); state.Compiled != current.state.Compiled {
+				cancel(errors.New("it was given up, because the policies have changed"))
+			}
+		}
+	}(t.patience)
+	return ctx, func() { cancel(nil) }
 }
 
 func (r *round) take(ctx context.Context, batch []survey.Found) {
@@ -171,7 +188,11 @@ func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 		tell("native policies are left out: " + r.plan.natives.unread.Error())
 	}
 	for _, rule := range r.plan.rules {
-		if key := catalog.KeyOf(rule); rule.Stage == policy.Validate && !r.summary.Scans(key) {
+		switch key := catalog.KeyOf(rule); {
+		case rule.Stage != policy.Validate:
+		case r.plan.state.Compiled.Faults[key] != nil:
+			r.addGap(key, "it does not run as written: "+r.plan.state.Compiled.Faults[key][0])
+		case !r.summary.Scans(key):
 			r.summary.Gaps[key] = nil
 		}
 	}
@@ -180,7 +201,7 @@ func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 	r.followers.audited(r.audit.violating)
 	err = errors.Join(err, scanstate.Write(ctx, r.Clients, r.Namespace, r.summary))
 	stored, withheld := r.store.Counts()
-	if withheld > 0 {
+	if withheld > 0 && r.Store.Max > 0 {
 		r.Log.Warn("reports were not written, because of --max-reports or because other tools' have their names", "withheld", withheld)
 	}
 	r.Log.Info("scanned", "objects", r.summary.Objects, "reports", stored, "took", r.summary.Finished.Sub(r.summary.Started).Round(time.Millisecond))
