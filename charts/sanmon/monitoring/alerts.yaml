@@ -75,3 +75,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The decision log cannot keep up and is incomplete.
+      - alert: SanmonScanIncomplete
+        expr: max(sanmon_scan_unread_resources) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Policies match resources that scans cannot read. The leader's log names them.
