@@ -9,8 +9,10 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/cleanup"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/generate"
 	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/cluster/retrofit"
 	"sanmon.dev/sanmon/internal/cluster/scan"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -39,9 +41,9 @@ func (s *server) newController(host *background.Host) background.Controller {
 	case names.Scan:
 		return scan.New(host, s.Scan, s.ownAddress)
 	case names.Generate:
-
+		return generate.New(host)
 	case names.MutateExisting:
-
+		return retrofit.New(host)
 	case names.Cleanup:
 		return cleanup.New(host)
 

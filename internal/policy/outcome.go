@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"sanmon.dev/sanmon/internal/doc"
 )
 
@@ -78,6 +80,9 @@ type Finding struct {
 // Target is an existing object that a rule mutates in place of the request's own.
 type Target struct {
 	Before, After doc.Object
+	// Subresource, if set, is what the two are of an object of the kind Parent.
+	Subresource string
+	Parent      schema.GroupVersionKind
 }
 
 var (

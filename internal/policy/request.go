@@ -60,6 +60,7 @@ type Request struct {
 	// Exhaustive asks for every failure in [Outcome.Findings], also where the
 	// original engine stops at the first. It never changes decision or message.
 	Exhaustive bool
+	Duty       Duty
 	World      *World
 
 	memos []memo

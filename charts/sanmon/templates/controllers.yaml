@@ -26,6 +26,9 @@ aggregationRule:
     {{- range . }}
     - matchLabels: { {{- quote . }}: "true"}
     {{- end }}
+    {{- with get $role "aggregateSelector" }}
+    - matchLabels: {{ toJson . }}
+    {{- end }}
 ---
 {{ include "sanmon.binding" (list $ (print "sanmon:" $name ":aggregated") $account) }}
 {{- end }}

@@ -93,8 +93,23 @@ func (c *ruleCompiler) blueprint(path doc.Path, written *spec.Blueprint) *bluepr
 	return compiled
 }
 
+// triggered is [rule.admit] for a rule that acts on other objects, as far as the request's duty goes.
+func (r *rule) triggered(s *scope.Scope) (outcome policy.Outcome, proceed bool) {
+	switch s.Request.Duty {
+	case policy.Select:
+		return allowed(""), false
+	case policy.Resume:
+		s.Define(r.context)
+		return outcome, true
+	}
+	if outcome, proceed = r.admit(s); proceed && s.Request.Duty == policy.Decide {
+		return allowed(""), false
+	}
+	return outcome, proceed
+}
+
 func (g *generator) apply(r *rule, s *scope.Scope) policy.Outcome {
-	if outcome, admitted := r.admit(s); !admitted {
+	if outcome, triggered := r.triggered(s); !triggered {
 		return outcome
 	}
 	if s.Request.DryRun {
@@ -102,12 +117,14 @@ func (g *generator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	}
 	s.ShowTrigger()
 	objects, err := g.objects(r, s)
+	outcome, preview := policy.Outcome{Decision: policy.Allow}, s.Request.Duty == policy.Preview
 	if err != nil {
-		return failed("failed to generate", err)
+		if outcome = failed("failed to generate", err); preview {
+			return outcome
+		}
 	}
-	outcome := policy.Outcome{Decision: policy.Allow}
 	for _, object := range objects {
-		if !g.synchronize && !s.CLI() {
+		if preview && !g.synchronize && !s.CLI() {
 			existing, err := s.Request.World.Cluster.Get(s.Context(), kube.KindOf(object), kube.Namespace(object), kube.Name(object))
 			if err != nil {
 				return failed("failed to get target resource", err)
@@ -117,32 +134,34 @@ func (g *generator) apply(r *rule, s *scope.Scope) policy.Outcome {
 		}
 		outcome.Generated = append(outcome.Generated, labelGenerated(object, r, s.Subject()))
 	}
-	if len(outcome.Generated) == 0 && !s.CLI() {
+	if len(outcome.Generated) == 0 && preview && !s.CLI() {
 		return skipped("there is nothing to generate")
 	}
 	return outcome
 }
 
+// objects goes on after an element that fails, and returns the first error with the rest.
 func (g *generator) objects(r *rule, s *scope.Scope) ([]doc.Object, error) {
 	if g.single != nil {
 		return g.single.objects(s, r.policy)
 	}
 	var all []doc.Object
+	var firstErr error
 	for i := range g.loops {
 		l := &g.loops[i]
 		elements, err := s.List(l.list)
 		if err != nil {
-			return nil, fmt.Errorf("failed to evaluate foreach list %d: %w", i, err)
+			firstErr = cmp.Or(firstErr, fmt.Errorf("failed to evaluate foreach list %d: %w", i, err))
+			continue
 		}
-		if err := l.each(s, elements, false, func() error {
+		err = l.each(s, elements, false, func() error {
 			objects, err := l.body.objects(s, r.policy)
-			all = append(all, objects...)
-			return err
-		}); err != nil {
-			return nil, err
-		}
+			all, firstErr = append(all, objects...), cmp.Or(firstErr, err)
+			return nil
+		})
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return all, nil
+	return all, firstErr
 }
 
 func (b *blueprint) objects(s *scope.Scope, owner *policy.Policy) ([]doc.Object, error) {

@@ -3,8 +3,14 @@ package kyverno
 import (
 	"cmp"
 	"fmt"
+	"net/http"
+	"path"
+	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/dialect/kyverno/filter"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
@@ -44,7 +50,7 @@ func (c *ruleCompiler) targets(path doc.Path, change edit) action {
 
 // apply gives one outcome for all targets: an error if any had one, with those that could be changed.
 func (m *targetMutator) apply(r *rule, s *scope.Scope) policy.Outcome {
-	if outcome, admitted := r.admit(s); !admitted {
+	if outcome, triggered := r.triggered(s); !triggered {
 		return outcome
 	}
 	s.ShowTrigger()
@@ -53,15 +59,15 @@ func (m *targetMutator) apply(r *rule, s *scope.Scope) policy.Outcome {
 	var firstErr error
 	for i := range m.targets {
 		s.Target = nil
-		objects, err := m.targets[i].find(s, r.policy.Namespace)
+		found, err := m.targets[i].find(s, r.policy.Namespace)
 		firstErr = cmp.Or(firstErr, err)
-		for _, object := range objects {
+		for _, next := range found {
 			if err := s.Context().Err(); err != nil {
 				return policy.Failed(err)
 			}
-			edited, err := m.mutate(s, &m.targets[i], object)
-			if firstErr = cmp.Or(firstErr, err); err == nil && !doc.Equal(object, edited) {
-				changed, messages = append(changed, policy.Target{Before: object, After: edited}), append(messages, describeMutation(edited))
+			next.After, err = m.mutate(s, &m.targets[i], next.Before)
+			if firstErr = cmp.Or(firstErr, err); err == nil && !doc.Equal(next.Before, next.After) {
+				changed, messages = append(changed, next), append(messages, describeMutation(next.After))
 			}
 		}
 	}
@@ -86,38 +92,69 @@ func (m *targetMutator) mutate(s *scope.Scope, t *target, object doc.Object) (do
 	return m.edit.apply(s, object)
 }
 
-func (t *target) find(s *scope.Scope, confinedTo string) ([]doc.Object, error) {
+func (t *target) find(s *scope.Scope, confinedTo string) ([]policy.Target, error) {
 	wanted, err := t.render(s)
 	selector, selectorErr := t.selector.render(s)
 	if err = cmp.Or(err, selectorErr); err != nil {
 		return nil, fmt.Errorf("failed to substitute variables in target: %w", err)
 	}
 	kinds := spec.ParseKind(cmp.Or(wanted.APIVersion, "*") + "/" + wanted.Kind)
-	if kinds.Subresource != "" && kinds.Subresource != "status" {
-		return nil, fmt.Errorf("%w: the subresource %s of a target cannot be read", policy.ErrUnavailable, kinds.Subresource)
-	}
 	namespace, name := cmp.Or(confinedTo, wanted.Namespace, "*"), cmp.Or(wanted.Name, "*")
-	var found []doc.Object
+	var found []policy.Target
 	for _, kind := range kindsMatching(s.Request.World.Cluster.Types(), kinds) {
-		if !glob.HasWildcard(namespace + name) {
-			object, err := get(s, kind, namespace, name)
-			if err != nil {
-				return nil, err
-			}
-			if kube.Namespace(object) == namespace || confinedTo == "" {
-				found = append(found, object)
-			}
-			continue
-		}
-		objects, err := list(s, kind, confinedTo, selector)
+		objects, err := matching(s, kind, namespace, name, selector)
 		if err != nil {
 			return nil, err
 		}
 		for _, object := range objects {
-			if glob.Match(namespace, kube.Namespace(object)) && glob.Match(name, kube.Name(object)) {
-				found = append(found, object)
+			if confinedTo != "" && kube.Namespace(object) != confinedTo {
+				continue
 			}
+			next, err := subresourceOf(s, object, kinds.Subresource)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, next)
 		}
 	}
 	return found, nil
+}
+
+// matching returns the objects whose namespace and name match two patterns. One that is named outright must exist.
+func matching(s *scope.Scope, kind schema.GroupVersionKind, namespace, name string, selector *filter.Selector) ([]doc.Object, error) {
+	if !glob.HasWildcard(namespace + name) {
+		object, err := get(s, kind, namespace, name)
+		return []doc.Object{object}, err
+	}
+	within := namespace
+	if glob.HasWildcard(namespace) {
+		within = ""
+	}
+	objects, err := list(s, kind, within, selector)
+	return slices.DeleteFunc(slices.Clone(objects), func(object doc.Object) bool {
+		return !glob.Match(namespace, kube.Namespace(object)) || !glob.Match(name, kube.Name(object))
+	}), err
+}
+
+// subresourceOf returns the target that a subresource of object is, or object itself.
+func subresourceOf(s *scope.Scope, object doc.Object, subresource string) (policy.Target, error) {
+	kind := kube.KindOf(object)
+	switch {
+	case subresource == "":
+		return policy.Target{Before: object}, nil
+	case subresource == "status":
+		return policy.Target{Before: object, Subresource: subresource, Parent: kind}, nil
+	case s.Request.Duty == policy.Preview:
+		return policy.Target{}, fmt.Errorf("%w: the subresource %s of a target cannot be read", policy.ErrUnavailable, subresource)
+	}
+	cluster, address := s.Request.World.Cluster, path.Join("/apis", kind.Group, kind.Version)
+	if kind.Group == "" {
+		address = path.Join("/api", kind.Version)
+	}
+	if namespace := kube.Namespace(object); namespace != "" {
+		address = path.Join(address, "namespaces", namespace)
+	}
+	address = path.Join(address, cluster.Types().ForKind(kind.GroupKind()).Resource, kube.Name(object), subresource)
+	answer, err := cluster.Call(s.Context(), http.MethodGet, address, nil)
+	return policy.Target{Before: doc.Get[doc.Object](answer), Subresource: subresource, Parent: kind}, err
 }

@@ -72,8 +72,8 @@ func (u *unit) generation(compiler *validation.Compiler, path doc.Path, spec api
 }
 
 func (g *generator) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
-	offline := request.Origin == policy.KyvernoCLI
-	if !offline && (!g.onAdmission || request.DryRun) {
+	offline, preview := request.Origin == policy.KyvernoCLI, request.Duty == policy.Preview
+	if !offline && (preview && !g.onAdmission || request.DryRun) {
 		return unmatched(nil)
 	}
 	matched, err := g.matcher.match(request)
@@ -84,7 +84,7 @@ func (g *generator) Evaluate(ctx context.Context, request *policy.Request) polic
 	own.generate = made.add
 	activation := cel.Start(ctx, newInput(matched, &own), cel.Unlimited)
 	defer activation.Release()
-	if outcome, heldBack := g.holdsBack(ctx, activation); heldBack {
+	if outcome, heldBack := g.endsDuty(ctx, activation); heldBack {
 		// Kyverno's CLI has no result for a trigger that fails a condition.
 		if offline && outcome.Decision == policy.Skip && outcome.Reason != policy.Excepted {
 			return unmatched(nil)
@@ -98,10 +98,14 @@ func (g *generator) Evaluate(ctx context.Context, request *policy.Request) polic
 			err = made.render(step.template, activation)
 		}
 		if err != nil {
-			return failed(evaluationFailed, err)
+			outcome := failed(evaluationFailed, err)
+			if !preview {
+				outcome.Generated = made.objects
+			}
+			return outcome
 		}
 	}
-	if !offline {
+	if preview && !offline {
 		if made.objects, err = pending(ctx, request, made.objects); err != nil {
 			return failed(evaluationFailed, err)
 		}
@@ -111,6 +115,21 @@ func (g *generator) Evaluate(ctx context.Context, request *policy.Request) polic
 		return failed(evaluationFailed, err)
 	}
 	return policy.Outcome{Decision: policy.Allow, Message: "policy evaluated successfully", Generated: made.objects, AuditAnnotations: audit}
+}
+
+// endsDuty is [trigger.holdsBack] for a policy that acts on other objects, as far as the request's duty goes.
+func (t *trigger) endsDuty(ctx context.Context, activation *cel.Activation) (policy.Outcome, bool) {
+	duty, gate := activation.Input.Request.Duty, *t
+	switch duty {
+	case policy.Select:
+		return policy.Outcome{Decision: policy.Allow}, true
+	case policy.Resume:
+		gate.conditions, gate.filter = nil, webhookFilter{}
+	}
+	if outcome, heldBack := gate.holdsBack(ctx, activation); heldBack {
+		return outcome, true
+	}
+	return policy.Outcome{Decision: policy.Allow}, duty == policy.Decide
 }
 
 // pending leaves out the objects that exist, unless the policy made them for the same trigger.

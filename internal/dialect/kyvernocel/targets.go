@@ -27,28 +27,46 @@ type targetMutator struct {
 	rules      []admissionv1.NamedRuleWithOperations
 	selected   *matcher
 	accepted   validation.Conditions
+	// existing matches a trigger that is already stored, for which no request was made.
+	existing *matcher
+	// ownTargets says that the policy has no constraints for targets, which are thus its triggers.
+	ownTargets bool
 }
 
 func (u *unit) targetMutator(compiler *validation.Compiler, m *mutator, spec api.MutatingSpec) *targetMutator {
 	t := &targetMutator{mutator: m, accepted: compiler.Conditions(specPath("targetMatchConditions"), spec.TargetMatchConditions)}
 	path, constraints := specPath("targetMatchConstraints"), &spec.TargetMatchConstraints.MatchResources
+	t.rules = constraints.ResourceRules
+	// The same constraints have reported their faults.
+	quiet := *u
+	quiet.build = &policy.Build{}
+	t.existing = quiet.existingMatcher(specPath("matchConstraints"), spec.MatchConstraints)
 	if expression := spec.TargetMatchConstraints.Expression; expression != "" {
 		t.expression = compiler.Expression(path.Child("expression"), expression, celgo.MapType(celgo.StringType, celgo.AnyType))
 		return t
 	}
 	if len(constraints.ResourceRules) == 0 && spec.MatchConstraints != nil {
-		path, constraints = specPath("matchConstraints"), spec.MatchConstraints
+		path, constraints, t.ownTargets = specPath("matchConstraints"), spec.MatchConstraints, true
 	}
 	t.rules, t.selected = constraints.ResourceRules, u.existingMatcher(path, constraints)
 	return t
 }
 
+// Evaluate takes a request without an object to mean all targets, whatever would trigger the policy.
 func (t *targetMutator) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
 	offline := request.Origin == policy.KyvernoCLI
-	if !offline && (!t.onAdmission || request.DryRun) {
+	if !offline && (request.Duty == policy.Preview && !t.onAdmission || request.DryRun) {
 		return unmatched(nil)
 	}
-	matched, err := t.matcher.match(request)
+	if request.Duty == policy.CarryOut && request.Subject() == nil {
+		targets, err := t.list(ctx, request)
+		return t.mutateAll(ctx, request, targets, err)
+	}
+	selects := t.matcher
+	if request.Duty != policy.Preview && request.UID == "" {
+		selects = t.existing
+	}
+	matched, err := selects.match(request)
 	if matched == nil {
 		return unmatched(err)
 	}
@@ -57,44 +75,58 @@ func (t *targetMutator) Evaluate(ctx context.Context, request *policy.Request) p
 	// Exceptions are about the targets, not the trigger. Kyverno's CLI passes over the conditions too.
 	if !offline {
 		gate := trigger{filter: t.filter, conditions: t.conditions, errorPrefix: evaluationFailed}
-		if outcome, heldBack := gate.holdsBack(ctx, activation); heldBack {
+		if outcome, heldBack := gate.endsDuty(ctx, activation); heldBack {
 			return outcome
 		}
 	}
-	objects, err := t.find(ctx, activation)
+	targets, err := t.find(ctx, activation)
+	return t.mutateAll(ctx, matched, targets, err)
+}
+
+// mutateAll takes the targets that were found, or why none were.
+func (t *targetMutator) mutateAll(ctx context.Context, request *policy.Request, targets []policy.Target, err error) policy.Outcome {
+	offline := request.Origin == policy.KyvernoCLI
 	if err != nil {
 		return failed("failed to fetch targets", err)
 	}
-	if len(objects) == 0 && offline {
+	if len(targets) == 0 && offline {
 		return unmatched(nil)
 	}
 	outcome := policy.Outcome{Decision: policy.Skip, Message: "no target"}
-	var targets []policy.Target
-	for _, before := range objects {
-		after, held := t.mutate(ctx, matched, before)
-		switch {
+	var changed []policy.Target
+	for _, next := range targets {
+		var held policy.Outcome
+		switch next.After, held = t.mutate(ctx, request, next.Before); {
+		case next.After != nil && (offline || !doc.Equal(next.Before, next.After)):
+			changed = append(changed, next)
+		case outcome.Decision == policy.Error:
 		case held.Decision == policy.Error:
-			held.Message = fmt.Sprintf("%s %s: %s", kube.KindOf(before).Kind, kube.Name(before), held.Message)
-			return held
-		case after != nil && (offline || !doc.Equal(before, after)):
-			targets = append(targets, policy.Target{Before: before, After: after})
+			held.Message = fmt.Sprintf("%s %s: %s", kube.KindOf(next.Before).Kind, kube.Name(next.Before), held.Message)
+			if outcome = held; request.Duty == policy.Preview {
+				return outcome
+			}
 		default:
 			outcome = held
 		}
 	}
-	if len(targets) > 0 {
+	if len(changed) > 0 && outcome.Decision != policy.Error {
 		outcome = mutated(request, true)
-		outcome.Targets = targets
 	}
+	outcome.Targets = changed
 	return outcome
 }
 
 // mutate returns what becomes of a target, and what to report if that is nothing new.
 func (t *targetMutator) mutate(ctx context.Context, request *policy.Request, target doc.Object) (doc.Object, policy.Outcome) {
+	gate := trigger{exceptions: t.exceptions, conditions: t.accepted, errorPrefix: evaluationFailed}
 	input := cel.Input{Request: request, Object: target, WholeRequest: true, Extra: &t.extras}
+	if request.Subject() == nil {
+		if input = newInput(policy.NewRequest(request.World, policy.Update, target), &t.extras); t.ownTargets {
+			gate.conditions = slices.Concat(t.conditions, t.accepted)
+		}
+	}
 	activation := cel.Start(ctx, input, cel.Unlimited)
 	defer activation.Release()
-	gate := trigger{exceptions: t.exceptions, conditions: t.accepted, errorPrefix: evaluationFailed}
 	if outcome, heldBack := gate.holdsBack(ctx, activation); heldBack {
 		return nil, outcome
 	}
@@ -105,7 +137,7 @@ func (t *targetMutator) mutate(ctx context.Context, request *policy.Request, tar
 	return after, mutated(request, false)
 }
 
-func (t *targetMutator) find(ctx context.Context, activation *cel.Activation) ([]doc.Object, error) {
+func (t *targetMutator) find(ctx context.Context, activation *cel.Activation) ([]policy.Target, error) {
 	request := activation.Input.Request
 	if t.expression == nil {
 		return t.list(ctx, request)
@@ -120,12 +152,20 @@ func (t *targetMutator) find(ctx context.Context, activation *cel.Activation) ([
 		return nil, err
 	}
 	objects, err := itemsOf(found)
+	kinds := targetKinds(t.rules, request.World.Cluster.Types())
+	var targets []policy.Target
 	for _, object := range objects {
 		if home := t.extras.namespace; home != "" && kube.Namespace(object) != home {
 			return nil, fmt.Errorf("a policy in namespace %q cannot mutate a %s outside it", home, kube.KindOf(object).Kind)
 		}
+		// The rules beside an expression say only which subresource is written.
+		var through targetKind
+		if i := slices.IndexFunc(kinds, func(k targetKind) bool { return k.kind == kube.KindOf(object) }); i >= 0 {
+			through = kinds[i]
+		}
+		targets = append(targets, through.target(object))
 	}
-	return objects, err
+	return targets, err
 }
 
 // itemsOf returns the items of a list, such as resource.List returns, or else the one object.
@@ -144,8 +184,8 @@ func itemsOf(value any) ([]doc.Object, error) {
 	return objects, nil
 }
 
-func (t *targetMutator) list(ctx context.Context, trigger *policy.Request) ([]doc.Object, error) {
-	var selected []doc.Object
+func (t *targetMutator) list(ctx context.Context, trigger *policy.Request) ([]policy.Target, error) {
+	var selected []policy.Target
 	for _, target := range targetKinds(t.rules, trigger.World.Cluster.Types()) {
 		objects, err := trigger.World.Cluster.List(ctx, target.kind, t.extras.namespace)
 		if err != nil {
@@ -157,7 +197,7 @@ func (t *targetMutator) list(ctx context.Context, trigger *policy.Request) ([]do
 			if matched, err := t.selected.match(request); err != nil {
 				return nil, err
 			} else if matched != nil {
-				selected = append(selected, matched.Object)
+				selected = append(selected, target.target(matched.Object))
 			}
 		}
 	}
@@ -167,6 +207,13 @@ func (t *targetMutator) list(ctx context.Context, trigger *policy.Request) ([]do
 type targetKind struct {
 	kind        schema.GroupVersionKind
 	subresource string
+}
+
+func (k targetKind) target(object doc.Object) policy.Target {
+	if k.subresource == "" {
+		return policy.Target{Before: object}
+	}
+	return policy.Target{Before: object, Subresource: k.subresource, Parent: k.kind}
 }
 
 // targetKinds returns, in order, each known kind that rules name.

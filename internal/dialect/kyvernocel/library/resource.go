@@ -100,7 +100,20 @@ func (c collection) list(args []ref.Val) ref.Val {
 		query = "?labelSelector=" + url.QueryEscape(labels.Set(selector).String())
 	}
 	list, err := c.call(http.MethodGet, "", query, nil)
-	return explained("failed to list resource", list, err)
+	return explained("failed to list resource", withKinds(list), err)
+}
+
+// withKinds gives the items of a list their apiVersion and kind, which kube-apiserver leaves out for its own types.
+func withKinds(list any) any {
+	items := slices.Clone(doc.Get[[]any](list, "items"))
+	if len(items) == 0 || doc.Get[string](items[0], "kind") != "" {
+		return list
+	}
+	for i, item := range items {
+		typed := doc.Set(doc.Get[doc.Object](item), doc.Path{"kind"}, strings.TrimSuffix(doc.Get[string](list, "kind"), "List"))
+		typed["apiVersion"], items[i] = doc.Get[string](list, "apiVersion"), typed
+	}
+	return doc.Set(doc.Get[doc.Object](list), doc.Path{"items"}, items)
 }
 
 func (c collection) post(args []ref.Val) ref.Val {

@@ -1,0 +1,77 @@
+package trigger
+
+import (
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+)
+
+// UID returns an object's metadata.uid.
+func UID(object doc.Object) string { return doc.Get[string](object, "metadata", "uid") }
+
+// Terminating reports whether an object's deletion has begun.
+func Terminating(object doc.Object) bool {
+	return doc.Get[any](object, "metadata", "deletionTimestamp") != nil
+}
+
+// Describe names an object for a message.
+func Describe(object doc.Object) string {
+	if namespace := kube.Namespace(object); namespace != "" {
+		return kube.KindOf(object).Kind + " " + namespace + "/" + kube.Name(object)
+	}
+	return kube.KindOf(object).Kind + " " + kube.Name(object)
+}
+
+// ResourceOf returns a kind's resource.
+func (r *Rules) ResourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {
+	return kind.GroupVersion().WithResource(r.State.Stored.Types.ForKind(kind.GroupKind()).Resource)
+}
+
+// Reach is the last check before a write. The languages have their own; this one holds whatever a rule gave.
+func (r *Rules) Reach(rule *Rule, kind schema.GroupVersionKind, namespace string) error {
+	home := rule.Policy.Namespace
+	switch {
+	case namespace == r.host.Namespace:
+		return Refusal(fmt.Errorf("no policy can write in Sanmon's namespace %s", namespace))
+	case home == "":
+		return nil
+	case namespace != home || !r.State.Stored.Types.ForKind(kind.GroupKind()).Namespaced:
+		return Refusal(fmt.Errorf("a policy in the namespace %s cannot write a %s outside it", home, kind.Kind))
+	case kind.Kind == "PolicyException" && (kind.Group == feed.KyvernoGroup || kind.Group == feed.KyvernoCELGroup):
+		return Refusal(fmt.Errorf("a policy in the namespace %s cannot write a PolicyException, which reaches outside it", home))
+	default:
+		return nil
+	}
+}
+
+// The field managers of the controllers. Generation goes by Kyverno's, so that
+// server-side apply takes over the fields that Kyverno has applied.
+const (
+	GenerateManager = "kyverno-generate"
+	MutateManager   = "sanmon-mutate-existing"
+)
+
+// Managers returns those whose writes set off no rule by default, Kyverno's own controller among them.
+func Managers() []string { return []string{GenerateManager, MutateManager, "background-controller"} }
+
+// WriteError says what could not be written, and how much patience that deserves. It returns nil for nil.
+func WriteError(doing string, object doc.Object, err error) error {
+	if err == nil {
+		return nil
+	}
+	described := fmt.Errorf("%s %s: %w", doing, Describe(object), err)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return errors.Join(ErrOutdated, described)
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
+		return Refusal(described)
+	default:
+		return described
+	}
+}

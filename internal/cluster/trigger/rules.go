@@ -1,0 +1,121 @@
+package trigger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Rules are one controller's, at one moment. They never change.
+type Rules struct {
+	All   []*Rule
+	State *background.State
+
+	host   *background.Host
+	byID   map[string]*Rule
+	stored map[string]*feed.Object
+}
+
+// Find returns the rule with an ID, or nil.
+func (r *Rules) Find(id string) *Rule { return r.byID[id] }
+
+// Stored returns the policy with a key, or nil.
+func (r *Rules) Stored(key string) *feed.Object { return r.stored[key] }
+
+// Confirm fails unless rule's policy is still stored as it was loaded. Whoever has just
+// edited or deleted a policy must not see the old one act on what they do next.
+func (r *Rules) Confirm(ctx context.Context, rule *Rule) error {
+	loaded := r.stored[rule.Key]
+	current, err := r.host.Clients.Get(ctx, loaded.Resource, kube.Namespace(loaded.Stored), kube.Name(loaded.Stored))
+	if err == nil && Edition(current) != Edition(loaded.Stored) {
+		return ErrOutdated
+	}
+	return err
+}
+
+// Edition changes with a stored policy's spec, and when it is made anew.
+func Edition(stored doc.Object) string {
+	return fmt.Sprint(doc.Get[string](stored, "metadata", "uid"), "/", doc.Get[int64](stored, "metadata", "generation"))
+}
+
+// Loader finds a controller's rules in the server's states. It is safe for concurrent use.
+type Loader struct {
+	Host *background.Host
+
+	mutex sync.Mutex
+	last  atomic.Pointer[Rules]
+}
+
+// Current returns the latest rules, or nil at first, and a channel that closes when there may be newer ones.
+func (l *Loader) Current() (*Rules, <-chan struct{}) {
+	state, newer := l.Host.State()
+	if state == nil {
+		return nil, newer
+	}
+	return l.Of(state), newer
+}
+
+// Of returns the rules in state. Those that an earlier state had are the same values.
+func (l *Loader) Of(state *background.State) *Rules {
+	isCurrent := func(rules *Rules) bool {
+		return rules != nil && rules.State.Judges == state.Judges && rules.State.Stored.Types == state.Stored.Types
+	}
+	if last := l.last.Load(); isCurrent(last) {
+		return last
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	last := l.last.Load()
+	if isCurrent(last) {
+		return last
+	}
+	rules := &Rules{State: state, host: l.Host, byID: map[string]*Rule{}, stored: map[string]*feed.Object{}}
+	var exceptions []doc.Object
+	for _, object := range state.Stored.Objects {
+		if rules.stored[object.Key] = object; object.Kind.Kind == "PolicyException" {
+			exceptions = append(exceptions, doc.Get[doc.Object](object.Stored, "spec"))
+		}
+	}
+	known := map[*policy.Rule]*Rule{}
+	if last != nil {
+		for _, rule := range last.All {
+			known[rule.Rule] = rule
+		}
+	}
+	for _, compiled := range state.RulesOf(l.Host.Name) {
+		rule := known[compiled]
+		if rule == nil || last.State.Stored.Types != state.Stored.Types {
+			described := describe(compiled, state.Stored.Types, l.Host.Exempt, exceptionsTo(compiled, exceptions))
+			if rule == nil || rule.NeedsRequest != described.NeedsRequest || !slices.Equal(rule.Resources, described.Resources) {
+				rule = described
+			}
+		}
+		if rule != nil && rules.stored[catalog.KeyOf(compiled)] != nil {
+			rules.All, rules.byID[rule.ID] = append(rules.All, rule), rule
+		}
+	}
+	l.last.Store(rules)
+	return rules
+}
+
+// exceptionsTo returns the specs that may name rule's policy.
+func exceptionsTo(rule *policy.Rule, specs []doc.Object) (naming []any) {
+	for _, spec := range specs {
+		if slices.ContainsFunc(slices.Concat(doc.Get[[]any](spec, "exceptions"), doc.Get[[]any](spec, "policyRefs")), func(entry any) bool {
+			name := doc.Get[string](entry, "name") + doc.Get[string](entry, "policyName")
+			return name == rule.Policy.Name || name == rule.Policy.Namespace+"/"+rule.Policy.Name
+		}) {
+			naming = append(naming, spec)
+		}
+	}
+	return naming
+}
