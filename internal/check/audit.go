@@ -8,7 +8,6 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/policy"
-	"sanmon.dev/sanmon/internal/report"
 )
 
 // Audit validates the objects that a cluster holds, as the server's scans do.
@@ -32,12 +31,7 @@ func (a *Audit) Run(ctx context.Context, use func(Checked)) (err error) {
 	}
 	gaps = append(gaps, s.Run(ctx, kinds, func(batch []survey.Found) {
 		for _, found := range batch {
-			var checked Checked
-			checked.add(found.Results, report.ResourceOf(found.Object).Clone(), &policy.Source{}, a.ProblemsOnly)
-			for i := range checked.Records {
-				checked.Records[i].Phase = report.InventoryAudit
-			}
-			use(checked)
+			use(a.checked(found))
 		}
 	})...)
 	for _, gap := range gaps {

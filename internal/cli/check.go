@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/bundle"
@@ -43,7 +45,7 @@ type checkCommand struct {
 }
 
 func newCheck() *cobra.Command {
-	c := &checkCommand{operation: oneOf("", "CREATE", "UPDATE", "DELETE", "CONNECT"), failOn: oneOf("violation", "violation", "deny")}
+	c := &checkCommand{}
 	cmd := &cobra.Command{
 		Use:   "check -p POLICIES [RESOURCES...]",
 		Short: "Decide objects from files as a cluster would, or those in a cluster",
@@ -58,6 +60,15 @@ With --cluster it validates the objects that a cluster holds, by -p or else by t
 	}
 	c.output = newOutput(cmd, report.Formats())
 	flags := cmd.Flags()
+	c.register(flags)
+	flags.StringVar(&c.mutatedFile, "write-mutated", "", "write the objects that policies changed to this YAML `file`")
+	flags.StringVar(&c.generatedFile, "write-generated", "", "write the objects that policies generate to this YAML `file`")
+	return cmd
+}
+
+// register adds the flags that explain has too.
+func (c *checkCommand) register(flags *pflag.FlagSet) {
+	c.operation, c.failOn = oneOf("", "CREATE", "UPDATE", "DELETE", "CONNECT"), oneOf("violation", "violation", "deny")
 	c.bundle.register(flags)
 	flags.Var(c.operation, "operation", "the request's operation (default CREATE, or UPDATE with --old-object)")
 	flags.StringArrayVar(&c.oldObjects, "old-object", nil, "`path` of the objects as they were before an update (repeats)")
@@ -67,64 +78,88 @@ With --cluster it validates the objects that a cluster holds, by -p or else by t
 	flags.BoolVar(&c.raw, "raw", false, "decide objects as written, without kube-apiserver's defaults")
 	flags.Var(c.failOn, "fail-on", "exit 1 for any violation, or only for one that would be denied")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "time limit for one object")
-	flags.StringVar(&c.mutatedFile, "write-mutated", "", "write the objects that policies changed to this YAML `file`")
-	flags.StringVar(&c.generatedFile, "write-generated", "", "write the objects that policies generate to this YAML `file`")
 	flags.StringArrayVar(&c.payloads, "json", nil, "`file` with any JSON or YAML document, for Kyverno policies in JSON mode (repeats)")
 	flags.StringVar(&c.kyvernoFiles.Values, "values-file", "", "a Kyverno values `file`")
 	flags.StringVar(&c.kyvernoFiles.Context, "context-file", "", "a Kyverno context `file`")
 	flags.StringVar(&c.kyvernoFiles.UserInfo, "userinfo", "", "a Kyverno user-info `file`")
 	c.live.register(flags)
-	return cmd
 }
 
-func (c *checkCommand) run(paths []string) error {
+func (c *checkCommand) refuseMisuse(paths []string) error {
 	if operation := c.operation.value; len(c.oldObjects) > 0 && operation != "" && operation != string(policy.Update) {
 		return fmt.Errorf("--old-object does not go with --operation %s: only an UPDATE has two objects", operation)
 	}
-	if err := c.live.refuseMisuse(c.cmd.Flags(), paths); err != nil {
-		return err
-	}
-	if c.live.enabled {
-		return c.runLive()
-	}
+	return c.live.refuseMisuse(c.cmd.Flags(), paths)
+}
+
+// fileRun is policies and objects that were read from files, ready to be decided.
+type fileRun struct {
+	ctx       context.Context
+	policies  *bundle.Bundle
+	resources manifest.Batch
+	inputs    []check.Input
+	checker   check.Checker
+}
+
+func (c *checkCommand) open(paths []string) (*fileRun, error) {
 	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
 	spec, err := c.bundle.spec(reader)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resources, resourcesErr := reader.Read(paths...)
 	old, oldErr := reader.Read(c.oldObjects...)
 	supplied, err := kyvernofile.Read(c.kyvernoFiles)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	spec.Namespace, spec.Raw, spec.Beside, spec.Supplied = c.namespace, c.raw, resources.Objects(), supplied.Objects()
 	policies, policiesErr := spec.Open()
 	if err := errors.Join(policiesErr, resourcesErr, oldErr); err != nil {
-		return err
+		return nil, err
 	}
 	c.warn(policies.Warnings...)
 	inputs, err := c.inputs(resources.Sources, policies.World)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
-	update, finish := c.progress(len(inputs), "object")
 	checker := check.Checker{
-		Snapshot: engine.New(policies.Rules), Timeout: c.timeout, Progress: update, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
+		Snapshot: engine.New(policies.Rules), Timeout: c.timeout,
 		Requests: check.Requests{
 			World: policies.World, Operation: cmp.Or(policy.Operation(c.operation.value), supplied.Values.Operation("", "")),
 			Old:       old.Sources,
 			Namespace: c.namespace, User: admission.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
 		},
 	}
-	checked, inputErr := checker.Run(supplied.Attach(c.cmd.Context(), ""), inputs)
+	return &fileRun{supplied.Attach(c.cmd.Context(), ""), policies, resources, inputs, checker}, nil
+}
+
+// warnings tell of input that the run did not use, or lacked.
+func (r *fileRun) warnings(checked []check.Checked, summary check.Summary) []policy.Diagnostic {
+	return slices.Concat(r.checker.Requests.UnusedOld(r.resources.Sources), check.UnknownNamespaces(r.policies.Rules, checked), r.policies.Unsupplied(summary.Matched))
+}
+
+func (c *checkCommand) run(paths []string) error {
+	if err := c.refuseMisuse(paths); err != nil {
+		return err
+	}
+	if c.live.enabled {
+		return c.runLive()
+	}
+	run, err := c.open(paths)
+	if err != nil {
+		return err
+	}
+	update, finish := c.progress(len(run.inputs), "object")
+	run.checker.Progress, run.checker.ProblemsOnly = update, c.format.ShowsOnlyProblems() && !c.verbose
+	checked, inputErr := run.checker.Run(run.ctx, run.inputs)
 	finish()
 
-	summary := check.Summarize(policies.Rules, slices.Values(checked))
-	c.warn(slices.Concat(checker.Requests.UnusedOld(resources.Sources), check.UnknownNamespaces(policies.Rules, checked), policies.Unsupplied(summary.Matched))...)
+	summary := check.Summarize(run.policies.Rules, slices.Values(checked))
+	c.warn(run.warnings(checked, summary)...)
 	printErr := c.print(checked, summary)
-	c.summarize(c.uncovered(summary, policies, resources))
+	c.summarize(c.uncovered(summary, run.policies, run.resources))
 	if err := errors.Join(inputErr, printErr); err != nil {
 		return err
 	}

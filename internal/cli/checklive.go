@@ -71,33 +71,45 @@ func (f *liveFlags) counts(source *policy.Source) bool {
 	}
 }
 
-func (c *checkCommand) runLive() error {
+const needsUser = "every rule that matched depends on the requesting user"
+
+// liveRun is a cluster and the policies to decide its objects by.
+type liveRun struct {
+	audit           *check.Audit
+	cluster         *inspect.Cluster
+	files, supplied manifest.Batch
+	// leftOut are the policies that validate no stored object, and loadErr tells of the broken ones.
+	leftOut []string
+	loadErr error
+}
+
+func (c *checkCommand) openLive() (*liveRun, error) {
 	ctx := c.cmd.Context()
 	spec, err := c.bundle.optionalSpec(&manifest.Reader{Stdin: c.cmd.InOrStdin()})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, filesErr := spec.Reader.Read(spec.Policies...)
 	supplied, suppliedErr := spec.Reader.Read(spec.Inventory...)
 	clients, err := c.live.connection.Open()
 	if err := errors.Join(filesErr, suppliedErr, err); err != nil {
-		return err
+		return nil, err
 	}
 	api, err := inspect.Discover(ctx, clients)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	sources, own := files.Sources, len(spec.Policies) == 0
 	if own {
 		if sources, err = api.Policies(ctx, spec.Loader); err != nil {
-			return err
+			return nil, err
 		}
 		sources = slices.DeleteFunc(sources, func(source *policy.Source) bool { return !c.live.counts(source) })
 	}
 	// A cluster's policies have many owners, so there a broken one does not hold up the others.
 	set, loadErr := spec.Loader.Load(sources)
 	if loadErr != nil && !own {
-		return loadErr
+		return nil, loadErr
 	}
 	c.warn(set.Warnings...)
 	rules, leftOut := auditedRules(set.Rules, own)
@@ -107,30 +119,44 @@ func (c *checkCommand) runLive() error {
 	}
 	if own {
 		if rules, err = c.withExpiry(ctx, api, namespace, rules); err != nil {
-			return err
+			return nil, err
 		}
 	}
 
 	cluster := inspect.NewCluster(ctx, api, manifest.Batch{Sources: slices.Concat(set.Inventory, supplied.Sources)}.Objects())
 	if err := c.syncInventory(ctx, api, cluster, rules, slices.Concat(files.Sources, supplied.Sources)); err != nil {
-		return err
+		return nil, err
 	}
 	world := &policy.World{Cluster: cluster, Network: spec.Network, Authorizer: clients, Now: time.Now}
 	world.Globals = globalcontext.New(world)
-	audit := check.Audit{
-		API: api, Rules: rules, Namespace: namespace, ProblemsOnly: c.format.ShowsOnlyProblems() && !c.verbose,
+	audit := &check.Audit{
+		API: api, Rules: rules, Namespace: namespace,
 		Examiner: survey.Examiner{World: world, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout},
 	}
-	summary, auditErr := c.audit(ctx, &audit)
-	skipped := slices.DeleteFunc(slices.Clone(summary.Matched), func(rule *policy.Rule) bool { return !audit.Skips(rule) })
-	c.summarize(c.uncovered(summary, &bundle.Bundle{LeftOut: files.LeftOut, Hidden: files.Hidden}, supplied))
-	if len(leftOut) > 0 {
-		c.summarize(fmt.Sprintf("Not run, as not for validating stored objects: %s (%s).", report.Count(len(leftOut), "policy"), strings.Join(leftOut, ", ")))
+	return &liveRun{audit, cluster, files, supplied, leftOut, loadErr}, nil
+}
+
+func (c *checkCommand) summarizeLeftOut(ids []string) {
+	if len(ids) > 0 {
+		c.summarize(fmt.Sprintf("Not run, as not for validating stored objects: %s (%s).", report.Count(len(ids), "policy"), strings.Join(ids, ", ")))
 	}
+}
+
+func (c *checkCommand) runLive() error {
+	run, err := c.openLive()
+	if err != nil {
+		return err
+	}
+	audit := run.audit
+	audit.ProblemsOnly = c.format.ShowsOnlyProblems() && !c.verbose
+	summary, auditErr := c.audit(c.cmd.Context(), audit)
+	skipped := slices.DeleteFunc(slices.Clone(summary.Matched), func(rule *policy.Rule) bool { return !audit.Skips(rule) })
+	c.summarize(c.uncovered(summary, &bundle.Bundle{LeftOut: run.files.LeftOut, Hidden: run.files.Hidden}, run.supplied))
+	c.summarizeLeftOut(run.leftOut)
 	if ids := policyIDs(skipped); len(ids) > 0 {
 		c.summarize(fmt.Sprintf("Skipped for lack of a requesting user, whom --as names: %s (%s).", report.Count(len(ids), "policy"), strings.Join(ids, ", ")))
 	}
-	switch err := errors.Join(loadErr, auditErr, cluster.Err()); {
+	switch err := errors.Join(run.loadErr, auditErr, run.cluster.Err()); {
 	case err != nil:
 		return err
 	case summary.Policies() == 0:
@@ -138,7 +164,7 @@ func (c *checkCommand) runLive() error {
 	case summary.Objects == 0:
 		return c.nothingChecked("the cluster has no object of a kind that the policies match")
 	case len(skipped) > 0 && len(skipped) == len(summary.Matched):
-		return c.nothingChecked("every rule that matched depends on the requesting user")
+		return c.nothingChecked(needsUser)
 	default:
 		return c.conclude(summary)
 	}

@@ -49,6 +49,7 @@ type bundleFlags struct {
 	hosts, exempt         []string
 	clientCert, clientKey string
 	engine                *choice
+	trace                 *policy.Trace
 }
 
 func (f *bundleFlags) register(flags *pflag.FlagSet) {
@@ -74,10 +75,12 @@ func (f *bundleFlags) optionalSpec(reader *manifest.Reader) (bundle.Spec, error)
 	if err != nil {
 		return bundle.Spec{}, err
 	}
-	return bundle.Spec{
+	spec := bundle.Spec{
 		Policies: f.policies, Inventory: f.inventory, Reader: reader, Network: network,
 		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value, ExemptNamespaces: f.exempt}),
-	}, nil
+	}
+	spec.Loader.Trace = f.trace
+	return spec, nil
 }
 
 func (f *bundleFlags) network() (*outbound.Network, error) {

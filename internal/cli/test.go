@@ -18,16 +18,20 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
 	"sanmon.dev/sanmon/internal/suite/contract"
+	"sanmon.dev/sanmon/internal/suite/coverage"
 	"sanmon.dev/sanmon/internal/suite/gatortest"
+	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 	"sanmon.dev/sanmon/internal/suite/kyvernotest"
 )
 
 type testCommand struct {
 	*output
-	engine *choice
-	strict bool
-	only   []string
-	live   liveTestFlags
+	engine  *choice
+	strict  bool
+	only    []string
+	live    liveTestFlags
+	cover   bool
+	reached coverage.Coverage
 }
 
 func newTest() *cobra.Command {
@@ -44,6 +48,7 @@ rule or resource, or its rule never matched. Each gets a warning, and a file wit
 With --cluster, the cluster's own engines decide the contracts' cases by server-side dry run. They get
 copies of the policies that match only scratch namespaces, and all is removed at the end.`,
 		Example: `  sanmon test policies/
+  sanmon test --coverage policies/
   sanmon test --strict -o junit . > results.xml
   sanmon test --cluster --implementation vap policies/replica-floor`,
 		Args: cobra.MinimumNArgs(1),
@@ -52,8 +57,10 @@ copies of the policies that match only scratch namespaces, and all is removed at
 	c.output = newOutput(cmd, report.Formats())
 	c.engine = engineFlag(cmd.Flags(), "engine")
 	cmd.Flags().BoolVar(&c.strict, "strict", false, "fail vacuous cases")
+	cmd.Flags().BoolVar(&c.cover, "coverage", false, "list the rules and branches that no case reaches")
 	cmd.Flags().StringArrayVar(&c.only, "implementation", nil, "run only the contracts' implementation of this `name` (repeats)")
 	c.live.register(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("coverage", "cluster")
 	return cmd
 }
 
@@ -97,7 +104,12 @@ func (c *testCommand) run(paths []string) error {
 			hollow = append(hollow, files[i].Path)
 		}
 	}
-	writeErr := c.write(found)
+	var writeErr error
+	if c.cover {
+		writeErr = c.writeWithCoverage(found, paths)
+	} else {
+		writeErr = c.write(found)
+	}
 	c.summarize(fmt.Sprintf("%s: %d passed, %d failed, %d vacuous, %d skipped",
 		report.Count(len(files), "test file"), counts["pass"], counts["fail"], counts["vacuous"], counts["skipped"]))
 
@@ -127,15 +139,23 @@ type testedFile struct {
 }
 
 func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile, error) {
+	var trace *policy.Trace
+	if c.cover {
+		var end func()
+		trace, end = c.reached.Begin()
+		defer end()
+	}
 	switch file.Format {
 	case suite.Contract:
-		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value, Only: c.only, Cluster: c.live.cluster})
+		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value, Only: c.only, Cluster: c.live.cluster, Trace: trace})
 		checked := slices.ContainsFunc(result.Records, func(record report.Record) bool { return record.Status != suite.Skipped })
 		return testedFile{records: result.Records, warnings: result.Warnings, hollow: !checked, contract: result}, err
 	case suite.GatorSuite:
-		return c.describe(gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}}))
+		return c.describe(gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}, Trace: trace}))
 	default:
-		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{}))
+		loader := kyvernorun.NewLoader()
+		loader.Trace = trace
+		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{Loader: loader}))
 	}
 }
 

@@ -17,7 +17,11 @@ func evaluateSafely(ctx context.Context, rule *policy.Rule, request *policy.Requ
 			outcome = internalError(fmt.Sprint(cause))
 		}
 	}()
-	outcome = rule.Evaluator.Evaluate(ctx, request)
+	if rule.Trace != nil {
+		outcome = rule.Trace.Evaluate(ctx, rule, request)
+	} else {
+		outcome = rule.Evaluator.Evaluate(ctx, request)
+	}
 	if outcome.Decision == "" {
 		return internalError("the rule gave no decision")
 	}

@@ -25,6 +25,8 @@ type Loader struct {
 	// Probe, if set, gives the [policy.Probe] for the unit whose main document is source.
 	// It may be called from several goroutines.
 	Probe func(source *policy.Source) policy.Probe
+	// Trace, if set, follows every rule.
+	Trace *policy.Trace
 
 	dialects []policy.Dialect
 	compiled map[doc.Digest]*compiledUnit
@@ -158,7 +160,9 @@ func (l *Loader) compileSafely(unit policy.Unit, into *compiledUnit) {
 	if l.Probe != nil {
 		into.build.Probe = l.Probe(unit.Sources[0])
 	}
+	into.build.Trace = l.Trace
 	into.rules = unit.Compile(&into.build)
+	l.Trace.Follow(into.rules)
 }
 
 // sourceDigests hashes once a document that many units share.

@@ -39,6 +39,7 @@ type Build struct {
 	// stand in for tools which drop such fields.
 	Lenient     bool
 	Probe       Probe
+	Trace       *Trace
 	Diagnostics []Diagnostic
 }
 

@@ -138,6 +138,8 @@ type Rule struct {
 	Scope      Scope
 	Reads      Reads
 	Evaluator  Evaluator
+	// Trace is set if the rule was compiled with one.
+	Trace *Trace
 }
 
 // Evaluator is a compiled rule.

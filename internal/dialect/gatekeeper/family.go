@@ -82,7 +82,7 @@ func (s *sharedTemplate) get(build *policy.Build) *template {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.build == nil {
-		own := &policy.Build{Lenient: build.Lenient}
+		own := &policy.Build{Lenient: build.Lenient, Trace: build.Trace}
 		s.compiled = s.dialect.compileTemplate(own, s.source)
 		s.build = own
 	}

@@ -31,6 +31,7 @@ func (d *dialect) compileRego(build *policy.Build, source *policy.Source, path d
 		reportRego(build, source, path, err)
 		return nil
 	}
+	traceRego(build, source, path, code, program)
 	reads := program.Reads()
 	compiled := &logic{executor: policy.GatekeeperRego, location: source.At(path.Child("rego")), reads: regoReads(program)}
 	// Code that passes the whole review around reads the Namespace only if it also names it.

@@ -31,9 +31,9 @@ func (c *checkCompiler) check(path doc.Path, written *spec.Check) check {
 		return &denyCheck{c.wording, condition.Compile(c.Compiler.Compiler, path.Child("deny", "conditions"), written.Deny.Conditions)}
 	case written.Pattern != nil:
 		skeleton, holes := c.split(path.Child("pattern"), written.Pattern)
-		return &patternCheck{c.wording, holes, c.pattern(skeleton)}
+		return c.traced(path, &patternCheck{c.wording, holes, c.pattern(skeleton)})
 	case written.AnyPattern != nil:
-		return c.anyPattern(path.Child("anyPattern"), written.AnyPattern)
+		return c.traced(path, c.anyPattern(path.Child("anyPattern"), written.AnyPattern))
 	default:
 		return c.loops(path.Child("foreach"), written.ForEach)
 	}

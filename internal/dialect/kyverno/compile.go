@@ -113,7 +113,7 @@ func (p *policyCompiler) rules(build *policy.Build) []*policy.Rule {
 		}
 		for _, variant := range variants {
 			// The warnings would repeat those of the rule as written.
-			quiet := &policy.Build{Lenient: build.Lenient, Probe: build.Probe}
+			quiet := &policy.Build{Lenient: build.Lenient, Probe: build.Probe, Trace: build.Trace}
 			compiled, evaluator := p.rule(quiet, rulePath(i), &variant)
 			if err := quiet.Err(); err != nil {
 				build.Errorf(p.source, rulePath(i), "in the derived rule %s: %v", variant.Name, err)

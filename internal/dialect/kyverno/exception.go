@@ -23,6 +23,7 @@ type exception struct {
 	conditions  *condition.Block
 	podSecurity podsecurity.Exclusions
 	reads       policy.Reads
+	clause      *policy.Clause
 	inScans     bool
 }
 
@@ -37,6 +38,7 @@ func compileException(c *scope.Compiler) *exception {
 		c.Errorf(path, "exceptions is required")
 	}
 	compiled.rules, compiled.inScans = written.Exceptions, isOn(written.Background)
+	compiled.clause = c.Build.Trace.Declare(policy.Clause{Role: policy.Exemption, Source: c.Source, Path: path.Child("match"), Text: "PolicyException " + compiled.key})
 	compiled.match = filter.Compile(c, path.Child("match"), &written.Match, filter.Standalone)
 	compiled.conditions = condition.Compile(c.Compiler, path.Child("conditions"), written.Conditions)
 	var err error
@@ -74,7 +76,9 @@ func matchingExceptions(exceptions []*exception, s *scope.Scope) []*exception {
 func excepted(by []*exception) policy.Outcome {
 	keys := make([]string, len(by))
 	for i, e := range by {
-		keys[i] = e.key
+		if keys[i] = e.key; e.clause != nil {
+			e.clause.Note(policy.Step{Truth: policy.True})
+		}
 	}
 	return policy.Outcome{Decision: policy.Skip, Reason: policy.Excepted, Exceptions: keys, Message: "rule is skipped due to policy exceptions " + strings.Join(keys, ", ")}
 }

@@ -102,7 +102,7 @@ func (c *ruleCompiler) edit(path, base doc.Path, written *spec.Edit) edit {
 	case written.PatchesJSON6902 != "":
 		c.Build.Warnf(c.Source, path.Child("patchesJson6902"), "is ignored beside patchStrategicMerge")
 	}
-	compiled.template = c.TreeBelow(path.Child(key), base.Child(key), tree)
+	compiled.template, compiled.traced = c.TreeBelow(path.Child(key), base.Child(key), tree), c.tracePatch(path.Child(key), tree)
 	if constant, isConstant := compiled.template.Constant(); isConstant {
 		var err error
 		if compiled.patch, err = compiled.compile(constant, c.Build.Probe); err != nil {
@@ -126,6 +126,7 @@ type patchEdit struct {
 	template   *template.Template
 	compile    func(tree any, probe policy.Probe) (patch.Patch, error)
 	restOfRule *template.Template
+	traced     *tracedPatch
 }
 
 func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, error) {
@@ -145,6 +146,9 @@ func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, error)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("failed to patch resource: %w", err)
+	}
+	if p.traced != nil {
+		p.traced.note(s, tree, object, edited)
 	}
 	return edited, nil
 }

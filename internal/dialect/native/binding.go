@@ -12,6 +12,7 @@ import (
 
 // binding is a compiled binding of either kind. The zero value binds to everything, and denies.
 type binding struct {
+	source    *policy.Source
 	name      string
 	resources *match.Resources
 	paramRef  *paramRef
@@ -39,6 +40,7 @@ func decodeBinding(build *policy.Build, source *policy.Source) (_ binding, sound
 	check.objectName(specPath("policyName"), spec.PolicyName)
 	check.resources(specPath("matchResources"), spec.MatchResources)
 	return binding{
+		source:    source,
 		name:      kube.Name(source.Object),
 		resources: match.Compile(build, source, specPath("matchResources"), spec.MatchResources),
 		paramRef:  compileParamRef(check, spec.ParamRef),

@@ -113,7 +113,7 @@ func (a *Activation) eval(program *Program, wanted interest) (Value, error) {
 	if program.fault != nil {
 		return Value{}, fmt.Errorf("compilation error: %w", program.fault)
 	}
-	value, _, err := a.run(program, wanted)
+	value, _, err := a.decide(program, wanted)
 	if program.env.kubernetes {
 		if a.overdrawn(program) {
 			return Value{}, ErrOutOfBudget
@@ -192,7 +192,7 @@ func (a *Activation) fill(v *variable) *slot {
 		a.account.estimate(&v.program, earlier.cost)
 	default:
 		a.hadEffects = a.hadEffects || v.program.effects
-		filled.value, filled.cost, filled.err = a.run(&v.program, valueOnly)
+		filled.value, filled.cost, filled.err = a.decide(&v.program, valueOnly)
 		if computed, ok := filled.value.(verbatim); ok {
 			filled.value, filled.reference = fast.Import(computed.value), computed.value
 		}

@@ -167,7 +167,9 @@ type Program struct {
 	fast *fast.Program
 	env  *builtEnvironment
 	// fault is why the expression did not compile.
-	fault      error
+	fault error
+	// clauses is nil unless the program is traced.
+	clauses    *clauses
 	isVariable bool
 	// effects says that the expression must not be evaluated twice.
 	effects bool

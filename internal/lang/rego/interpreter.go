@@ -24,6 +24,8 @@ type interpreter struct {
 	query    ast.Body
 	// tracer is nil without a probe.
 	tracer topdown.QueryTracer
+	// unindexed has the tracer hear also of the rules that OPA's index would pass over.
+	unindexed bool
 }
 
 const answer = "responses"
@@ -48,7 +50,7 @@ func (i *interpreter) responses(ctx context.Context, review, parameters *ast.Ter
 		WithBuiltins(map[string]*topdown.Builtin{builtin.ExternalData: externalData(input.ExternalData)}).
 		WithInput(ast.ObjectTerm(ast.Item(ast.StringTerm("review"), review), ast.Item(ast.StringTerm("parameters"), parameters)))
 	if i.tracer != nil {
-		query = query.WithQueryTracer(i.tracer)
+		query = query.WithQueryTracer(i.tracer).WithIndexing(!i.unindexed)
 	}
 	err = storage.Txn(ctx, store, storage.TransactionParams{}, func(txn storage.Transaction) error {
 		return query.WithTransaction(txn).Iter(ctx, func(result topdown.QueryResult) error {

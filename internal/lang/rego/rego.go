@@ -63,6 +63,8 @@ type Program struct {
 	compiled *machine.Program
 	// interpreter is made on demand for a compiled program, which needs it only for errors.
 	interpreter func() (*interpreter, error)
+	// clauses is nil unless the program is traced.
+	clauses *clauses
 }
 
 // Compile checks and compiles a template. Its error is always [Errors].
@@ -161,6 +163,9 @@ func (q *Query) responses(ctx context.Context, input Input) ([]any, error) {
 	}
 	if q.program.reads.ExternalData {
 		prepared.ExternalData = askOnce(ctx, input.ExternalData)
+	}
+	if q.program.clauses != nil {
+		defer q.retrace(ctx, input.Review, prepared)
 	}
 	if q.compiled != nil {
 		if responses, err := q.compiled.Members(ctx, prepared); !errors.Is(err, machine.ErrUndecided) {

@@ -40,11 +40,12 @@ type implementation struct {
 	}
 }
 
-func (f *file) open(name string, paths []string, engine string) (*implementation, error) {
+func (f *file) open(name string, paths []string, engine string, trace *policy.Trace) (*implementation, error) {
 	impl := &implementation{
 		name: name, policyID: f.PolicyID, lookedUp: map[identity]bool{},
 		loader: load.Standard(load.Options{GatekeeperEngine: engine}),
 	}
+	impl.loader.Trace = trace
 	if err := impl.read(paths); err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ type Options struct {
 	Only []string
 	// Cluster, if set, decides the cases in place of Sanmon's own rules.
 	Cluster *Live
+	// Trace, if set, follows the rules through the cases.
+	Trace *policy.Trace
 }
 
 // Result is how the implementations of one contract fared.
@@ -97,6 +99,7 @@ func Run(ctx context.Context, path string, options Options) (Result, error) {
 		row := r.judgeCase(s, outcomes)
 		result.rows, result.Records = append(result.rows, row), append(result.Records, row...)
 	}
+	options.Trace.Stop()
 	// Checks that pass must not make a contract without cases look tested.
 	if len(r.scenarios) > 0 {
 		for _, check := range r.checks(ctx) {
@@ -151,7 +154,7 @@ func (r *run) openImplementations(options Options) error {
 		if len(options.Only) > 0 && !slices.Contains(options.Only, name) {
 			continue
 		}
-		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine))
+		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine), options.Trace)
 		r.implementations, errs = append(r.implementations, impl), append(errs, err)
 	}
 	return errors.Join(errs...)

@@ -66,16 +66,16 @@ func (r *runner) readObjects(name string) ([]*policy.Source, error) {
 	return batch.Sources, nil
 }
 
-func (r *runner) load(sources ...*policy.Source) (*load.Set, error) {
+func (r *runner) load(trace *policy.Trace, sources ...*policy.Source) (*load.Set, error) {
 	options := r.Gatekeeper
 	options.RefuseConflicts = true
 	loader := load.New(gatekeeper.New(options))
-	loader.Lenient = true
+	loader.Lenient, loader.Trace = true, trace
 	return loader.Load(sources)
 }
 
 func (r *runner) compile(sources []*policy.Source) (*engine.Snapshot, error) {
-	set, err := r.load(sources...)
+	set, err := r.load(r.Trace, sources...)
 	if err != nil {
 		return nil, err
 	}
@@ -89,13 +89,13 @@ func (r *runner) compile(sources []*policy.Source) (*engine.Snapshot, error) {
 
 // expectInvalid succeeds if the constraint is refused for a fault in its own spec.
 func (r *runner) expectInvalid(template, constraint *policy.Source) error {
-	if _, err := r.load(template); err != nil {
+	if _, err := r.load(nil, template); err != nil {
 		return err
 	}
 	if doc.Get[string](template.Object, "spec", "crd", "spec", "names", "kind") != kube.KindOf(constraint.Object).Kind {
 		return policy.Diagnostic{Location: constraint.Location, Message: "the constraint is not of the kind that the test's template defines"}
 	}
-	if _, err := r.load(template, constraint); err == nil {
+	if _, err := r.load(nil, template, constraint); err == nil {
 		return errValid
 	}
 	return nil

@@ -16,6 +16,8 @@ import (
 type Options struct {
 	Gatekeeper gatekeeper.Options
 	Filter     Filter
+	// Trace, if set, follows the rules.
+	Trace *policy.Trace
 }
 
 // Report is the outcome of one file, test by test.

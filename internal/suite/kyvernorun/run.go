@@ -51,11 +51,14 @@ func phases() []phase {
 	}
 }
 
+// NewLoader returns the standard loader of [Compile].
+func NewLoader() *load.Loader { return load.Standard(load.Options{Unbound: true}) }
+
 // Compile loads policies and their exceptions with loader, or with the standard one if
 // that is nil. Beside an error it returns the policies that are sound.
 func Compile(loader *load.Loader, sources []*policy.Source) (*Policies, error) {
 	if loader == nil {
-		loader = load.Standard(load.Options{Unbound: true})
+		loader = NewLoader()
 	}
 	loader.Lenient = true
 	set, err := loader.Load(sources)

@@ -6,7 +6,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -47,10 +46,8 @@ func (e Examiner) By(rules []*policy.Rule) Examine {
 		ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 		defer cancel()
 		for i := 0; i < len(runs) && err == nil; i++ {
-			request := policy.NewRequest(e.World, operations[i], object)
-			request.Origin, request.User, request.Options, request.Exhaustive = policy.Scan, e.User, admission.Options(operations[i]), true
 			var verdict engine.Verdict
-			err = runs[i](ctx, &verdict, request, policy.Validate, policy.Expand, policy.Cleanup)
+			err = runs[i](ctx, &verdict, e.request(operations[i], object), policy.Validate, policy.Expand, policy.Cleanup)
 			results = append(results, verdict.Results...)
 		}
 		return results, err

@@ -43,6 +43,7 @@ func Compile(build *policy.Build, sources []*policy.Source, exemptions *target.E
 				mutators[i].kind(), kube.Name(mutators[i].source.Object), mutators[i].source.Location)
 			continue
 		}
+		m.clauses = m.declare(build.Trace)
 		rules = append(rules, m.rule())
 	}
 	return rules
@@ -59,6 +60,7 @@ type mutator struct {
 	prepare  func(context.Context, *policy.Request) (change, error)
 	leaf     shape
 	external bool
+	clauses  *clauses
 }
 
 type applyTo struct {
@@ -111,6 +113,9 @@ func (m *mutator) Evaluate(ctx context.Context, request *policy.Request) policy.
 		}
 	}
 	patched, done, err := walk.apply(request.Object)
+	if m.clauses != nil {
+		m.clauses.note(walk, request.Object, done, err)
+	}
 	switch {
 	case err != nil:
 		return policy.Failed(fmt.Errorf("%s: %w", doc.Get[string](m.source.Object, locationPath()...), err))

@@ -10,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // Block is the conditions under any and all. The nil Block holds.
@@ -17,6 +18,7 @@ type Block struct {
 	// anyOf is nil if any is absent. An empty one does not hold.
 	anyOf, allOf []condition
 	separator    string
+	clause       *policy.Clause
 }
 
 type condition struct {
@@ -24,6 +26,7 @@ type condition struct {
 	operator   operator
 	message    string
 	decided    func(bool)
+	clause     *policy.Clause
 }
 
 // Compile compiles the conditions at path: a list, or an object with any and all.
@@ -34,11 +37,11 @@ func Compile(c *template.Compiler, path doc.Path, written any) *Block {
 	if _, isList := written.([]any); isList {
 		var list []spec.Condition
 		decode(c, path, written, &list)
-		return &Block{allOf: compileList(c, path, list), separator: ";"}
+		return &Block{allOf: compileList(c, path, list), separator: ";", clause: declareBlock(c, path)}
 	}
 	var lists spec.Conditions
 	decode(c, path, written, &lists)
-	return &Block{anyOf: compileList(c, path.Child("any"), lists.Any), allOf: compileList(c, path.Child("all"), lists.All), separator: "; "}
+	return &Block{anyOf: compileList(c, path.Child("any"), lists.Any), allOf: compileList(c, path.Child("all"), lists.All), separator: "; ", clause: declareBlock(c, path)}
 }
 
 // decode takes its value from written, which autogen may have rewritten, and the faults from the source.
@@ -64,7 +67,7 @@ func compileList(c *template.Compiler, path doc.Path, written []spec.Condition) 
 		check(c, at, entry)
 		list[i] = condition{
 			key: c.Tree(at.Child("key"), entry.Key), value: c.Tree(at.Child("value"), entry.Value),
-			operator: operatorNamed(entry.Operator), message: entry.Message,
+			operator: operatorNamed(entry.Operator), message: entry.Message, clause: declare(c, at, entry),
 		}
 		// The message is rendered later, as part of the rule's; this notes what it reads.
 		c.Message(at.Child("message"), entry.Message)
@@ -108,6 +111,9 @@ func (b *Block) Evaluate(scope template.Scope) (holds bool, message string, err 
 	if b == nil {
 		return true, "", nil
 	}
+	if b.clause != nil {
+		return b.evaluateTraced(scope)
+	}
 	holds = b.anyOf == nil
 	var ifTrue, ifFalse string
 	for i := range b.anyOf {
@@ -138,6 +144,9 @@ func (b *Block) Holds(scope template.Scope) (bool, error) {
 	if b == nil {
 		return true, nil
 	}
+	if b.clause != nil {
+		return b.holdsTraced(scope)
+	}
 	for i := range b.allOf {
 		if held, err := b.allOf[i].holds(scope); err != nil || !held {
 			return false, err
@@ -163,6 +172,9 @@ func (c *condition) holds(scope template.Scope) (bool, error) {
 	held := c.operator(key, value)
 	if c.decided != nil {
 		c.decided(held)
+	}
+	if c.clause != nil {
+		c.note(key, value, held)
 	}
 	return held, nil
 }

@@ -49,6 +49,9 @@ func Compile(c *scope.Compiler, path doc.Path, written *spec.Match, use Use) *Bl
 			c.Errorf(at.Child("resources"), "kinds is required")
 		}
 		block.filters = append(block.filters, compileFilter(c, at, &entry))
+		if c.Build.Trace != nil {
+			block.origins = append(block.origins, origin{at, entry})
+		}
 	}
 	return block
 }

@@ -34,6 +34,7 @@ type Block struct {
 	filters []filter
 	all     bool
 	use     Use
+	origins []origin
 }
 
 type filter struct {

@@ -308,7 +308,9 @@ func (m *matcher) existence(n *node, value any) result {
 		}
 		found := false
 		for i := 0; i < len(list) && !found; i++ {
+			m.trace.enterIndex(i)
 			found = m.try(wanted, list[i])
+			m.trace.leave()
 		}
 		if !found {
 			return m.fail(func(path string) string { return "existence anchor validation failed at path " + path })

@@ -19,6 +19,7 @@ import (
 type Entry struct {
 	name   string
 	source source
+	clause *policy.Clause
 }
 
 type source interface {
@@ -69,7 +70,9 @@ func (s *Scope) load(i int) {
 	outer := s.loadable
 	s.loadable = i
 	value, err := b.entry.source.load(s, b.entry.name)
-	s.loadable = outer
+	if s.loadable = outer; b.entry.clause != nil {
+		b.entry.clause.NoteValue(value, err)
+	}
 	// Kyverno's CLI passes over an entry for which it has no source.
 	if !s.CLI() || !errors.Is(err, policy.ErrUnavailable) {
 		b.value, b.defined, b.err = value, err == nil, err
@@ -115,6 +118,7 @@ func (c *Compiler) Entries(path doc.Path, written []spec.ContextEntry) []Entry {
 			c.Errorf(path.Index(i), "name is required")
 		}
 		entries[i] = Entry{name: entry.Name, source: c.source(path.Index(i), entry)}
+		entries[i].clause = c.Build.Trace.Declare(policy.Clause{Role: policy.Variable, Source: c.Source, Path: path.Index(i), Text: entry.Name})
 		c.Names = append(c.Names, entry.Name)
 	}
 	return entries

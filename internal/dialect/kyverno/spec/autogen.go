@@ -13,8 +13,9 @@ const (
 	// AutogenPrefix starts the name of a derived rule.
 	AutogenPrefix = "autogen-"
 
-	cronJob           = "CronJob"
-	maxRuleNameLength = 63
+	cronJob = "CronJob"
+	// MaxRuleNameLength is where the name of a derived rule is cut.
+	MaxRuleNameLength = 63
 )
 
 // PodControllers are the kinds that hold a Pod template.
@@ -124,7 +125,7 @@ func (v variant) derive(original *Rule) (Rule, error) {
 		return rule, err
 	}
 	rule.Name = v.prefix + original.Name
-	rule.Name = rule.Name[:min(len(rule.Name), maxRuleNameLength)]
+	rule.Name = rule.Name[:min(len(rule.Name), MaxRuleNameLength)]
 	v.retarget(&rule.Match)
 	v.retarget(rule.Exclude)
 	if rule.Mutate != nil {

@@ -76,7 +76,7 @@ func (c *Compiler) Split(path doc.Path, tree any, hole func(i int) any) (skeleto
 
 // Loop compiles the list of a foreach. Until done is called, element is one of its elements.
 func (c *Compiler) Loop(path doc.Path, list string) (query *Query, done func()) {
-	query = newQuery(list, c.Build.Probe)
+	query = c.query(path, list)
 	if list == "" {
 		c.Errorf(path, "is required")
 	} else if query.err != nil {
@@ -94,7 +94,7 @@ func (c *Compiler) Expression(path doc.Path, written string, onVariables bool) *
 	expression := &Expression{text: c.Tree(path, written), cache: c.Cache}
 	constant, isConstant := expression.text.Constant()
 	if source, _ := constant.(string); isConstant {
-		if expression.query = newQuery(source, c.Build.Probe); expression.query.err != nil {
+		if expression.query = c.query(path, source); expression.query.err != nil {
 			c.Errorf(path, "%v", expression.query.err)
 		}
 	}
@@ -163,7 +163,7 @@ func (w walk) text(written string, at doc.Path) *Template {
 	if w.Target {
 		place.self = "target"
 	}
-	parsed := place.parse(written, func(source string) *Query { return newQuery(source, w.Build.Probe) })
+	parsed := place.parse(written, func(source string) *Query { return w.query(w.path.Child(at...), source) })
 	for _, variable := range parsed.variables {
 		if err := variable.query.err; err != nil {
 			w.Errorf(w.path.Child(at...), "%v", err)

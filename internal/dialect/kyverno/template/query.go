@@ -24,6 +24,7 @@ type Query struct {
 	text    string
 	program *jmespath.Program
 	err     error
+	clause  *policy.Clause
 }
 
 func newQuery(text string, probe policy.Probe) *Query {
@@ -42,6 +43,9 @@ func (q *Query) Eval(env *jmespath.Env, root any) (any, error) {
 		return nil, q.err
 	}
 	value, err := q.program.Eval(env, root)
+	if q.clause != nil {
+		q.clause.NoteValue(value, err)
+	}
 	if err != nil {
 		return nil, &queryError{err}
 	}

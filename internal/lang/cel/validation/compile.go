@@ -43,6 +43,7 @@ func (c *Compiler) In(environment *cel.Environment) *Compiler {
 func (c *Compiler) Expression(path doc.Path, expression string, wanted ...*celgo.Type) *cel.Program {
 	program, err := c.Compile(expression, wanted...)
 	c.report(path, err)
+	c.trace(path, program)
 	return program
 }
 
@@ -50,6 +51,7 @@ func (c *Compiler) Expression(path doc.Path, expression string, wanted ...*celgo
 func (c *Compiler) Variables(path doc.Path, variables []admissionv1.Variable) {
 	for i, variable := range variables {
 		c.report(path.Index(i).Child("expression"), c.Variable(variable.Name, variable.Expression))
+		c.traceVariable(path.Index(i), variable.Name)
 	}
 }
 

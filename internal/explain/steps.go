@@ -1,0 +1,159 @@
+package explain
+
+import (
+	"slices"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// Step is one evaluation of a clause.
+type Step struct {
+	Role   policy.Role     `json:"role,omitempty"`
+	Text   string          `json:"text"`
+	Source policy.Location `json:"source,omitzero"`
+	Result policy.Truth    `json:"result,omitempty"`
+	Error  string          `json:"error,omitempty"`
+	Facts  []policy.Fact   `json:"facts,omitempty"`
+	// Decisive marks the way from the rule's decision down to the clauses that made it.
+	Decisive bool   `json:"decisive,omitempty"`
+	Steps    []Step `json:"steps,omitempty"`
+
+	// binds is set for a step that, if it holds, does little but give a name to a value.
+	binds bool
+}
+
+// Variable is a value that the rule computed.
+type Variable struct {
+	Name   string          `json:"name"`
+	Value  any             `json:"value"`
+	Error  string          `json:"error,omitempty"`
+	Source policy.Location `json:"source,omitzero"`
+}
+
+// convert keeps of the variables only those that failed or have conditions in them.
+func convert(traced []policy.Step) (steps []Step) {
+	for _, t := range traced {
+		clause := t.Clause
+		step := Step{Role: clause.Role, Text: strings.TrimSpace(clause.Text), Result: t.Truth, Steps: convert(t.Steps)}
+		if clause.Role == policy.Variable && t.Err == nil && len(step.Steps) == 0 {
+			continue
+		}
+		if t.Err != nil {
+			step.Error = t.Err.Error()
+		}
+		// A fact that repeats its clause, such as the bare reference x.y, adds nothing to true or false.
+		step.Facts = slices.DeleteFunc(slices.Clone(t.Facts), func(fact policy.Fact) bool {
+			_, isBool := fact.Value.(bool)
+			return fact.Name == step.Text && (isBool || clause.Role == policy.Variable)
+		})
+		step.Source, step.binds = clause.Location(), clause.Role == "" && clause.Branches == policy.WhenTrue
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// variablesIn lists each value of each variable once, in the order in which they became known.
+func variablesIn(traced []policy.Step) (variables []Variable) {
+	seen := map[doc.Digest]bool{}
+	var visit func([]policy.Step)
+	visit = func(traced []policy.Step) {
+		for _, t := range traced {
+			if visit(t.Steps); t.Clause.Role != policy.Variable {
+				continue
+			}
+			variable := Variable{Name: t.Clause.Text}
+			if t.Err != nil {
+				variable.Error = t.Err.Error()
+			} else {
+				variable.Value = t.Facts[0].Value
+			}
+			if key := doc.Hash([]any{variable.Name, variable.Value, variable.Error}); !seen[key] {
+				seen[key], variable.Source = true, t.Clause.Location()
+				variables = append(variables, variable)
+			}
+		}
+	}
+	visit(traced)
+	return variables
+}
+
+func pick(steps []Step, wanted func(*Step) bool) (picked []*Step) {
+	for i := range steps {
+		if wanted(&steps[i]) {
+			picked = append(picked, &steps[i])
+		}
+	}
+	return picked
+}
+
+func having(steps []Step, result policy.Truth) []*Step {
+	return pick(steps, func(s *Step) bool { return s.Result == result })
+}
+
+func markCriteria(criteria []Step) []Step { return mark(having(criteria, policy.False)) }
+
+// markDecisive marks the steps that account for a decision, and returns the innermost of them.
+func markDecisive(steps []Step, decision policy.Decision, reason policy.Reason) []Step {
+	is := func(role policy.Role, result policy.Truth) []*Step {
+		return pick(steps, func(s *Step) bool { return s.Role == role && s.Result == result })
+	}
+	// The first of these groups that is not empty accounts for the decision.
+	var groups [][]*Step
+	switch failed := having(steps, policy.Undecided); {
+	case reason == policy.Excepted:
+		groups = [][]*Step{is(policy.Exemption, policy.True)}
+	case decision == policy.Error:
+		// A variable's error may have been absorbed, unless nothing came after it.
+		groups = [][]*Step{slices.DeleteFunc(slices.Clone(failed), func(s *Step) bool { return s.Role == policy.Variable && s != failed[len(failed)-1] }), is(policy.Requirement, policy.False)}
+	case decision == policy.Violation:
+		groups = [][]*Step{slices.Concat(is(policy.Requirement, policy.False), is(policy.Prohibition, policy.True))}
+	case decision == policy.Allow:
+		groups = [][]*Step{slices.Concat(is(policy.Requirement, policy.True), is(policy.Prohibition, policy.False), is(policy.Change, policy.True), is(policy.Change, ""))}
+	default:
+		groups = [][]*Step{is(policy.Precondition, policy.False), is(policy.Requirement, policy.False), slices.Concat(is(policy.Change, policy.False), is(policy.Change, ""))}
+	}
+	for _, group := range groups {
+		if len(group) > 0 {
+			return mark(group)
+		}
+	}
+	return nil
+}
+
+func mark(steps []*Step) (innermost []Step) {
+	for _, step := range steps {
+		step.Decisive = true
+		below := mark(step.causes())
+		if len(below) == 0 {
+			below = []Step{*step}
+			below[0].Steps = nil
+		}
+		innermost = append(innermost, below...)
+	}
+	return innermost
+}
+
+// causes returns the parts that gave a step its result. Of and, or, all and exists they are those
+// with the same result. Where there are none, it is a negation or something held the parts back.
+func (s *Step) causes() []*Step {
+	if s.Result == policy.Undecided {
+		return having(s.Steps, policy.Undecided)
+	}
+	tests := func(part *Step) bool {
+		return part.Role != policy.Variable && (part.Result == policy.False || part.Result == policy.True && !part.binds)
+	}
+	for _, wanted := range []func(*Step) bool{
+		func(part *Step) bool {
+			return tests(part) && part.Role != policy.Precondition && part.Result == s.Result
+		},
+		func(part *Step) bool { return tests(part) && part.Result == policy.False },
+		tests,
+	} {
+		if parts := pick(s.Steps, wanted); len(parts) > 0 {
+			return parts
+		}
+	}
+	return nil
+}
