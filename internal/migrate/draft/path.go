@@ -11,6 +11,6 @@ import (
 func Folder(dir state.Dir, id string) string { return dir.Join("contracts", state.FileName(id)) }
 
 // Path returns the contract's own file.
-func Path(dir state.Dir, id string) string {
-	return filepath.Join(Folder(dir, id), "contract", "policy.yaml")
-}
+func Path(dir state.Dir, id string) string { return contractIn(Folder(dir, id)) }
+
+func contractIn(folder string) string { return filepath.Join(folder, "contract", "policy.yaml") }

@@ -1,0 +1,150 @@
+package draft
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"sanmon.dev/sanmon/internal/defaults"
+	"sanmon.dev/sanmon/internal/diff"
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/evidence"
+	"sanmon.dev/sanmon/internal/evidence/replay"
+	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
+	"sanmon.dev/sanmon/internal/suite/contract/scratch"
+)
+
+const (
+	// perClass is how many real requests of one kind, operation and outcome a contract gets.
+	perClass     = 2
+	searchBudget = diff.DefaultBudget / 8
+)
+
+// example is a request that may become a case.
+type example struct {
+	replay.Write
+	origin Origin
+	class
+}
+
+type class struct {
+	kind      string
+	operation policy.Operation
+	decision  policy.Decision
+	// rule tells violations apart where they have no reason.
+	rule   string
+	reason policy.Reason
+}
+
+// consider keeps an example unless there are enough like it. Said is the old engine's decision, if that is on record.
+func (s *subject) consider(ctx context.Context, e example, said policy.Decision) {
+	e.Object, e.Old = asWritten(e.Object, e.Subresource), asWritten(e.Old, e.Subresource)
+	records := s.judge.Decide(ctx, e.Write)
+	if len(records) == 0 {
+		return
+	}
+	main := evidence.Weightiest(records)
+	switch {
+	case main.Decision == policy.Error:
+		s.failed++
+		return
+	case said != "" && (said == policy.Violation) != (main.Decision == policy.Violation):
+		s.disputed++
+		return
+	}
+	e.class = class{kind: doc.Get[string](e.Object, "kind"), operation: e.Operation, decision: main.Decision}
+	if main.Decision == policy.Violation {
+		e.rule, e.reason = main.Rule, main.Reason
+	}
+	alike := 0
+	for _, other := range s.examples {
+		if other.class == e.class {
+			if alike++; alike == perClass || e.origin == MadeUp && e.reason != "" || report.ResourceOf(other.Object) == report.ResourceOf(e.Object) && e.origin != MadeUp {
+				return
+			}
+		}
+	}
+	// A case names its user only if the policy minds.
+	anonymous := e.Write
+	anonymous.User = authenticationv1.UserInfo{}
+	if again := s.judge.Decide(ctx, anonymous); len(again) > 0 && evidence.Weightiest(again).Decision == main.Decision {
+		e.Write = anonymous
+	}
+	s.examples = append(s.examples, e)
+}
+
+// asWritten leaves out what kube-apiserver and controllers have added.
+func asWritten(object doc.Object, subresource string) doc.Object {
+	if object == nil {
+		return nil
+	}
+	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+		object = doc.Delete(object, doc.Path{"metadata", key})
+	}
+	if subresource != "status" {
+		object = doc.Delete(object, doc.Path{"status"})
+	}
+	return doc.Delete(object, doc.Path{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"})
+}
+
+// makeUp adds the violations that a cluster which denies them never holds: the requests on which the policy
+// differs from a copy that allows all. If nothing is allowed yet, it finds that too, against a copy that always fails.
+func (s *subject) makeUp(ctx context.Context) error {
+	if len(s.rules) == 0 {
+		return nil
+	}
+	err := s.search(ctx, scratch.Silence, policy.Violation)
+	if !slices.ContainsFunc(s.examples, func(e example) bool { return e.decision == policy.Allow }) {
+		err = errors.Join(err, s.search(ctx, scratch.Break, policy.Allow))
+	}
+	return err
+}
+
+func (s *subject) search(ctx context.Context, rewrite func(doc.Object) doc.Object, wanted policy.Decision) error {
+	var other diff.Side
+	for _, source := range s.sources {
+		other.Sources = append(other.Sources, &policy.Source{Object: rewrite(source.Object), Location: source.Location})
+	}
+	options := diff.Options{Budget: searchBudget, Reasons: true}
+	for _, e := range s.examples {
+		if e.Operation == policy.Create {
+			options.Namespace = cmp.Or(options.Namespace, kube.Namespace(e.Object))
+			options.Fixtures = append(options.Fixtures, diff.Fixture{Request: policy.NewRequest(s.judge.World, policy.Create, e.Object)})
+		}
+	}
+	found, err := diff.Compare(ctx, diff.Side{Sources: s.sources}, other, options)
+	if err != nil {
+		return err
+	}
+	for _, pair := range found.Pairs {
+		for _, d := range pair.Differences {
+			if d.Witness == nil || d.OfflineOnly || d.ParametersMissing || d.Old.Decision != wanted || d.Operation == policy.Connect {
+				continue
+			}
+			write := replay.Write{Operation: d.Operation, Subresource: d.SubResource, Object: s.defaulted(d.Object), Old: s.defaulted(d.OldObject)}
+			if d.User != nil {
+				write.User = *d.User
+			}
+			if write.Operation == policy.Update && write.Old == nil {
+				write.Old = write.Object
+			}
+			s.consider(ctx, example{Write: write, origin: MadeUp}, "")
+		}
+	}
+	return nil
+}
+
+func (s *subject) defaulted(object doc.Object) doc.Object {
+	if object == nil {
+		return nil
+	}
+	if completed, _, err := defaults.Apply(object, s.judge.World.Cluster.Types()); err == nil {
+		return completed
+	}
+	return object
+}
