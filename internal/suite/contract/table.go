@@ -34,13 +34,11 @@ func (r Result) WriteTable(w io.Writer, style report.Style) error {
 			fmt.Fprintf(&out, "  accepted loss of %s: %s\n", report.OneLine(lost), report.OneLine(record.Accepted))
 		}
 	}
-	for _, row := range r.rows {
-		var causes []string
-		for _, record := range row {
-			if wasNotRun(&record) && !slices.Contains(causes, record.Message) {
-				causes = append(causes, record.Message)
-				fmt.Fprintf(&out, "  %s %s\n", report.OneLine(cmp.Or(record.Case, record.Check)), report.OneLine(record.Message))
-			}
+	var causes []string
+	for _, record := range slices.Concat(r.rows...) {
+		if wasNotRun(&record) && !slices.Contains(causes, record.Message) {
+			causes = append(causes, record.Message)
+			fmt.Fprintf(&out, "  %s\n", report.OneLine(record.Message))
 		}
 	}
 	for _, line := range r.rows[0][0].Lines() {
