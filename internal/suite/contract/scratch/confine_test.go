@@ -24,7 +24,7 @@ const everything = `
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: vap}, spec: {policyName: vap, validationActions: [Audit]}}
 ---
 {apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: cel}, spec: {validationActions: [Audit], validations: [{expression: "false"}],
-  matchConditions: [{name: a, expression: "request.namespace != 'shop-test'"}],
+  matchConditions: [{name: a, expression: "request.?namespace.orValue('') != 'shop-test'"}],
   matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["*"]}]}}}
 ---
 {apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: classic}, spec: {rules: [
