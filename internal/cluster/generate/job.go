@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -154,7 +154,7 @@ func (r *reader) asks(resource schema.GroupVersionResource, namespace, name stri
 	if known, _ := r.Types().ForResource(resource.GroupResource()); !known.Namespaced {
 		namespace = ""
 	}
-	if r.job.follows && resource.Resource != "" {
+	if r.job.follows {
 		r.job.index.read(r.job.pair, ref{resource.GroupResource(), namespace, name})
 	}
 }
@@ -182,8 +182,9 @@ func (r *reader) List(ctx context.Context, kind schema.GroupVersionKind, namespa
 }
 
 func (r *reader) Call(ctx context.Context, method, path string, body any) (any, error) {
-	source := live.SourceOf(path)
-	r.asks(source.Resource, source.Namespace, source.Name)
+	if call, err := inspect.ParseCall(method, path); err == nil && call.IsResourceRequest {
+		r.asks(schema.GroupVersionResource{Group: call.APIGroup, Resource: call.Resource}, call.Namespace, call.Name)
+	}
 	answer, err := r.Cluster.Call(ctx, method, path, body)
 	for _, object := range append([]any{answer}, doc.Get[[]any](answer, "items")...) {
 		r.found(object)
