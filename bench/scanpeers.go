@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -105,25 +106,24 @@ func (b *bench) gatekeeperAudit(ctx context.Context, p *peer, set policySet) (s 
 	if err := b.startGatekeeperProgram(ctx, p, "audit", gatekeeperControllers+" --audit-interval=15 --api-cache-dir="+b.file("audit")); err != nil {
 		return s, err
 	}
-	logged := func(event string, count int) (at time.Time, cpu time.Duration, err error) {
+	count := func(event string) int { return strings.Count(p.server.output(), `"event_type":"`+event+`"`) }
+	logged := func(event string, times int) (at time.Time, cpu time.Duration, err error) {
 		err = p.server.awaitFor(scanLimit, time.Second/4, func() error {
-			if strings.Count(p.server.output(), `"event_type":"`+event+`"`) < count {
-				return fmt.Errorf("%s is not logged %d times", event, count)
+			if count(event) < times {
+				return fmt.Errorf("%s is not logged %d times", event, times)
 			}
 			return nil
 		})
 		return time.Now(), cpuTime(p.server.pid()), err
 	}
+	if _, _, err := logged("constraint_added", len(slices.DeleteFunc(slices.Clone(set.objects), isTemplate))); err != nil {
+		return s, err
+	}
+	early := count("audit_started")
 	for i, audit := range []*span{&s.first, &s.second} {
-		started, before, err := logged("audit_started", i+1)
-		if err != nil {
-			return s, err
-		}
-		if loaded := strings.Count(p.server.output(), `"event_type":"constraint_added"`); loaded < len(set.objects)/2 {
-			return s, fmt.Errorf("an audit began with %d constraints", loaded)
-		}
-		finished, after, err := logged("audit_finished", i+1)
-		if err != nil {
+		started, before, startErr := logged("audit_started", early+i+1)
+		finished, after, err := logged("audit_finished", early+i+1)
+		if err := errors.Join(startErr, err); err != nil {
 			return s, err
 		}
 		*audit = span{finished.Sub(started), after - before}
