@@ -82,9 +82,23 @@ func NewInbox(clients *connect.Clients, courier *Courier, metrics prometheus.Reg
 func (in *Inbox) Lead(store *Store) { in.store.Store(store) }
 
 // Add reports what a controller has done because of trigger, which is a stored object.
+// As in Kyverno, what a MutatingPolicy has changed goes to the report of each target instead.
 func (in *Inbox) Add(trigger doc.Object, result policy.Result) {
-	if object := report.ResourceOf(trigger); in != nil && object.UID != "" {
-		in.accept(object, []*policy.Result{&result}, nil)
+	objects := []doc.Object{trigger}
+	if result.Rule.Executor == policy.KyvernoCEL && result.Decision == policy.Allow && len(result.Targets) > 0 {
+		objects = nil
+		for _, target := range result.Targets {
+			// A Scale has its parent's UID, but cannot own a report.
+			if target.Subresource == "" || target.Subresource == "status" {
+				objects = append(objects, target.Before)
+			}
+		}
+		result.Targets = nil
+	}
+	for _, stored := range objects {
+		if object := report.ResourceOf(stored); in != nil && object.UID != "" {
+			in.accept(object, []*policy.Result{&result}, nil)
+		}
 	}
 }
 
