@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/controlplane"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/install"
 )
 
@@ -58,6 +59,14 @@ func (b *testbed) install(ctx context.Context) error {
 	}
 	// Tests keep objects in the namespace that Kyverno would be in.
 	if err := b.plane.CreateNamespace(ctx, "kyverno", nil); err != nil {
+		return err
+	}
+	// They also ask what Kyverno's account may do, after granting it rights by a role's labels.
+	if err := b.plane.Create(ctx, doc.Object{
+		"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": doc.Object{"name": "kyverno:admission-controller"},
+		"roleRef":  doc.Object{"kind": "ClusterRole", "name": "sanmon:aggregated"},
+		"subjects": []any{doc.Object{"kind": "ServiceAccount", "namespace": "kyverno", "name": "kyverno-admission-controller"}},
+	}); err != nil {
 		return err
 	}
 	return b.plane.StartControllers(ctx)

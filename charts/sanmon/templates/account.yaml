@@ -91,6 +91,11 @@ aggregationRule:
   clusterRoleSelectors:
     {{- range . }}
     - matchLabels: { {{- quote . }}: "true"}
+    {{- /* Older roles for Kyverno have the labels of its controller. So have its own, which also have a version and grant far more. */}}
+    {{- if hasPrefix "rbac.kyverno.io/aggregate-to-" . }}
+    - matchLabels: {app.kubernetes.io/component: {{ trimPrefix "rbac.kyverno.io/aggregate-to-" . | quote }}, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno}
+      matchExpressions: [{key: app.kubernetes.io/version, operator: DoesNotExist}]
+    {{- end }}
     {{- end }}
 ---
 {{ include "sanmon.binding" (list $ "sanmon:aggregated" "sanmon") }}
