@@ -36,22 +36,23 @@ type gatekeeperLine struct {
 func decodeEngineLine(line []byte) (record Record, gatekeeper bool, err error) {
 	// kubectl logs may put the Pod's name or the time first.
 	line = line[max(0, bytes.IndexByte(line, '{')):]
+	var written gatekeeperLine
+	err = json.Unmarshal(line, &written)
 	switch {
-	case bytes.Contains(line, []byte(`"ts":`)) && !bytes.Contains(line, []byte(`"policyId":`)), bytes.Contains(line, []byte(`"event_type":`)):
-		var written gatekeeperLine
-		if err := json.Unmarshal(line, &written); err != nil {
-			return Record{}, false, fmt.Errorf("%w: %w", errMalformed, err)
-		}
+	case err == nil && written.Time != nil:
 		return written.record(), true, nil
-	case bytes.Contains(line, []byte(`"policyId":`)) && bytes.Contains(line, []byte(`"decision":`)):
-		if err := json.Unmarshal(line, &record); err != nil {
-			return Record{}, false, fmt.Errorf("%w: %w", errMalformed, err)
-		}
-		if record.Version > Version {
-			return Record{}, false, fmt.Errorf("evidence of version %d is not supported; this Sanmon reads version %d", record.Version, Version)
-		}
-		record.Findings = nil
+	case !bytes.Contains(line, []byte(`"policyId":`)) && !bytes.Contains(line, []byte(`"event_type":`)):
+		return Record{}, false, nil
+	case err == nil:
+		err = json.Unmarshal(line, &record)
 	}
+	if record.Version > Version {
+		return Record{}, false, fmt.Errorf("evidence of version %d is not supported; this Sanmon reads version %d", record.Version, Version)
+	}
+	if err != nil {
+		return Record{}, false, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	record.Findings = nil
 	return record, false, nil
 }
 
