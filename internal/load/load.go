@@ -106,6 +106,7 @@ func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
 		slices.SortStableFunc(set.Rules[first:], compareRules)
 	}
 	l.compiled = kept
+	set.Rules = pinningLast(set.Rules)
 
 	var errs []error
 	reported := map[policy.Diagnostic]bool{}
@@ -195,6 +196,13 @@ func compareRules(a, b *policy.Rule) int {
 		a.Policy.Created.Compare(b.Policy.Created),
 		strings.Compare(a.Policy.Name, b.Policy.Name),
 	)
+}
+
+// pinningLast moves the rules that run after those of every family to the end.
+func pinningLast(rules []*policy.Rule) []*policy.Rule {
+	isLast := func(rule *policy.Rule) bool { return rule.Repeat == policy.Last }
+	last := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return !isLast(rule) })
+	return append(slices.DeleteFunc(rules, isLast), last...)
 }
 
 // identities finds documents that a cluster could not hold side by side.

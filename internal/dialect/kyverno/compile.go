@@ -64,7 +64,7 @@ func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exce
 	checkPolicy(build, source, p.spec)
 	rules := p.rules(build)
 	p.introduceSiblings()
-	return rules
+	return withPinning(rules)
 }
 
 func (p *policyCompiler) introduceSiblings() {
@@ -118,7 +118,7 @@ func (p *policyCompiler) rules(build *policy.Build) []*policy.Rule {
 			if err := quiet.Err(); err != nil {
 				build.Errorf(p.source, rulePath(i), "in the derived rule %s: %v", variant.Name, err)
 			}
-			if compiled.Stage == policy.Validate {
+			if variant.Validate != nil {
 				evaluator.onlyKinds = named
 			}
 			rules = append(rules, compiled)
@@ -181,6 +181,10 @@ func (p *policyCompiler) rule(build *policy.Build, path doc.Path, written *spec.
 }
 
 func (c *ruleCompiler) action(path doc.Path, evaluator *rule) action {
+	if len(c.written.VerifyImages) > 0 {
+		c.compiled.Stage, evaluator.skipsDelete = policy.Validate, true
+		return c.imageRule(path)
+	}
 	if c.written.Validate != nil {
 		c.compiled.Stage = policy.Validate
 		return c.validation(path)

@@ -58,16 +58,12 @@ func (c *ruleCompiler) checkRule(path doc.Path) bool {
 		}
 	}
 	switch {
-	case len(written.VerifyImages) > 0:
-		c.Errorf(path.Child("verifyImages"), "image verification is not supported yet")
-	case written.Validate != nil && written.Validate.Manifests != nil:
-		c.Errorf(path.Child("validate", "manifests"), "manifest verification is not supported yet")
 	case written.Validate != nil && written.Validate.Assert != nil:
 		c.Errorf(path.Child("validate", "assert"), "assertion trees are not supported; Kyverno 1.19 no longer evaluates them either, so use pattern, deny or cel")
-	case written.ImageExtractors != nil:
+	case written.ImageExtractors != nil && len(written.VerifyImages) == 0:
 		c.Errorf(path.Child("imageExtractors"), "can be used only with verifyImages")
-	case count(written.Validate != nil, written.Mutate != nil, written.Generate != nil) != 1:
-		c.Errorf(path, "exactly one of validate, mutate and generate is required")
+	case count(written.Validate != nil, written.Mutate != nil, written.Generate != nil, len(written.VerifyImages) > 0) != 1:
+		c.Errorf(path, "exactly one of validate, mutate, generate and verifyImages is required")
 	case len(written.CELPreconditions) > 0 && (written.Validate == nil || written.Validate.CEL == nil):
 		c.Errorf(path.Child("celPreconditions"), "can be used only with validate.cel")
 	default:

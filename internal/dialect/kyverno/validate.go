@@ -50,10 +50,12 @@ func (c *ruleCompiler) validation(rulePath doc.Path) action {
 		v.overrides = c.overrides(doc.Path{"spec", "validationFailureActionOverrides"}, shared.ValidationFailureActionOverrides)
 	}
 	switch {
-	case countChecks(&written.Check)+count(written.PodSecurity != nil, written.CEL != nil) != 1:
-		c.Errorf(path, "exactly one of pattern, anyPattern, deny, foreach, podSecurity and cel is required")
+	case countChecks(&written.Check)+count(written.PodSecurity != nil, written.CEL != nil, written.Manifests != nil) != 1:
+		c.Errorf(path, "exactly one of pattern, anyPattern, deny, foreach, podSecurity, cel and manifests is required")
 	case written.PodSecurity != nil:
 		v.check, v.ownExceptions = c.podSecurity(path.Child("podSecurity"), written.PodSecurity), true
+	case written.Manifests != nil:
+		v.check, v.forgivesOld = c.manifests(path.Child("manifests"), written.Manifests), false
 	case written.CEL != nil:
 		v.check = c.celCheck(rulePath)
 	default:
@@ -112,14 +114,18 @@ func (o *override) namesNamespace(s *scope.Scope) bool {
 	return name != "" && (o.namespaces.Match(name) || o.selector != nil && o.selector.Matches(labels))
 }
 
-func (v *validator) apply(r *rule, s *scope.Scope) policy.Outcome {
-	var action policy.Action
-	for i := range v.overrides {
-		if v.overrides[i].applies(s) {
-			action = v.overrides[i].action
-			break
+// overridden returns the action of the first override that applies, or none.
+func overridden(overrides []override, s *scope.Scope) policy.Action {
+	for i := range overrides {
+		if overrides[i].applies(s) {
+			return overrides[i].action
 		}
 	}
+	return ""
+}
+
+func (v *validator) apply(r *rule, s *scope.Scope) policy.Outcome {
+	action := overridden(v.overrides, s)
 	outcome := v.decide(r, s)
 	outcome.Action = action
 	outcome.Warn = v.warns && (outcome.Decision == policy.Violation || outcome.Decision == policy.Error)

@@ -84,10 +84,10 @@ func (d dialect) compile(build *policy.Build, source *policy.Source, exceptions 
 		return u.generatingRules()
 	case api.DeletingKind:
 		return u.deletingRules()
-	case api.ExceptionKind:
-		decodeException(build, source)
+	case api.ImageValidatingKind:
+		return u.imageRules()
 	default:
-		build.Errorf(source, doc.Path{"kind"}, "%s is not supported: Sanmon does not verify images yet", kind.Kind)
+		decodeException(build, source)
 	}
 	return nil
 }

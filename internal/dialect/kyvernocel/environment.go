@@ -41,6 +41,7 @@ func newEnvironments() environments {
 			})
 		}
 	}
+	addImageEnvironments(all)
 	noRequest := cel.Extension{Globals: map[string]cel.Global{"request": func(context.Context, *cel.Input) any { return nil }}}
 	for _, namespaced := range []bool{false, true} {
 		all[environmentKey{api.JSONMode, namespaced}] = all[environmentKey{api.ValidatingKind, namespaced}].Extend(noRequest)
@@ -55,6 +56,7 @@ type extras struct {
 	// allowed is what the matching exceptions allow, or nil.
 	allowed  doc.Object
 	generate func(namespace string, objects []doc.Object) error
+	images   *imageRun
 }
 
 func extrasOf(input *cel.Input) extras {
@@ -75,7 +77,10 @@ func newGlobals() map[string]cel.Global {
 	for _, name := range []string{library.Resource, library.HTTP, library.GlobalContext, library.Image, library.Generator, library.Time} {
 		globals[name] = func(ctx context.Context, input *cel.Input) any {
 			own := extrasOf(input)
-			host := &library.Host{Context: ctx, World: input.Request.World, Origin: input.Request.Origin, Namespace: own.namespace, Generate: own.generate}
+			host := &library.Host{Context: ctx, World: input.Request.World, Origin: input.Request.Origin, Namespace: own.namespace, Generate: own.generate, Request: input.Request}
+			if own.images != nil {
+				host.Access = own.images.access
+			}
 			return host.Variable(name)
 		}
 	}

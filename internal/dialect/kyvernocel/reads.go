@@ -31,6 +31,7 @@ func (u *unit) reads(compiler *validation.Compiler, selected *matcher) policy.Re
 		Inventory: compiler.Mentions(library.Resource, library.GlobalContext) && compiler.Mentions("Get", "get", "List", "list", "Post", "post"),
 		Network:   compiler.Mentions(library.HTTP),
 		User:      compiler.ReadsUser(),
+		Registry:  compiler.Mentions("GetMetadata", "getMetadata"),
 	}
 	if compiler.Mentions(library.Resource) {
 		reads.Kinds = lookedUp(u.source.Object["spec"])

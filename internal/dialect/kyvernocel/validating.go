@@ -10,6 +10,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/lang/cel"
+	"sanmon.dev/sanmon/internal/lang/cel/validation"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -19,6 +20,8 @@ type validator struct {
 	annotations annotations
 	jsonMode    bool
 	alsoWarns   bool
+	// checkPrefix is what Kyverno says before the error of a check.
+	checkPrefix string
 }
 
 type check struct {
@@ -30,11 +33,20 @@ type check struct {
 
 func (u *unit) validatingRules() []*policy.Rule {
 	spec, ok := decodeSpec[api.ValidatingSpec](u.build, u.source)
-	if !ok {
+	if !ok || !u.checkValidating(&spec) {
 		return nil
 	}
+	rules := []*policy.Rule{u.validatingRule(spec)}
+	for _, workloads := range u.workloads(spec.Autogen.PodControllers, spec.MatchConstraints) {
+		rules = append(rules, u.validatingRule(spec.For(workloads)))
+	}
+	return rules
+}
+
+// checkValidating drops what the policy's mode does not use, and reports whether that mode is supported.
+func (u *unit) checkValidating(spec *api.ValidatingSpec) bool {
 	if checkMode(u.build, u.source, specPath("evaluation", "mode"), spec.Evaluation.Mode); u.build.Failed() {
-		return nil
+		return false
 	}
 	for i, action := range spec.ValidationActions {
 		u.build.OneOf(u.source, specPath("validationActions").Index(i), string(action), "Deny", "Warn", "Audit")
@@ -45,11 +57,7 @@ func (u *unit) validatingRules() []*policy.Rule {
 		u.requireRules(spec.MatchConstraints)
 		u.policy.Scans = spec.Evaluation.Background.Or(true)
 	}
-	rules := []*policy.Rule{u.validatingRule(spec)}
-	for _, workloads := range u.workloads(spec.Autogen.PodControllers, spec.MatchConstraints) {
-		rules = append(rules, u.validatingRule(spec.For(workloads)))
-	}
-	return rules
+	return true
 }
 
 func (u *unit) validatingRule(spec api.ValidatingSpec) *policy.Rule {
@@ -57,34 +65,38 @@ func (u *unit) validatingRule(spec api.ValidatingSpec) *policy.Rule {
 	if spec.Evaluation.Mode == api.JSONMode {
 		family = api.JSONMode
 	}
-	compiler, action, onFailure := u.newCompiler(family), actionOf(spec), u.failurePolicy(spec.FailurePolicy)
+	compiler := u.newCompiler(family)
+	v := u.validator(compiler, spec)
+	rule := u.newRule(policy.Validate, compiler, v.matcher, v)
+	rule.Action, rule.FailurePolicy, rule.Reads.Fields = actionOf(spec), policy.FailurePolicy(spec.FailurePolicy), v.matcher.resources.Fields(compiler.Fields())
+	return rule
+}
+
+func (u *unit) validator(compiler *validation.Compiler, spec api.ValidatingSpec) *validator {
 	v := &validator{
 		trigger:   u.trigger(compiler, spec.Trigger, false),
-		jsonMode:  family == api.JSONMode,
-		alsoWarns: action == policy.ActionDeny && slices.Contains(spec.ValidationActions, admissionv1.Warn),
+		jsonMode:  spec.Evaluation.Mode == api.JSONMode,
+		alsoWarns: actionOf(spec) == policy.ActionDeny && slices.Contains(spec.ValidationActions, admissionv1.Warn),
 	}
-	v.ignoreErrors, v.errorPrefix = onFailure == policy.Ignore, "failed to load context"
+	v.ignoreErrors, v.errorPrefix, v.checkPrefix = u.failurePolicy(spec.FailurePolicy) == policy.Ignore, "failed to load context", "error"
 	if v.jsonMode {
 		v.filter = webhookFilter{}
 	}
-	for i, validation := range spec.Validations {
+	for i, written := range spec.Validations {
 		path := specPath("validations").Index(i)
 		next := check{
-			expression: compiler.Expression(path.Child("expression"), validation.Expression, celgo.BoolType),
-			message:    validation.Message,
+			expression: compiler.Expression(path.Child("expression"), written.Expression, celgo.BoolType),
+			message:    written.Message,
 			location:   u.source.At(path.Child("expression")),
 			properties: map[string]string{"cel.validationIndex": strconv.Itoa(i)},
 		}
-		if validation.MessageExpression != "" {
-			next.messageExpression = compiler.Expression(path.Child("messageExpression"), validation.MessageExpression, celgo.StringType)
+		if written.MessageExpression != "" {
+			next.messageExpression = compiler.Expression(path.Child("messageExpression"), written.MessageExpression, celgo.StringType)
 		}
 		v.checks = append(v.checks, next)
 	}
 	v.annotations = compileAnnotations(compiler, spec.AuditAnnotations)
-
-	rule := u.newRule(policy.Validate, compiler, v.matcher, v)
-	rule.Action, rule.FailurePolicy, rule.Reads.Fields = action, onFailure, v.matcher.resources.Fields(compiler.Fields())
-	return rule
+	return v
 }
 
 func actionOf(spec api.ValidatingSpec) policy.Action {
@@ -101,20 +113,27 @@ func actionOf(spec api.ValidatingSpec) policy.Action {
 	}
 }
 
-func (v *validator) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
-	var activation *cel.Activation
+// begin returns no activation if the policy does not match.
+func (v *validator) begin(ctx context.Context, request *policy.Request) (*cel.Activation, error) {
 	switch {
 	case !v.jsonMode:
 		matched, err := v.matcher.match(request)
 		if matched == nil {
-			return unmatched(err)
+			return nil, err
 		}
-		activation = v.start(ctx, matched)
+		return v.start(ctx, matched), nil
 	// Kyverno's CLI also takes each Kubernetes object for a payload.
 	case isPayload(request), request.Origin == policy.KyvernoCLI:
-		activation = cel.Start(ctx, cel.Input{Request: request, Object: request.Subject(), Extra: &v.extras}, cel.Unlimited)
+		return cel.Start(ctx, cel.Input{Request: request, Object: request.Subject(), Extra: &v.extras}, cel.Unlimited), nil
 	default:
-		return unmatched(nil)
+		return nil, nil
+	}
+}
+
+func (v *validator) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
+	activation, err := v.begin(ctx, request)
+	if activation == nil {
+		return unmatched(err)
 	}
 	outcome, heldBack := v.holdsBack(ctx, activation)
 	if !heldBack {
@@ -134,7 +153,7 @@ func (v *validator) validate(activation *cel.Activation) policy.Outcome {
 	for i := range v.checks {
 		held, err := evalBool(activation, v.checks[i].expression)
 		if err != nil && outcome.Decision == policy.Allow {
-			outcome = failed("error", err)
+			outcome = failed(v.checkPrefix, err)
 			outcome.Findings = []policy.Finding{{Message: outcome.Message, Location: v.checks[i].location}}
 			return outcome
 		}
@@ -156,7 +175,7 @@ func (v *validator) validate(activation *cel.Activation) policy.Outcome {
 	case outcome.Decision == policy.Allow:
 		return failed(v.errorPrefix, err)
 	default:
-		return failed("error", err)
+		return failed(v.checkPrefix, err)
 	}
 }
 

@@ -150,7 +150,7 @@ func (c *Compiler) source(path doc.Path, entry spec.ContextEntry) source {
 		sources = append(sources, &globalReference{c.Tree(at.Child("name"), reference.Name), c.Expression(at.Child("jmesPath"), reference.JMESPath, false)})
 	}
 	if entry.ImageRegistry != nil {
-		sources = append(sources, imageRegistry{})
+		sources = append(sources, c.imageRegistry(path.Child("imageRegistry"), entry.ImageRegistry))
 	}
 	if len(sources) != 1 {
 		c.Errorf(path, "exactly one of variable, configMap, apiCall, globalReference and imageRegistry is required")
@@ -272,10 +272,4 @@ func (g *globalReference) load(s *Scope, entry string) (any, error) {
 		return nil, fmt.Errorf("failed to load global context entry %s for context entry %s: %w", reference, entry, err)
 	}
 	return data, nil
-}
-
-type imageRegistry struct{}
-
-func (imageRegistry) load(_ *Scope, entry string) (any, error) {
-	return nil, fmt.Errorf("%w: context entry %s needs an image registry, which cannot be read yet; supply its value", policy.ErrUnavailable, entry)
 }

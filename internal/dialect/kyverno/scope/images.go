@@ -1,20 +1,20 @@
 package scope
 
 import (
-	_ "crypto/sha256" // A digest parses only if its algorithm is linked in.
-	_ "crypto/sha512"
+	"errors"
 	"fmt"
-	"path"
 	"reflect"
 	"strings"
 
-	"github.com/distribution/reference"
+	"github.com/google/go-containerregistry/pkg/name"
 
+	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/policy"
 )
-
-const defaultRegistry = "docker.io"
 
 // imageCache keeps the variable images for the object that it was last asked about.
 type imageCache struct {
@@ -24,83 +24,87 @@ type imageCache struct {
 
 func (c *imageCache) of(object doc.Object) (any, bool, error) {
 	if reflect.ValueOf(object).UnsafePointer() != reflect.ValueOf(c.object).UnsafePointer() {
-		c.object = object
-		c.images, c.err = imagesOf(object)
+		var found []image.Found
+		found, c.err = image.Containers(kube.KindOf(object).Kind, object)
+		c.object, c.images = object, image.Variable(found)
 	}
 	return doc.OrNull(c.images), len(c.images) > 0, c.err
 }
 
-func podSpecPath(kind string) doc.Path {
-	switch kind {
-	case "Pod":
-		return doc.Path{"spec"}
-	case "CronJob":
-		return doc.Path{"spec", "jobTemplate", "spec", "template", "spec"}
-	case "DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet":
-		return doc.Path{"spec", "template", "spec"}
-	default:
-		return nil
+// Bind defines a variable until the scope is [Scope.Reset].
+func (s *Scope) Bind(name string, value any) {
+	s.bindings = append(s.bindings, binding{entry: &Entry{name: name}, tried: true, defined: true, value: value})
+}
+
+// Apply evaluates a jmesPath field on data.
+func (s *Scope) Apply(expression *template.Expression, data any) (any, error) {
+	return s.apply(expression, data)
+}
+
+type imageRegistry struct {
+	reference *template.Template
+	query     *template.Expression
+	written   string
+	access    policy.Access
+}
+
+func (c *Compiler) imageRegistry(path doc.Path, written *spec.ImageRegistry) source {
+	if written.Reference == "" {
+		c.Errorf(path, "reference is required")
+	}
+	written.ImageRegistryCredentials.Check(c.Build, c.Source, path.Child("imageRegistryCredentials"))
+	c.Reads.Registry = true
+	return &imageRegistry{
+		reference: c.Tree(path.Child("reference"), written.Reference), query: c.Expression(path.Child("jmesPath"), written.JMESPath, false),
+		written: written.JMESPath, access: written.ImageRegistryCredentials.Access(),
 	}
 }
 
-// imagesOf describes each container's image, by the container's list and name.
-func imagesOf(object doc.Object) (doc.Object, error) {
-	podSpec := podSpecPath(kube.KindOf(object).Kind)
-	if podSpec == nil {
-		return nil, nil
-	}
-	images := doc.Object{}
-	for _, list := range []string{"initContainers", "containers", "ephemeralContainers"} {
-		byName := doc.Object{}
-		for i, container := range doc.Get[[]any](object, podSpec.Child(list)...) {
-			image := doc.Get[string](container, "image")
-			if strings.TrimSpace(image) == "" {
-				continue
-			}
-			described, err := describeImage(image)
-			if err != nil {
-				return nil, fmt.Errorf("invalid image '%s' (%w)", image, err)
-			}
-			described["jsonPointer"] = podSpec.Child(list).Index(i).Child("image").Pointer()
-			byName[doc.Get[string](container, "name")] = described
-		}
-		if len(byName) > 0 {
-			images[list] = byName
-		}
-	}
-	return images, nil
-}
-
-// describeImage adds the default registry, but unlike Docker no library/.
-func describeImage(image string) (doc.Object, error) {
-	first, _, hasSlash := strings.Cut(image, "/")
-	if !hasSlash || !strings.ContainsAny(first, ".:") && first != "localhost" && first == strings.ToLower(first) {
-		image = defaultRegistry + "/" + image
-	}
-	parsed, err := reference.Parse(image)
+func (r *imageRegistry) load(s *Scope, entry string) (any, error) {
+	reference, err := r.reference.RenderText(s)
 	if err != nil {
-		return nil, fmt.Errorf("bad image: %s: %w", image, err)
+		return nil, s.unaddressed("context entry "+entry, err)
 	}
-	named, isNamed := parsed.(reference.Named)
-	if !isNamed {
-		return nil, fmt.Errorf("bad image: %s: it has no name", image)
+	data, err := r.describe(s, reference)
+	if s.CLI() && image.Unavailable(err) && !errors.Is(err, image.ErrNoRegistry) {
+		// Kyverno's CLI passes over the entry if it has no registry, but not if the registry fails.
+		err = errors.New(err.Error())
 	}
-	described := doc.Object{"registry": reference.Domain(named), "path": reference.Path(named), "name": path.Base(named.Name())}
-	tag := ""
-	digested, hasDigest := parsed.(reference.Digested)
-	if tagged, hasTag := parsed.(reference.Tagged); hasTag {
-		tag = tagged.Tag()
-	} else if !hasDigest {
-		tag = "latest"
+	if err != nil {
+		return nil, fmt.Errorf("failed to fetch image descriptor: %s, error: %w", reference, err)
 	}
-	if tag != "" {
-		described["tag"] = tag
+	value, err := s.apply(r.query, data)
+	if err != nil {
+		return nil, fmt.Errorf("failed to apply JMESPath (%s) results to context entry %s, error: %w", r.written, entry, err)
 	}
-	described["referenceWithTag"] = named.Name() + ":" + tag
-	described["reference"] = described["referenceWithTag"]
-	if hasDigest {
-		described["digest"] = digested.Digest().String()
-		described["reference"] = named.Name() + "@" + digested.Digest().String()
+	return value, nil
+}
+
+func (r *imageRegistry) describe(s *Scope, reference string) (doc.Object, error) {
+	lookup := image.Lookup{Session: image.For(s.Request), Reference: reference, Access: r.access}
+	description, err := lookup.Describe(s.Context())
+	if err != nil {
+		return nil, err
 	}
-	return described, nil
+	// Describe has done both of these.
+	digest, _ := lookup.Digest(s.Context())
+	parsed, _ := name.ParseReference(reference)
+	identifier := parsed.Identifier()
+	if named, _, pinned := strings.Cut(reference, "@"); pinned {
+		if _, tag, tagged := strings.Cut(named[strings.LastIndex(named, "/")+1:], ":"); tagged {
+			identifier = tag + "@" + identifier
+		}
+	}
+	data := doc.Object{
+		"image": reference, "resolvedImage": parsed.Context().Name() + "@" + digest, "identifier": identifier,
+		"registry": parsed.Context().RegistryStr(), "repository": parsed.Context().RepositoryStr(),
+	}
+	for key, text := range map[string][]byte{"manifestList": description.Index, "manifest": description.Manifest, "configData": description.Config} {
+		if data[key] = nil; text != nil {
+			if data[key], err = doc.Decode(string(text)); err != nil {
+				return nil, fmt.Errorf("failed to decode %s: %w", key, err)
+			}
+		}
+	}
+	return data, nil
 }

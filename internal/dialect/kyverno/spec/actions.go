@@ -29,7 +29,7 @@ type Validation struct {
 	AllowExistingViolations *bool            `json:"allowExistingViolations"`
 	PodSecurity             *PodSecurity     `json:"podSecurity"`
 	CEL                     *CEL             `json:"cel"`
-	Manifests               any              `json:"manifests"`
+	Manifests               *Manifests       `json:"manifests"`
 	Assert                  any              `json:"assert"`
 }
 

@@ -1,5 +1,7 @@
 package spec
 
+import "sanmon.dev/sanmon/internal/image"
+
 // ContextEntry defines a variable. One source is set.
 type ContextEntry struct {
 	Name            string           `json:"name"`
@@ -48,7 +50,7 @@ type GlobalReference struct {
 
 // ImageRegistry reads an image's manifest and configuration.
 type ImageRegistry struct {
-	Reference                string `json:"reference"`
-	JMESPath                 string `json:"jmesPath"`
-	ImageRegistryCredentials any    `json:"imageRegistryCredentials"`
+	Reference                string             `json:"reference"`
+	JMESPath                 string             `json:"jmesPath"`
+	ImageRegistryCredentials *image.Credentials `json:"imageRegistryCredentials"`
 }

@@ -56,8 +56,8 @@ type Rule struct {
 	Validate               *Validation                  `json:"validate"`
 	Mutate                 *Mutation                    `json:"mutate"`
 	Generate               *Generation                  `json:"generate"`
-	VerifyImages           []any                        `json:"verifyImages"`
-	ImageExtractors        map[string]any               `json:"imageExtractors"`
+	VerifyImages           []ImageVerification          `json:"verifyImages"`
+	ImageExtractors        map[string][]ImageExtractor  `json:"imageExtractors"`
 	ReportProperties       map[string]string            `json:"reportProperties"`
 	SkipBackgroundRequests *bool                        `json:"skipBackgroundRequests"`
 }

@@ -73,17 +73,20 @@ var (
 	})
 )
 
+// Move rewrites a validating policy's text about a Pod. The zero Workloads are Pods themselves.
+func (w Workloads) Move(text string) string {
+	return validatedPodField().ReplaceAllStringFunc(text, func(field string) string {
+		if w.Template == "" || strings.HasSuffix(field, ".namespace") {
+			return field
+		}
+		return strings.Replace(field, ".", "."+w.Template+".", 1)
+	})
+}
+
 // For returns the policy as it applies to workloads. Messages are rewritten along with
 // expressions, and only metadata.namespace stays with the controller.
 func (s ValidatingSpec) For(workloads Workloads) ValidatingSpec {
-	move := func(text *string) {
-		*text = validatedPodField().ReplaceAllStringFunc(*text, func(field string) string {
-			if strings.HasSuffix(field, ".namespace") {
-				return field
-			}
-			return strings.Replace(field, ".", "."+workloads.Template+".", 1)
-		})
-	}
+	move := func(text *string) { *text = workloads.Move(*text) }
 	s.MatchConstraints = workloads.Match
 	s.MatchConditions = edited(s.MatchConditions, func(c *admissionv1.MatchCondition) { move(&c.Expression) })
 	s.Variables = edited(s.Variables, func(v *admissionv1.Variable) { move(&v.Expression) })

@@ -27,6 +27,9 @@ type Host struct {
 	Context context.Context
 	World   *policy.World
 	Origin  policy.Origin
+	// Request shares its look-ups of images, which are read with Access.
+	Request *policy.Request
+	Access  policy.Access
 	// Namespace is that of a namespaced policy.
 	Namespace string
 	// Generate receives the arguments of generator.Apply.

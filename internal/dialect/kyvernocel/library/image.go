@@ -1,24 +1,13 @@
 package library
 
 import (
-	"context"
-	"fmt"
-
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/image"
 )
-
-type imageDataKey struct{}
-
-// WithImageData supplies what image.GetMetadata answers, by the reference as the policy spells it.
-func WithImageData(ctx context.Context, images map[string]doc.Object) context.Context {
-	return context.WithValue(ctx, imageDataKey{}, images)
-}
 
 func imageFunctions() []cel.EnvOption {
 	self, reference := hostType(Image), cel.OpaqueType("kyverno.image")
@@ -49,7 +38,8 @@ func imageFunctions() []cel.EnvOption {
 		}}),
 		cel.Variable(Image, self),
 		method("GetMetadata", overload{[]*cel.Type{self, cel.StringType}, cel.DynType, func(args ...ref.Val) ref.Val {
-			data, err := unwrap[*Host](args[0]).imageData(text(args[1]))
+			host := unwrap[*Host](args[0])
+			data, err := Metadata(host.Context, image.Lookup{Session: image.For(host.Request), Reference: text(args[1]), Access: host.Access})
 			return explained("failed to get image data", data, err)
 		}}),
 	}
@@ -61,13 +51,4 @@ func identifierOf[Form name.Reference](image name.Reference) string {
 		return ""
 	}
 	return image.Identifier()
-}
-
-func (h *Host) imageData(image string) (doc.Object, error) {
-	images, _ := h.Context.Value(imageDataKey{}).(map[string]doc.Object)
-	data, supplied := images[image]
-	if !supplied {
-		return nil, fmt.Errorf("%w: the metadata of image %q was not supplied, and image.GetMetadata cannot read a registry", policy.ErrUnavailable, image)
-	}
-	return data, nil
 }
