@@ -55,6 +55,15 @@ controllers:
   # It acts only for policies that ask for a native one.
   vap: {enabled: true, extraRules: []}
 
+# The Secrets that image policies may read. Each of the first two is a name in this namespace, or namespace/name.
+images:
+  # Registry credentials for all policies.
+  pullSecrets: []
+  # Credentials and public keys that policies name.
+  policySecrets: []
+  # Names of Pods' own imagePullSecrets, in any namespace.
+  podSecrets: []
+
 crds:
   # Define the Kyverno and Gatekeeper kinds that the cluster lacks.
   install: true

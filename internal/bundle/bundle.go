@@ -12,6 +12,7 @@ import (
 	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/kyvernoconfig"
@@ -35,6 +36,8 @@ type Spec struct {
 	Reader  *manifest.Reader
 	Loader  *load.Loader
 	Network policy.Network
+	// Registries may be nil.
+	Registries policy.Registries
 }
 
 // Bundle is compiled policies and their world.
@@ -70,6 +73,7 @@ func (s Spec) Open() (*Bundle, error) {
 	store := inventory.NewIn(cmp.Or(s.Namespace, "default"), types, objects)
 	world := store.World()
 	world.Globals = globalcontext.New(world)
+	image.Connect(world, s.Registries)
 	if s.Network != nil {
 		world.Network = s.Network
 	}

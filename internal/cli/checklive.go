@@ -20,6 +20,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
@@ -128,7 +129,7 @@ func (c *checkCommand) openLive() (*liveRun, error) {
 		return nil, err
 	}
 	world := &policy.World{Cluster: cluster, Network: spec.Network, Authorizer: clients, Now: time.Now}
-	world.Globals = globalcontext.New(world)
+	world.Globals, world.Registries = globalcontext.New(world), spec.Registries.With(image.SecretsFrom(clients.Get, image.UsualNamespaces()...))
 	audit := &check.Audit{
 		API: api, Rules: rules, Namespace: namespace,
 		Examiner: survey.Examiner{World: world, User: admission.Impersonate(c.user, c.groups), Timeout: c.timeout},

@@ -25,6 +25,7 @@ const standardOutput = "-"
 
 type convertCommand struct {
 	*output
+	registry                     registryFlags
 	to, engine                   *choice
 	folder, kubeVersion          string
 	accepted, because, inventory []string
@@ -53,6 +54,7 @@ and goes on with the others. Test files are converted along with their policies.
 	flags.BoolVar(&c.options.Observe, "observe", false, "write a shadow, which records violations and cannot deny")
 	flags.StringVar(&c.kubeVersion, "kube-version", "", "use only the CEL that this `release` of Kubernetes accepts, such as 1.31")
 	flags.StringArrayVar(&c.inventory, "inventory", nil, "`path` of objects that already exist in the cluster (repeats)")
+	c.registry.register(flags)
 	flags.IntVar(&c.options.Budget, "budget", convert.DefaultBudget, "requests to make up for each policy")
 	flags.Uint64Var(&c.options.Seed, "seed", 1, "the seed of the search")
 	c.engine = engineFlag(flags, "engine")
@@ -106,6 +108,9 @@ func (c *convertCommand) run(paths []string) error {
 	// An unreadable file may hold an exception or a binding, without which a policy would come out wrong.
 	if readErr != nil {
 		return readErr
+	}
+	if c.options.Registries, err = c.registry.ifOnline(); err != nil {
+		return err
 	}
 	var start sync.Once
 	update, finish := func(int) {}, func() {}

@@ -17,6 +17,7 @@ import (
 
 type diffCommand struct {
 	*output
+	registry                     registryFlags
 	old, new                     []string
 	engine, oldEngine, newEngine *choice
 	fixtures, inventory, compare []string
@@ -45,6 +46,7 @@ The search is a sample: it can find a difference, but not rule one out.`,
 	flags.StringArrayVar(&c.fixtures, "fixtures", nil, "`path` of objects, AdmissionReviews, a cluster dump or an audit log to replay (repeats)")
 	flags.StringArrayVar(&c.inventory, "inventory", nil, "`path` of objects that already exist in the cluster (repeats)")
 	flags.StringSliceVar(&c.compare, "compare", nil, "also compare the `reasons,messages` of violations")
+	c.registry.register(flags)
 	flags.IntVar(&c.options.Budget, "budget", diff.DefaultBudget, "requests to make up for each pair; 0 only replays the fixtures")
 	flags.Uint64Var(&c.options.Seed, "seed", 1, "the seed of the search")
 	flags.StringVarP(&c.options.Namespace, "namespace", "n", "default", "the `namespace` of objects that name none")
@@ -83,7 +85,9 @@ func (c *diffCommand) run(paths []string) error {
 	old, oldErr := reader.Read(c.old...)
 	updated, newErr := reader.Read(c.new...)
 	inventory, inventoryErr := reader.Read(c.inventory...)
-	if err := errors.Join(oldErr, newErr, inventoryErr, c.readFixtures(reader)); err != nil {
+	var registryErr error
+	c.options.Registries, registryErr = c.registry.ifOnline()
+	if err := errors.Join(oldErr, newErr, inventoryErr, registryErr, c.readFixtures(reader)); err != nil {
 		return err
 	}
 	oldSide, newSide := diff.Side{Sources: old.Sources, Engine: c.oldEngine.or(c.engine)}, diff.Side{Sources: updated.Sources, Engine: c.newEngine.or(c.engine)}

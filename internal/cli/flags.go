@@ -50,6 +50,7 @@ type bundleFlags struct {
 	clientCert, clientKey string
 	engine                *choice
 	trace                 *policy.Trace
+	registry              registryFlags
 }
 
 func (f *bundleFlags) register(flags *pflag.FlagSet) {
@@ -60,6 +61,7 @@ func (f *bundleFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.clientKey, "client-key", "", "key `file` of --client-cert")
 	flags.StringArrayVar(&f.exempt, "exempt-namespace", nil, "a `namespace` that may opt out of Gatekeeper's policies with the ignore label (repeats)")
 	f.engine = engineFlag(flags, "engine")
+	f.registry.register(flags)
 }
 
 func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
@@ -80,7 +82,8 @@ func (f *bundleFlags) optionalSpec(reader *manifest.Reader) (bundle.Spec, error)
 		Loader: load.Standard(load.Options{GatekeeperEngine: f.engine.value, ExemptNamespaces: f.exempt}),
 	}
 	spec.Loader.Trace = f.trace
-	return spec, nil
+	spec.Registries, err = f.registry.open()
+	return spec, err
 }
 
 func (f *bundleFlags) network() (*outbound.Network, error) {

@@ -57,6 +57,7 @@ the last good policies in force.`,
 	}
 	flags := cmd.Flags()
 	c.bundle.register(flags)
+	c.bundle.registry.registerServing(flags)
 	c.cluster.register(flags)
 	flags.StringVar(&c.listen, "listen", ":9443", "`address` to listen on")
 	flags.StringVar(&c.keys.CertFile, "tls-cert", "", "the server's certificate `file`")

@@ -137,6 +137,10 @@ func (c *serveCommand) serveCluster(ctx context.Context, cmd *cobra.Command, cac
 	if o.Network, err = c.bundle.network(); err != nil {
 		return err
 	}
+	c.bundle.registry.online = c.bundle.registry.online || !cmd.Flags().Changed("registry")
+	if o.Registries, err = c.bundle.registry.open(); err != nil {
+		return err
+	}
 	if err := f.resolve(&c.bundle); err != nil {
 		return err
 	}

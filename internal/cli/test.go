@@ -26,12 +26,14 @@ import (
 
 type testCommand struct {
 	*output
-	engine  *choice
-	strict  bool
-	only    []string
-	live    liveTestFlags
-	cover   bool
-	reached coverage.Coverage
+	engine     *choice
+	strict     bool
+	only       []string
+	live       liveTestFlags
+	cover      bool
+	reached    coverage.Coverage
+	registry   registryFlags
+	registries policy.Registries
 }
 
 func newTest() *cobra.Command {
@@ -56,6 +58,7 @@ copies of the policies that match only scratch namespaces, and all is removed at
 	}
 	c.output = newOutput(cmd, report.Formats())
 	c.engine = engineFlag(cmd.Flags(), "engine")
+	c.registry.register(cmd.Flags())
 	cmd.Flags().BoolVar(&c.strict, "strict", false, "fail vacuous cases")
 	cmd.Flags().BoolVar(&c.cover, "coverage", false, "list the rules and branches that no case reaches")
 	cmd.Flags().StringArrayVar(&c.only, "implementation", nil, "run only the contracts' implementation of this `name` (repeats)")
@@ -70,6 +73,9 @@ func (c *testCommand) run(paths []string) error {
 		return err
 	}
 	defer stop()
+	if c.registries, err = c.registry.open(); err != nil {
+		return err
+	}
 	files, findErr := suite.Find(paths...)
 	if c.live.enabled {
 		files = c.contractsAmong(files)
@@ -147,7 +153,7 @@ func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile,
 	}
 	switch file.Format {
 	case suite.Contract:
-		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value, Only: c.only, Cluster: c.live.cluster, Trace: trace})
+		result, err := contract.Run(ctx, file.Path, contract.Options{GatekeeperEngine: c.engine.value, Only: c.only, Cluster: c.live.cluster, Trace: trace, Registries: c.registries})
 		checked := slices.ContainsFunc(result.Records, func(record report.Record) bool { return record.Status != suite.Skipped })
 		return testedFile{records: result.Records, warnings: result.Warnings, hollow: !checked, contract: result}, err
 	case suite.GatorSuite:
@@ -155,7 +161,7 @@ func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile,
 	default:
 		loader := kyvernorun.NewLoader()
 		loader.Trace = trace
-		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{Loader: loader}))
+		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{Loader: loader, Registries: c.registries}))
 	}
 }
 

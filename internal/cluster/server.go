@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/webhook"
 )
@@ -50,6 +52,7 @@ type Options struct {
 	// ExemptNamespaces may carry [registration.IgnoreLabel].
 	ExemptNamespaces []string
 	Network          policy.Network
+	Registries       policy.Registries
 	Cache            *engine.Cache
 
 	// TLSSecret, if set, is written by someone else.
@@ -165,6 +168,10 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 
 	world := &policy.World{Cluster: s.cluster, Network: s.Network, Authorizer: s.cluster, Now: time.Now}
 	world.Globals = globalcontext.New(world)
+	if s.Registries != nil {
+		// Policies cannot see the data of these Secrets, so they are not read through the world.
+		world.Registries = s.Registries.With(image.SecretsFrom(s.Clients.Get, slices.Compact([]string{s.Registration.Namespace, s.KyvernoConfig.Namespace})...))
+	}
 	s.court = &judge.Court{
 		Cluster: s.cluster, World: world, Cache: s.Cache, Shadow: s.Registration.Shadow,
 		Account:   names.User(s.Registration.Namespace, names.Account),

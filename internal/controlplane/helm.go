@@ -7,16 +7,27 @@ import (
 	"testing"
 )
 
-const helmVersion = "4.2.0"
+const helmVersion, cosignVersion = "4.2.0", "3.0.4"
 
 // Helm returns the path of the real helm: the one on PATH, or else conda-forge's.
 func Helm(tb testing.TB) string {
 	tb.Helper()
-	if path, err := exec.LookPath("helm"); err == nil {
+	return tool(tb, "helm", "kubernetes-helm", helmVersion)
+}
+
+// Cosign is [Helm] for cosign.
+func Cosign(tb testing.TB) string {
+	tb.Helper()
+	return tool(tb, "cosign", "cosign", cosignVersion)
+}
+
+func tool(tb testing.TB, program, condaPackage, version string) string {
+	tb.Helper()
+	if path, err := exec.LookPath(program); err == nil {
 		return path
 	}
 	if _, err := exec.LookPath("micromamba"); err != nil || testing.Short() {
-		tb.Skip("skipped: there is no helm on PATH, and micromamba is missing or -short forbids fetching it")
+		tb.Skipf("skipped: there is no %s on PATH, and micromamba is missing or -short forbids fetching it", program)
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -28,9 +39,9 @@ func Helm(tb testing.TB) string {
 		tb.Fatal(err)
 	}
 	defer unlock()
-	prefix := filepath.Join(cache, "helm-"+helmVersion)
-	if err := installFromCondaForge(tb.Context(), prefix, "kubernetes-helm="+helmVersion); err != nil {
+	prefix := filepath.Join(cache, program+"-"+version)
+	if err := installFromCondaForge(tb.Context(), prefix, condaPackage+"="+version); err != nil {
 		tb.Fatal(err)
 	}
-	return filepath.Join(prefix, "bin", "helm")
+	return filepath.Join(prefix, "bin", program)
 }

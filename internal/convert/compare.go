@@ -53,7 +53,7 @@ func (j *job) compare(ctx context.Context, result *Result) error {
 	if j.source == j.input.Main && kube.KindOf(j.source.Object).Group == gatekeeper.TemplateGroup && len(j.input.Related) > 0 {
 		pairs = append(pairs, [2]diff.Side{{Sources: old.Sources[:1], Engine: old.Engine}, {Sources: updated.Sources[:1]}})
 	}
-	options := diff.Options{Seed: j.options.Seed, Budget: j.options.Budget, Inventory: j.inventory(), Fixtures: j.fixtures()}
+	options := diff.Options{Seed: j.options.Seed, Budget: j.options.Budget, Inventory: j.inventory(), Fixtures: j.fixtures(), Registries: j.options.Registries}
 	result.Search = &Search{}
 	var inconclusive []string
 	searched := 0

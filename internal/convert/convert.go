@@ -47,6 +47,8 @@ type Options struct {
 	Seed   uint64
 	// Inventory is what exists in the cluster, beside the objects among the policies.
 	Inventory []*policy.Source
+	// Registries, if set, are asked about the images of the objects that were found among the policies.
+	Registries policy.Registries
 	// Progress, if set, is told how many policies are done, from several goroutines.
 	Progress func(done, total int)
 }

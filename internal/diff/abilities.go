@@ -27,6 +27,9 @@ func lostAbilities(old, updated *member, witnessed []Difference) []Difference {
 	if loses(func(rule *policy.Rule) bool { return rule.Reads.Network }) {
 		add(ExternalData, Data, Weaker, "the old policy calls an outside service, and the new one does not")
 	}
+	if loses(func(rule *policy.Rule) bool { return rule.Reads.Registry }) {
+		add(ExternalData, Data, Weaker, "the old policy reads an image registry, and the new one does not")
+	}
 	if loses(func(rule *policy.Rule) bool { return rule.Policy.Scans && rule.Stage != policy.Mutate }) {
 		add(Scans, Evidence, Weaker, "existing objects are no longer scanned")
 	}

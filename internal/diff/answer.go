@@ -26,7 +26,7 @@ func summarize(verdict *engine.Verdict, original doc.Object) Answer {
 		for _, target := range result.Targets {
 			answer.Objects = append(answer.Objects, target.After)
 		}
-		answer.force = max(answer.force, forceOf(result))
+		answer.force, answer.blind = max(answer.force, forceOf(result)), answer.blind || isBlind(result)
 		if gravity := gravityOf(result); gravity > gravest {
 			gravest, answer.rule = gravity, result.Rule.Name
 			answer.Decision, answer.Action, answer.Reason, answer.Message = result.Decision, result.Action, result.Code(), result.Message
@@ -143,6 +143,9 @@ func (a Answer) gist() string {
 func between(old, updated Answer, options *Options) gap {
 	var found gap
 	switch {
+	// Without the registry's answer, there is no telling whether they would agree.
+	case old.blind && updated.objects(), updated.blind && old.objects():
+		return found
 	case (old.objects() || updated.objects()) && old.Decision != updated.Decision:
 		found.about = aboutDecision
 	case old.force != updated.force:

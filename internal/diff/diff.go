@@ -46,6 +46,8 @@ type Options struct {
 	Invalid bool
 	// Reasons and Messages also compare those of two violations.
 	Reasons, Messages bool
+	// Registries, if set, are asked about the images of the fixtures.
+	Registries policy.Registries
 	// Progress, if set, is told how many of the pairs are done, from several goroutines.
 	Progress func(done, total int)
 }
@@ -93,6 +95,7 @@ func Compare(ctx context.Context, old, updated Side, options Options) (*Report, 
 	report := &Report{Pairs: pairUp(oldSet.ids(), newSet.ids()), Warnings: slices.Concat(oldSet.warnings, newSet.warnings)}
 	// Both sides see one moment, or a rule that reads the clock would differ from itself.
 	now := time.Now().Truncate(time.Hour)
+	options.Registries = sampled(options.Registries, options.Fixtures)
 	var done atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))

@@ -100,6 +100,8 @@ type Answer struct {
 	Objects []doc.Object `json:"objects,omitempty"`
 
 	matched bool
+	// blind says that a rule needed a registry and had none.
+	blind bool
 	// force is how hard the side acts: 0 for not at all, then observe, warn and deny.
 	force int
 	rule  string

@@ -10,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/manifest"
@@ -34,6 +35,8 @@ type member struct {
 	// The member has matched a request; it has found a violation or changed an object.
 	matched, acted bool
 	lastError      string
+	// blind says that it has needed a registry and had none.
+	blind bool
 }
 
 func (s *set) member(ids []string) *member {
@@ -77,11 +80,12 @@ func (m *member) has(property func(*policy.Rule) bool) bool {
 
 // setting is what both members' worlds share.
 type setting struct {
-	types     *kube.Types
-	namespace string
-	shared    []doc.Object
-	now       time.Time
-	onLookUp  func(kind schema.GroupVersionKind, namespace, name string)
+	types      *kube.Types
+	namespace  string
+	shared     []doc.Object
+	now        time.Time
+	registries policy.Registries
+	onLookUp   func(kind schema.GroupVersionKind, namespace, name string)
 }
 
 // world holds what a trial made up, unless an object of the same name was supplied.
@@ -98,6 +102,7 @@ func (m *member) world(s *setting, madeUp []doc.Object, parametersMissing bool) 
 	store.OnLookUp = s.onLookUp
 	world := store.World()
 	world.Globals, world.Now = globalcontext.New(world), func() time.Time { return s.now }
+	image.Connect(world, s.registries)
 	// Most trials share a few worlds; the rest are used once.
 	if m.worlds == nil || len(m.worlds)*(len(supplied)+10) > 20000 {
 		m.worlds = map[doc.Digest]*policy.World{}
@@ -116,6 +121,7 @@ func (m *member) decide(ctx context.Context, request policy.Request, world *poli
 		answer.Action = m.action()
 	}
 	m.matched, m.acted = m.matched || answer.matched, m.acted || answer.acts()
+	m.blind = m.blind || answer.blind
 	if answer.Decision == policy.Error {
 		m.lastError = answer.Message
 	}

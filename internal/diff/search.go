@@ -176,6 +176,8 @@ func (s *search) inconclusive() string {
 		switch {
 		case !m.matched:
 			return "no request matched the " + side + " policy"
+		case m.blind && (s.setting.registries == nil || !m.acted):
+			return "the " + side + " policy reads an image registry; give --registry, and objects with real images"
 		case !m.acted && m.lastError != "":
 			return "no request made the " + side + " policy act; it failed with: " + m.lastError
 		case !m.acted:

@@ -87,6 +87,9 @@ spec:
             {{- range .Values.allowHosts }}
             - {{ print "--allow-host=" . | quote }}
             {{- end }}
+            {{- range .Values.images.pullSecrets }}
+            - {{ print "--pull-secret=" . | quote }}
+            {{- end }}
             {{- with .Values.tls.secret }}
             - {{ print "--tls-secret=" . | quote }}
             {{- end }}

@@ -28,7 +28,7 @@ type apply struct {
 	resources, payloads, targets, params, exceptions, definitions []string
 	variables                                                     []string
 	files                                                         kyvernofile.Files
-	exceptionsInResources, exceptionsInPolicies                   bool
+	exceptionsInResources, exceptionsInPolicies, registry         bool
 
 	output, format                    string
 	report, table, generateExceptions bool
@@ -75,6 +75,7 @@ func newApply() *cobra.Command {
 	flags.BoolVar(&a.auditWarn, "audit-warn", false, "Count the failures of Audit rules as warnings")
 	flags.IntVar(&a.warnExitCode, "warn-exit-code", 0, "Exit code if there are warnings but no failures or errors")
 	flags.BoolVar(&a.warnNoPass, "warn-no-pass", false, "Use that exit code also if nothing passed")
+	flags.BoolVar(&a.registry, "registry", false, registryUsage)
 	flags.Bool("continue-on-fail", false, "Has no effect: an error always ends only its own rule")
 	flags.StringP("namespace", "n", "", "Has no effect on files")
 	refuse(cmd, applyRefusals()...)
@@ -88,7 +89,6 @@ func applyRefusals() []refusal {
 		{name: "continue-on-error", why: noCluster, isSwitch: true}, {name: "show-performance", why: noCluster, isSwitch: true},
 		{name: "kubeconfig", why: noCluster}, {name: "context", why: noCluster}, {name: "concurrent", why: noCluster}, {name: "batch-size", why: noCluster},
 		{name: "git-branch", shorthand: "b", why: noGit}, {name: "username", why: noGit}, {name: "password", why: noGit},
-		{name: "registry", why: noRegistry, isSwitch: true},
 		{name: "http-payload", why: noAuthorization}, {name: "envoy-payload", why: noAuthorization},
 	}
 }
@@ -162,7 +162,7 @@ func (a *apply) read(reader *kyvernorun.Reader, policyPaths []string) (*job, err
 		errs = append(errs, err)
 		return found
 	}
-	j := &job{setup: &kyvernorun.Setup{Inputs: inputs, APICalls: true}}
+	j := &job{setup: &kyvernorun.Setup{Inputs: inputs, APICalls: true, Registries: registries(a.registry)}}
 	j.setup.Definitions = reader.Complete(sources(a.definitions))
 	reader.Types = kube.NewTypes(j.setup.Definitions...)
 	j.setup.Targets, j.setup.Params = reader.Complete(sources(a.targets)), reader.Complete(sources(a.params))

@@ -45,7 +45,7 @@ func (a *apply) writeObjects(out io.Writer, responses []kyvernorun.Response) err
 				fmt.Fprint(out, "\n\nGenerate:\nGeneration completed successfully.")
 			}
 		}
-		if response.Stage == policy.Mutate || response.Mutates() && response.Executor == policy.Kyverno || len(targets) > 0 {
+		if response.Stage == policy.Mutate && !response.VerifiesImages || response.Mutates() && response.Executor == policy.Kyverno || len(targets) > 0 {
 			write(response, kube.Name(response.Resource)+"-mutated", response.Patched, targets)
 			fmt.Fprint(out, "\n\nMutation:\nMutation has been applied successfully.")
 		}

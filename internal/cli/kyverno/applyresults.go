@@ -36,7 +36,7 @@ func (a *apply) count(responses []kyvernorun.Response) map[kyvernorun.Status]int
 	for _, response := range responses {
 		for _, answer := range response.Answers {
 			status := a.shown(answer)
-			if status == kyvernorun.Warn && (response.Executor != policy.Kyverno || response.Stage != policy.Validate) {
+			if status == kyvernorun.Warn && (response.Executor != policy.Kyverno || response.Stage != policy.Validate && !response.VerifiesImages) {
 				status = kyvernorun.Fail
 			}
 			// The summary line is Kyverno's, oddities included.

@@ -79,10 +79,7 @@ type refusal struct {
 	isSwitch             bool
 }
 
-const (
-	noGit      = "git repositories are not fetched; clone first"
-	noRegistry = "image registries are not contacted"
-)
+const noGit = "git repositories are not fetched; clone first"
 
 // refuse declares flags only to turn them down by name. A switch may be set to false.
 func refuse(cmd *cobra.Command, refusals ...refusal) {

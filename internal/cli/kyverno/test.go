@@ -16,6 +16,7 @@ import (
 )
 
 type testCommand struct {
+	registry                                bool
 	fileName, selector, format              string
 	failOnly, plain, detailed, requireTests bool
 
@@ -42,7 +43,8 @@ func newTest() *cobra.Command {
 	flags.BoolVar(&t.plain, "remove-color", false, "Print no colours")
 	flags.BoolVar(&t.detailed, "detailed-results", false, "Add each rule's message")
 	flags.BoolVar(&t.requireTests, "require-tests", true, "Fail a run that checks nothing")
-	refuse(cmd, refusal{name: "git-branch", shorthand: "b", why: noGit}, refusal{name: "registry", why: noRegistry, isSwitch: true})
+	flags.BoolVar(&t.registry, "registry", false, registryUsage)
+	refuse(cmd, refusal{name: "git-branch", shorthand: "b", why: noGit})
 	return cmd
 }
 
@@ -54,6 +56,7 @@ func (t *testCommand) run(cmd *cobra.Command, folders []string) error {
 	if err != nil {
 		return err
 	}
+	options.Registries = registries(t.registry)
 	tests, err := t.find(folders)
 	if err != nil {
 		return err

@@ -129,7 +129,7 @@ func slowestLast(rules []*policy.Rule) []*policy.Rule {
 		case rule.Stage != policy.Validate:
 		case rule.Policy.Namespace != "":
 			ranks[rule.Policy] = tenant
-		case rule.Reads.Network:
+		case rule.Reads.Network, rule.Reads.Registry:
 			ranks[rule.Policy] = call
 		case rule.Reads.Inventory:
 			ranks[rule.Policy] = max(ranks[rule.Policy], lookUp)

@@ -25,6 +25,9 @@ func Confine(request *policy.Request, namespace string) *policy.Request {
 	f := &fence{outer: request.World, namespace: namespace, user: &request.User}
 	confined := request.WithObject(request.Object)
 	confined.World = &policy.World{Cluster: f, Network: f, Globals: noGlobals{f}, Authorizer: f, Now: request.World.Now}
+	if registries := request.World.Registries; registries != nil {
+		confined.World.Registries = registries.Within(namespace)
+	}
 	return confined
 }
 

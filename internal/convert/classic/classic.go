@@ -35,13 +35,17 @@ func Read(in *form.Input) []*form.Policy {
 	for i := range shared.Rules {
 		r := rule{in: in, shared: shared, written: &shared.Rules[i], path: doc.Path{"spec", "rules"}.Index(i)}
 		// Derived rules replace any that were stored with the policy.
-		if derives && strings.HasPrefix(r.written.Name, spec.AutogenPrefix) || !r.isValidating() {
+		if derives && strings.HasPrefix(r.written.Name, spec.AutogenPrefix) || r.written.VerifyImages == nil && !r.isValidating() {
 			continue
 		}
 		if validating++; validating > 1 && shared.ApplyRules == "One" {
 			in.Refuse("apply-rules", in.Main.At(doc.Path{"spec", "applyRules"}), "applyRules: One makes each rule depend on those before it, which separate policies cannot")
 		}
-		policies = append(policies, r.withVariants()...)
+		if r.written.VerifyImages != nil {
+			policies = append(policies, r.imagePolicies()...)
+		} else {
+			policies = append(policies, r.withVariants()...)
+		}
 	}
 	return policies
 }
@@ -52,6 +56,8 @@ type rule struct {
 	shared  *spec.Policy
 	written *spec.Rule
 	path    doc.Path
+	// entry is the path of the one entry of verifyImages that written has been cut down to, or nil.
+	entry doc.Path
 	// controllers and variants are what autogen adds, if that is converted along with the rule.
 	controllers []string
 	variants    []spec.Rule
@@ -64,16 +70,12 @@ func (r rule) isValidating() bool {
 		return false
 	}
 	switch validation := r.written.Validate; {
-	case len(r.written.VerifyImages) > 0:
-		return refuse("verify-images", "verifyImages cannot be converted", "verifyImages")
 	case validation == nil:
 		return false
 	case validation.Manifests != nil:
 		return refuse("manifests", "validate.manifests checks signatures, which CEL cannot", "validate", "manifests")
 	case validation.Assert != nil:
 		return refuse("assert", "validate.assert cannot be converted", "validate", "assert")
-	case len(r.written.ImageExtractors) > 0:
-		return refuse("image-extractors", "imageExtractors cannot be converted", "imageExtractors")
 	}
 	return true
 }
@@ -125,8 +127,10 @@ func (r rule) convert(identity form.Identity) []*form.Policy {
 	if r.fill(env, p, waivers); env.Refused() {
 		return nil
 	}
-	r.leaveOutDebugging(env, p)
-	r.noteQuirks(env, p)
+	if r.entry == nil {
+		r.leaveOutDebugging(env, p)
+		r.noteQuirks(env, p)
+	}
 	return r.byAction(env, p)
 }
 
@@ -145,6 +149,9 @@ func (r rule) failurePolicy() policy.FailurePolicy {
 
 // operations returns those on which the rule can object to a request.
 func (r rule) operations() []admissionv1.OperationType {
+	if r.entry != nil {
+		return []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}
+	}
 	scratch := r
 	scratch.in = new(*r.in)
 	// Preconditions that can only fail do not keep an operation in.
@@ -171,6 +178,8 @@ func (r rule) fill(env *query.Env, p *form.Policy, waivers []selection.Exception
 	env = env.WithContext(r.path.Child("context"), r.written.Context)
 	r.addPreconditions(env, p)
 	switch validation := r.written.Validate; {
+	case r.entry != nil:
+		r.addImages(env, p)
 	case validation.CEL != nil:
 		r.addCEL(env, p)
 	case validation.PodSecurity != nil:

@@ -38,6 +38,8 @@ type Policy struct {
 	Mutation   *Mutation
 	Generation *Generation
 	Deletion   *Deletion
+	// Images is set for a validating policy that verifies them.
+	Images *Images
 }
 
 // Validates reports whether p only decides requests.

@@ -34,6 +34,10 @@ func (p *Policy) Edit(change func(*expr.Expr) *expr.Expr) *Policy {
 			edited.Mutation.Patches = append(edited.Mutation.Patches, Patch{Apply: edit(patch.Apply), JSON: edit(patch.JSON)})
 		}
 	}
+	if p.Images != nil {
+		edited.Images = new(*p.Images)
+		edited.Images.Keys = EditAll(p.Images.Keys, edit)
+	}
 	if p.Generation != nil {
 		edited.Generation = new(*p.Generation)
 		edited.Generation.Expressions = nil

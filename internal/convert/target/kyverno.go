@@ -24,6 +24,8 @@ func KyvernoKind(p *form.Policy) string {
 		kind = api.GeneratingKind
 	case p.Deletion != nil:
 		kind = api.DeletingKind
+	case p.Images != nil:
+		kind = api.ImageValidatingKind
 	}
 	if p.Namespace != "" {
 		return "Namespaced" + kind
@@ -47,8 +49,10 @@ func writeKyverno(in *form.Input, policies []*form.Policy) []doc.Object {
 			spec = generatingSpec(p)
 		case p.Deletion != nil:
 			spec = deletingSpec(p)
+		case p.Images != nil:
+			spec = imageSpec(in, p)
 		default:
-			spec = validatingSpec(in, p)
+			spec, _ = validatingSpec(in, p, &variables{})
 		}
 		documents = append(documents, document(kyvernoVersion, KyvernoKind(p), metadata(p, p.Namespace), spec))
 		for _, exception := range p.Exceptions {
@@ -161,7 +165,8 @@ func autogen(in *form.Input, p *form.Policy) api.PodControllers {
 	return api.PodControllers{Controllers: wanted}
 }
 
-func validatingSpec(in *form.Input, p *form.Policy) api.ValidatingSpec {
+// validatingSpec also returns p as it was written.
+func validatingSpec(in *form.Input, p *form.Policy, v *variables) (api.ValidatingSpec, *form.Policy) {
 	if hasAutogen(p) && p.Scope.Sees(admissionv1.Delete) && len(matchConditions(p.Scope.Conditions)) > 0 {
 		// In the webhook of a policy that autogen could extend, Kyverno adds object.kind to each condition, which fails on DELETE.
 		anyVersion := *p
@@ -176,13 +181,12 @@ func validatingSpec(in *form.Input, p *form.Policy) api.ValidatingSpec {
 	if p.FailurePolicy == "" {
 		p = guarded(p, isUnwieldy)
 	}
-	v := &variables{}
 	validations := v.validations(p.Validations)
 	return api.ValidatingSpec{
 		Trigger: trigger(p, v), Validations: validations, ValidationActions: p.Actions, FailurePolicy: string(p.FailurePolicy),
 		Evaluation: api.Evaluation{Admission: switched(!p.NoAdmission, true), Background: switched(p.Scans, true)},
 		Autogen:    api.ValidatingAutogen{PodControllers: autogen(in, p)},
-	}
+	}, p
 }
 
 func mutatingSpec(in *form.Input, p *form.Policy) api.MutatingSpec {

@@ -41,6 +41,13 @@ func Shadow(documents []doc.Object) []doc.Object {
 			set(kind.Kind+"Shadow", "kind")
 			set("dryrun", "spec", "enforcementAction")
 			document = doc.Delete(document, doc.Path{"spec", "scopedEnforcementActions"})
+		case family == api.ImageValidatingKind:
+			// A shadow pins nothing, and so cannot ask for a digest that the source would have pinned.
+			if _, unpinned := doc.Lookup(document, "spec", "validationConfigurations", "mutateDigest"); !unpinned {
+				set(false, "spec", "validationConfigurations", "mutateDigest")
+				set(false, "spec", "validationConfigurations", "verifyDigest")
+			}
+			fallthrough
 		case family == api.ValidatingKind:
 			set([]any{"Audit"}, "spec", "validationActions")
 			set(string(policy.Ignore), "spec", "failurePolicy")

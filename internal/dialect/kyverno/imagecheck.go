@@ -23,6 +23,8 @@ type imageCheck struct {
 	lookup image.Lookup
 	// outcome has no decision if the entry names no attestor.
 	outcome policy.Outcome
+	// offline says that the outcome is an error because no registry may be contacted.
+	offline bool
 	// resolved is the digest to pin, and unresolved why there is none.
 	resolved   string
 	unresolved error
@@ -123,7 +125,7 @@ func (c *imageCheck) isSkipped(ctx context.Context) (bool, error) {
 
 func (c *imageCheck) verify(parent *rule, s *scope.Scope) policy.Outcome {
 	rejected := func(err error) policy.Outcome {
-		if image.Unavailable(err) {
+		if c.offline = errors.Is(err, image.ErrNoRegistry); image.Unavailable(err) {
 			return failed("failed to verify image "+c.String(), err)
 		}
 		return violated(fmt.Sprintf("failed to verify image %s: %v", c, err))

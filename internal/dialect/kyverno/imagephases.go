@@ -44,7 +44,8 @@ func (r *imageRule) verdict(checks []*imageCheck, cli bool) policy.Outcome {
 		switch {
 		case c.outcome.Decision == policy.Violation && !cli:
 			unsigned = append(unsigned, finding(c.outcome.Message))
-		case c.outcome.Decision == policy.Error:
+		// Where nothing pins it, the lack of a digest is not the fault of an outage.
+		case c.outcome.Decision == policy.Error && (c.Digest != "" || r.pins || !c.entry.verifyDigest || c.offline):
 			failure = c.outcome
 		case image.Unavailable(c.unresolved):
 			failure = failed("failed to update digest", c.unresolved)
@@ -85,7 +86,9 @@ type imagePinner struct{ *imageRule }
 func (p imagePinner) apply(parent *rule, s *scope.Scope) policy.Outcome {
 	checks, outcome := p.examine(parent, s)
 	if s.CLI() {
-		return p.answerEach(checks, outcome, s.Object)
+		outcome = p.answerEach(checks, outcome, s.Object)
+		outcome.Action = cmp.Or(overridden(p.overrides, s), p.action)
+		return outcome
 	}
 	// Without its digests the object would be denied for lacking them, so an outage has to be told here.
 	enforces := cmp.Or(overridden(p.overrides, s), p.action) == policy.ActionDeny

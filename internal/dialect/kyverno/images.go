@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/attest"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/condition"
@@ -25,11 +24,10 @@ import (
 type imageRule struct {
 	entries    []*imageEntry
 	extractors map[string][]extractor
-	// pins is set if any entry has mutateDigest, which Kyverno applies to all of the rule's images.
-	pins      bool
-	action    policy.Action
-	overrides []override
-	warns     bool
+	pins       bool
+	action     policy.Action
+	overrides  []override
+	warns      bool
 }
 
 // imageEntry is one entry of verifyImages.
@@ -63,19 +61,13 @@ func (c *ruleCompiler) imageRule(rulePath doc.Path) action {
 	c.Reads.Registry = true
 	shared := c.parent.spec
 	r := &imageRule{
-		extractors: c.extractors(rulePath.Child("imageExtractors")), warns: shared.EmitWarning,
+		extractors: c.extractors(rulePath.Child("imageExtractors")), pins: c.written.PinsImages(), warns: shared.EmitWarning,
 		overrides: c.overrides(doc.Path{"spec", "validationFailureActionOverrides"}, shared.ValidationFailureActionOverrides),
 	}
-	failureAction := ""
 	for i := range c.written.VerifyImages {
-		written := &c.written.VerifyImages[i]
-		r.entries = append(r.entries, c.imageEntry(rulePath.Child("verifyImages").Index(i), written))
-		r.pins = r.pins || isOn(written.MutateDigest)
-		if failureAction == "" || strings.EqualFold(written.FailureAction, "Enforce") {
-			failureAction = written.FailureAction
-		}
+		r.entries = append(r.entries, c.imageEntry(rulePath.Child("verifyImages").Index(i), &c.written.VerifyImages[i]))
 	}
-	r.action = c.actionFor(cmp.Or(failureAction, shared.ValidationFailureAction))
+	r.action = c.actionFor(cmp.Or(c.written.ImageFailureAction(), shared.ValidationFailureAction))
 	c.compiled.Action = r.action
 	return r
 }
@@ -174,7 +166,7 @@ func (c *ruleCompiler) extractors(path doc.Path) map[string][]extractor {
 				c.Errorf(at, "path is required")
 				continue
 			}
-			if written.JMESPath != "" && slices.ContainsFunc(c.written.VerifyImages, func(v spec.ImageVerification) bool { return isOn(v.MutateDigest) }) {
+			if written.JMESPath != "" && c.written.PinsImages() {
 				c.Errorf(at.Child("jmesPath"), "can be used only with mutateDigest: false, as a digest could not be written back")
 			}
 			compiled[kind] = append(compiled[kind], extractor{

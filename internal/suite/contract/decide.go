@@ -14,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/kyvernofile"
@@ -73,6 +74,7 @@ func (impl *implementation) world(types *kube.Types, objects []doc.Object) *poli
 	}
 	world := store.World()
 	world.Globals = globalcontext.New(world)
+	image.Connect(world, impl.registries)
 	return world
 }
 

@@ -19,6 +19,7 @@ import (
 
 // implementation is an [Implementation] that was read and compiled.
 type implementation struct {
+	registries     policy.Registries
 	name, policyID string
 	loader         *load.Loader
 	sources        []*policy.Source

@@ -21,6 +21,8 @@ import (
 type Options struct {
 	// GatekeeperEngine is for the implementations that name no engine.
 	GatekeeperEngine string
+	// Registries may be nil.
+	Registries policy.Registries
 	// Implementations, if set, take the place of the contract's. Their paths are relative to the working directory.
 	Implementations map[string]Implementation
 	// Only, if set, names the implementations that are run.
@@ -155,6 +157,9 @@ func (r *run) openImplementations(options Options) error {
 			continue
 		}
 		impl, err := r.open(name, located[name].Paths, cmp.Or(located[name].Engine, options.GatekeeperEngine), options.Trace)
+		if impl != nil {
+			impl.registries = options.Registries
+		}
 		r.implementations, errs = append(r.implementations, impl), append(errs, err)
 	}
 	return errors.Join(errs...)

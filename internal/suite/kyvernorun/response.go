@@ -28,6 +28,8 @@ type Response struct {
 	// Executor is the policy's family.
 	Executor policy.Executor
 	Stage    policy.Stage
+	// VerifiesImages marks the mutating phase of verifyImages rules, which Kyverno counts as validation.
+	VerifiesImages bool
 	// Resource is what the policy saw, and Patched what it made of it.
 	Resource, Patched doc.Object
 	// Answers is empty if no rule matched.
@@ -42,7 +44,7 @@ func (r Response) Listed() bool { return r.alwaysListed || len(r.Answers) > 0 }
 
 // Mutates reports whether the policy changes the resource or, at this stage, other objects.
 func (r Response) Mutates() bool {
-	return r.Stage == policy.Mutate || r.Stage == policy.Generate && hasTargets(r.Policy)
+	return r.Stage == policy.Mutate && !r.VerifiesImages || r.Stage == policy.Generate && hasTargets(r.Policy)
 }
 
 func listsMismatch(rules []*policy.Rule) bool {
@@ -51,7 +53,7 @@ func listsMismatch(rules []*policy.Rule) bool {
 		return true
 	case first.Executor == policy.Kyverno:
 		return first.Stage != policy.Generate || hasTargets(first.Policy)
-	case first.Executor == policy.MAP, first.Stage == policy.Cleanup, isGeneratingPolicy(first.Policy):
+	case first.Executor == policy.MAP, first.Stage == policy.Cleanup, isGeneratingPolicy(first.Policy), isImagePolicy(first.Policy):
 		return false
 	}
 	// Of the other CEL kinds it leaves out those that match by one plain resource rule.
@@ -103,6 +105,9 @@ func IsVariant(compiled, written string) bool {
 }
 
 func answersOf(result policy.Result) []Answer {
+	if isVerifyImages(result.Rule) && len(result.Findings) > 0 {
+		return answerForEachImage(result)
+	}
 	answer := Answer{Result: result, Name: ruleName(result), Status: statusOf(result)}
 	if answer.Message == "" && result.Decision == policy.Allow {
 		answer.Message = passMessage(result.Rule)
@@ -143,7 +148,9 @@ func ruleName(result policy.Result) string {
 	switch rule := result.Rule; {
 	case rule.Executor == policy.KyvernoCEL && rule.Stage != policy.Cleanup && result.Reason == policy.Excepted:
 		return "exception"
-	case rule.Executor == policy.VAP, rule.Executor == policy.MAP, rule.Stage == policy.Cleanup, isGeneratingPolicy(rule.Policy):
+	case isImagePolicy(rule.Policy) && result.Decision == policy.Error:
+		return "evaluation"
+	case rule.Executor == policy.VAP, rule.Executor == policy.MAP, rule.Stage == policy.Cleanup, isGeneratingPolicy(rule.Policy), isImagePolicy(rule.Policy):
 		return rule.Policy.Name
 	case rule.Executor == policy.KyvernoCEL && result.Decision == policy.Error &&
 		(rule.Stage != policy.Validate || strings.HasPrefix(result.Message, "failed to load context")):

@@ -39,15 +39,17 @@ type step struct {
 type phase struct {
 	executor policy.Executor
 	stage    policy.Stage
+	images   imagePhase
 }
 
 // phases is the order in which Kyverno's command line runs the families.
 func phases() []phase {
 	return []phase{
-		{policy.Kyverno, policy.Mutate}, {policy.Kyverno, policy.Validate},
-		{policy.MAP, policy.Mutate}, {policy.KyvernoCEL, policy.Mutate}, {policy.KyvernoCEL, policy.Validate},
-		{policy.KyvernoCEL, policy.Generate}, {policy.Kyverno, policy.Generate}, {policy.VAP, policy.Validate},
-		{policy.KyvernoCEL, policy.Cleanup}, {policy.Kyverno, policy.Cleanup},
+		{policy.Kyverno, policy.Mutate, noImages}, {policy.Kyverno, policy.Mutate, verifying}, {policy.Kyverno, policy.Validate, noImages},
+		{policy.MAP, policy.Mutate, noImages}, {policy.KyvernoCEL, policy.Mutate, noImages}, {policy.KyvernoCEL, policy.Validate, noImages},
+		{policy.KyvernoCEL, policy.Generate, noImages}, {policy.Kyverno, policy.Generate, noImages}, {policy.VAP, policy.Validate, noImages},
+		{policy.KyvernoCEL, policy.Validate, verifying}, {policy.KyvernoCEL, policy.Validate, requiring},
+		{policy.KyvernoCEL, policy.Cleanup, noImages}, {policy.Kyverno, policy.Cleanup, noImages},
 	}
 }
 
@@ -77,7 +79,7 @@ func Compile(loader *load.Loader, sources []*policy.Source) (*Policies, error) {
 		if len(rules) == 0 {
 			continue
 		}
-		if !slices.Contains(phases(), phase{rules[0].Executor, rules[0].Stage}) {
+		if !slices.ContainsFunc(rules, func(rule *policy.Rule) bool { return slices.Contains(phases(), phaseOf(rule)) }) {
 			errs = append(errs, policy.Diagnostic{Location: source.Location, Message: "Kyverno does not run a " + rules[0].Policy.Kind + "; use sanmon check"})
 			continue
 		}
@@ -91,7 +93,7 @@ func Compile(loader *load.Loader, sources []*policy.Source) (*Policies, error) {
 func (p *Policies) add(rules []*policy.Rule) {
 	p.All = append(p.All, rules[0].Policy)
 	for _, at := range phases() {
-		own := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return at != phase{rule.Executor, rule.Stage} })
+		own := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return at != phaseOf(rule) })
 		if len(own) > 0 {
 			p.steps = append(p.steps, step{phase: at, policy: own[0].Policy, rules: own, snapshot: engine.New(own), alwaysListed: listsMismatch(own)})
 		}
@@ -126,12 +128,17 @@ func (p *Policies) Runner(setup *Setup) *Runner {
 func (r *Runner) Resource(ctx context.Context, object doc.Object, operation policy.Operation) []Response {
 	ctx = r.inputs.Attach(ctx, operation)
 	responses, original := make([]Response, 0, len(r.steps)), object
+	var request *policy.Request
 	for i := range r.steps {
 		s := &r.steps[i]
-		if s.stage == policy.Cleanup {
+		if s.stage == policy.Cleanup || isImagePolicy(s.policy) {
 			object = original
 		}
-		response := s.run(ctx, r.request(s, object, operation))
+		// Image policies share a request, in which each finds what the others have verified.
+		if i == 0 || !isImagePolicy(s.policy) || !isImagePolicy(r.steps[i-1].policy) {
+			request = r.request(s, object, operation)
+		}
+		response := s.run(ctx, request)
 		if s.stage == policy.Mutate {
 			object = response.Patched
 		}
@@ -210,6 +217,7 @@ func hasTargets(p *policy.Policy) bool {
 func (s *step) run(ctx context.Context, request *policy.Request) Response {
 	verdict := s.snapshot.Run(ctx, request, s.stage)
 	response := Response{Policy: s.policy, Executor: s.executor, Stage: s.stage, Resource: request.Subject(), Patched: verdict.Object, alwaysListed: s.alwaysListed}
+	response.VerifiesImages = isVerifyImages(s.rules[0])
 	if response.Patched == nil {
 		response.Patched = response.Resource
 	}

@@ -13,6 +13,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/kyvernofile"
@@ -33,6 +34,8 @@ type Setup struct {
 	Replies  []Reply
 	// Globals is the data of GlobalContextEntries by name. Projections are its fields.
 	Globals map[string]any
+	// Registries may be nil.
+	Registries policy.Registries
 }
 
 // Reply is a canned answer to a URL or an API path. Without a method it answers all.
@@ -62,6 +65,7 @@ func (s *Setup) worlds() worlds {
 		world.Cluster = &view
 		world.Network = network{Network: world.Network, setup: s, wrapped: view.family == policy.KyvernoCEL}
 		world.Globals = globals{Globals: globalcontext.New(world), setup: s, forgiving: view.family == policy.KyvernoCEL}
+		image.Connect(world, s.Registries)
 		return world
 	}
 	forCEL, forNative, forGenerate := slices.Concat(s.Targets, contextObjects), s.Params, slices.Concat(s.Cluster, s.CloneSources)

@@ -60,6 +60,8 @@ func (s *session) assert(ctx context.Context, c check, location policy.Location)
 func describeAnswer(response kyvernorun.Response, answer kyvernorun.Answer) doc.Object {
 	ruleType := "Validation"
 	switch {
+	case answer.IsAboutImages():
+		ruleType = "ImageVerify"
 	case response.Stage == policy.Mutate || answer.Target != nil:
 		ruleType = "Mutation"
 	case response.Stage == policy.Generate:

@@ -23,6 +23,8 @@ import (
 type Options struct {
 	// Loader replaces the loader for every language.
 	Loader *load.Loader
+	// Registries may be nil.
+	Registries policy.Registries
 	// The expectations must match every wildcard in these, or they are skipped.
 	Policies, Rules, Resources []string
 }
@@ -172,6 +174,7 @@ func (s *session) load() error {
 	if err := errors.Join(err, s.loadPolicies()); err != nil {
 		return err
 	}
+	setup.Registries = s.options.Registries
 	s.setup, s.runner, s.report.Resources = setup, s.policies.Runner(setup), len(setup.Resources)
 	add := func(role role, id kyvernorun.Identity, object doc.Object) {
 		s.subjects = append(s.subjects, &subject{id, object, role, map[policy.Operation][]kyvernorun.Response{}})

@@ -40,6 +40,8 @@ type Entry struct {
 	Path     doc.Path
 	Attestor *policy.Attestor
 	Nested   *Set
+	// LogURL is never called, as a signature brings its own proof.
+	LogURL string
 }
 
 // Fault is a mistake in the attestors.
@@ -206,7 +208,7 @@ func (b *Builder) entry(path doc.Path, written *spec.Attestor, splitKeys bool) E
 	// Kyverno does not look for an SCT in a bundle's certificate, and GitHub's private instance issues none.
 	a.IgnoreSCT = a.IgnoreSCT || a.Format == policy.SigstoreBundles && a.CTLogKey == ""
 	b.judge(path, &a)
-	return Entry{Path: path, Attestor: &a}
+	return Entry{Path: path, Attestor: &a, LogURL: logs.Rekor.URL}
 }
 
 func (b *Builder) keys(path doc.Path, written *spec.Keys, a *policy.Attestor) {

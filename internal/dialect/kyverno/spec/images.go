@@ -49,6 +49,21 @@ func (v *ImageVerification) References() []string {
 	return slices.Concat(v.ImageReferences, []string{v.Image})
 }
 
+// PinsImages reports whether any entry has mutateDigest, which Kyverno applies to all of the rule's images.
+func (r *Rule) PinsImages() bool {
+	return slices.ContainsFunc(r.VerifyImages, func(v ImageVerification) bool { return v.MutateDigest == nil || *v.MutateDigest })
+}
+
+// ImageFailureAction is Enforce if any entry's is, and else the first that is set.
+func (r *Rule) ImageFailureAction() (action string) {
+	for _, entry := range r.VerifyImages {
+		if action == "" || strings.EqualFold(entry.FailureAction, "Enforce") {
+			action = entry.FailureAction
+		}
+	}
+	return action
+}
+
 // ImageValidation denies an image by what its named attestations say.
 type ImageValidation struct {
 	Message string `json:"message"`

@@ -68,6 +68,9 @@ func (p *Policy) DropEmptyActions() {
 	for i := range p.Rules {
 		rule := &p.Rules[i]
 		rule.Validate, rule.Mutate, rule.Generate = unlessZero(rule.Validate), unlessZero(rule.Mutate), unlessZero(rule.Generate)
+		if len(rule.VerifyImages) == 0 {
+			rule.VerifyImages = nil
+		}
 	}
 }
 
