@@ -98,6 +98,10 @@ func (s *service) share(ctx context.Context, key string, ttl time.Duration, run 
 		return answer, nil
 	}
 	return s.flights.Do(ctx, key, func(ctx context.Context) ([][]byte, error) {
+		// Another look-up may have ended since.
+		if answer, known := s.answers.get(key); known {
+			return answer, nil
+		}
 		ctx, cancel := context.WithTimeout(ctx, lookupLimit)
 		defer cancel()
 		answer, err := run(ctx)

@@ -10,11 +10,11 @@ import (
 
 func TestRefusals(t *testing.T) {
 	for _, s := range []scenario{
-		{rule: `verifyImages: [{imageReferences: ["*"]}]`, message: "verifyImages: image verification is not supported"},
-		{rule: `validate: {manifests: {}}`, message: "manifests: manifest verification is not supported"},
+		{rule: `verifyImages: [{}]`, message: "imageReferences is required"},
+		{rule: `validate: {manifests: {repository: a}}`, message: "manifests: repository is not supported"},
 		{rule: `validate: {assert: {}}`, message: "assert: assertion trees are not supported"},
 		{rule: "imageExtractors: {}\n" + says("x"), message: "only with verifyImages"},
-		{rule: `{}`, message: "exactly one of validate, mutate and generate"},
+		{rule: `{}`, message: "exactly one of validate, mutate, generate and verifyImages"},
 		{rule: `validate: {message: x}`, message: "exactly one of pattern, anyPattern"},
 		{rule: `validate: {pattern: {}, deny: {}}`, message: "exactly one of pattern, anyPattern"},
 		{rule: `validate: {patern: {}}`, message: `did you mean "pattern"?`},

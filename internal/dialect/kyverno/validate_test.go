@@ -162,7 +162,7 @@ func TestLoopsAndFindings(t *testing.T) {
 		{name: "a broken list", rule: `validate: {foreach: [{list: "length(request.object.spec.a)", deny: {}}]}`, object: `spec: {a: 1}`, want: failure, message: "failed to evaluate list"},
 		{name: "a broken precondition", rule: `validate: {foreach: [{` + containers + `, preconditions: {all: [{key: "{{ element.x }}", operator: Equals, value: 1}]}, deny: {}}]}`, object: threeContainers, want: noMatch},
 		{name: "a precondition that cannot be known", rule: `validate: {foreach: [{` + containers + `, context: [{name: data, imageRegistry: {reference: x}}], preconditions: {all: [{key: "{{ data.x }}", operator: Equals, value: 1}]}, deny: {}}]}`,
-			object: threeContainers, want: failure, message: "needs an image registry"},
+			object: threeContainers, want: failure, message: "needs --registry"},
 		{name: "elementScope off", rule: `validate: {foreach: [{` + containers + `, elementScope: false, pattern: {metadata: {name: web}}}]}`, object: threeContainers, want: allow},
 		{name: "a loop's context is its element's", rule: `validate: {message: "{{ own }}", foreach: [{` + containers + `, context: [{name: own, variable: {jmesPath: element.name}}], deny: {conditions: [{key: "{{ own }}", operator: Equals, value: c}]}}]}`,
 			object: threeContainers, want: violation, message: ": c"},

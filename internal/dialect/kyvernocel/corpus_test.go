@@ -21,7 +21,7 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// policiesBelow returns this dialect's policies and exceptions in a folder of the corpus, image policies aside.
+// policiesBelow returns this dialect's policies and exceptions in a folder of the corpus.
 func policiesBelow(t *testing.T, folder string) (found []*policy.Source) {
 	t.Helper()
 	err := filepath.WalkDir(corpustest.Path(t, "corpus", folder), func(path string, entry fs.DirEntry, err error) error {
@@ -37,7 +37,7 @@ func policiesBelow(t *testing.T, folder string) (found []*policy.Source) {
 			object := document.Source.Object
 			kind := kube.KindOf(object)
 			// Chainsaw's assertions look like policies, but are about a status or lack most of the spec.
-			if dialect().Claims(kind) && !strings.Contains(kind.Kind, "Image") && object["spec"] != nil && object["status"] == nil {
+			if dialect().Claims(kind) && object["spec"] != nil && object["status"] == nil {
 				found = append(found, document.Source)
 			}
 		}

@@ -75,7 +75,7 @@ func TestFunctionErrors(t *testing.T) {
 		expression, message string
 		reason              policy.Reason
 	}{
-		{`image.getMetadata('other')`, `the metadata of image "other" was not supplied`, policy.DependencyUnavailable},
+		{`image.getMetadata('other')`, `needs --registry`, policy.DependencyUnavailable},
 		{`globalContext.Get('entry')`, `GlobalContextEntry "entry" was not supplied`, policy.DependencyUnavailable},
 		{`resource.Post('v1', 'configmaps', 'shop', {'a': 'b'})`, `POST /api/v1/namespaces/shop/configmaps needs a cluster`, policy.DependencyUnavailable},
 		{`resource.Get('v1', 'configmaps', 'shop', '../b')`, `invalid name "../b"`, policy.ExpressionError},

@@ -10,8 +10,6 @@ import (
 
 func TestRefusals(t *testing.T) {
 	for policies, want := range map[string]string{
-		document("ImageValidatingPolicy", onPods):           "test.yaml:2: kind: ImageValidatingPolicy is not supported",
-		document("NamespacedImageValidatingPolicy", onPods): "NamespacedImageValidatingPolicy is not supported",
 		validating("evaluation: {mode: Envoy}"):             "the Envoy mode is not supported",
 		validating("evaluation: {mode: HTTP}"):              "the HTTP mode is not supported",
 		validating(onPods + "validatons: []"):               `unknown field; did you mean "validations"?`,

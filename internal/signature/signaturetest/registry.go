@@ -67,7 +67,7 @@ func (r *Registry) note(path string) Interceptor {
 	defer r.mu.Unlock()
 	r.requests = append(r.requests, path)
 	for prefix, intercept := range r.handlers {
-		if strings.HasPrefix(path, prefix) {
+		if intercept != nil && strings.HasPrefix(path, prefix) {
 			return intercept
 		}
 	}
