@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -114,7 +115,12 @@ func reduceClassic(spec any) doc.Object {
 		if check == nil {
 			check = doc.Get[doc.Object](rule, "verifyImages", "0")
 		}
+		references := imageReferences(rule)
 		switch kept := pick(rule, "name", "match", "exclude"); {
+		case len(references) > 0:
+			// A key that cannot be reached stands only in the way of the images that it is for.
+			kept["verifyImages"] = references
+			rules = append(rules, kept)
 		case check != nil:
 			validate := pick(check, "failureAction", "failureActionOverrides")
 			validate["deny"], kept["validate"] = doc.Object{}, validate
@@ -132,6 +138,20 @@ func reduceClassic(spec any) doc.Object {
 	kept := pick(spec, "validationFailureAction", "validationFailureActionOverrides", "failurePolicy", "webhookConfiguration", "admission")
 	kept["rules"], kept["background"] = rules, false
 	return kept
+}
+
+// imageReferences returns a rule's verifyImages without anything that needs a registry, or nil unless each entry names images.
+func imageReferences(rule any) (entries []any) {
+	for _, entry := range doc.Get[[]any](rule, "verifyImages") {
+		references := doc.Get[[]any](entry, "imageReferences")
+		if len(references) == 0 || strings.Contains(fmt.Sprint(references), "{{") || doc.Get[any](rule, "imageExtractors") != nil {
+			return nil
+		}
+		kept := pick(entry, "imageReferences", "image", "failureAction")
+		kept["mutateDigest"] = false
+		entries = append(entries, kept)
+	}
+	return entries
 }
 
 func hasJSONPatch(change any) bool {

@@ -62,6 +62,7 @@ func TestPoliciesAndReplicas(t *testing.T) {
 				step{"namespaced policies", namespacedPolicies},
 				step{"outgoing calls", outgoingCalls},
 				step{"a call that hangs", hangingCall},
+				step{"images", images},
 				step{"secrets", secrets},
 				step{"bypass", bypass},
 				step{"metrics", metrics},

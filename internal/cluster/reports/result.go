@@ -80,6 +80,9 @@ func reported(found *policy.Result) bool {
 	switch {
 	case found.Decision == policy.NoMatch, Disabled(rule.Policy.Source.Object):
 		return false
+	case rule.Stage == policy.Mutate && rule.Repeat == policy.Last:
+		// The rule that pins an image has a validating half, which reports.
+		return false
 	case rule.Executor.Family() == policy.GatekeeperFamily:
 		// Gatekeeper's audit knows no passes, and a constraint without kinds would bring a report for every object.
 		return found.Decision == policy.Violation || found.Decision == policy.Error

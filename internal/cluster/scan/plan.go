@@ -86,7 +86,7 @@ func scanned(all []*policy.Rule) (rules []*policy.Rule) {
 		case !rule.Policy.Scans || reports.Disabled(rule.Policy.Source.Object):
 		case rule.Stage == policy.Validate:
 			rules = append(rules, rule)
-		case rule.Stage == policy.Mutate && rule.Executor == policy.KyvernoCEL:
+		case rule.Stage == policy.Mutate && rule.Executor == policy.KyvernoCEL && rule.Repeat != policy.Last:
 			check := *rule
 			check.Stage, check.Action, check.Evaluator = policy.Validate, policy.ActionObserve, applied{rule.Evaluator}
 			rules = append(rules, &check)

@@ -72,6 +72,15 @@ func celAutogen(stored doc.Object, types *kube.Types) doc.Object {
 				addConfig(configs, workloads, written.For(workloads), types)
 			}
 		}
+	case api.ImageValidatingKind:
+		var written api.ImageValidatingSpec
+		if doc.Into(stored["spec"], &written) == nil {
+			for _, workloads := range written.Autogen.PodControllers.Workloads(written.MatchConstraints) {
+				moved := written
+				moved.ValidatingSpec = written.For(workloads)
+				addConfig(configs, workloads, moved, types)
+			}
+		}
 	case api.MutatingKind:
 		var written api.MutatingSpec
 		if doc.Into(stored["spec"], &written) == nil && !written.TargetMatchConstraints.IsSet() {
