@@ -71,7 +71,10 @@ func (j *Judge) Decide(ctx context.Context, write Write) (records []evidence.Rec
 	var verdict engine.Verdict
 	j.snapshot.RunInto(ctx, &verdict, request, policy.Validate, policy.Expand)
 	for i := range verdict.Results {
-		if result := &verdict.Results[i]; result.Rule.Stage == policy.Validate {
+		// A constraint matches by kind, but its webhook is not sent an object's status.
+		result := &verdict.Results[i]
+		sent := Covers(result.Rule, write.Operation) && (write.Subresource != "status" || result.Rule.Executor.Family() != policy.GatekeeperFamily)
+		if sent && result.Rule.Stage == policy.Validate {
 			record := report.NewRecord(result, report.ResourceOf(write.Object), &policy.Source{})
 			record.Phase, record.Findings = report.InventoryAudit, nil
 			records = append(records, evidence.Record{Record: record, Replayed: true})

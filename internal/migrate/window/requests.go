@@ -20,7 +20,7 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 	if inWindow && c.changesParameters(request) {
 		c.seen[parameterChange] = true
 	}
-	old, now := recordsOf(request, c.Old), recordsOf(request, c.New)
+	old, now := c.split(request.Results)
 	onRecord := len(old)+len(now) > 0
 	if !onRecord && (!inWindow || !request.Admitted && !request.Denied || !replay.Sees(c.rules, request)) {
 		return
@@ -43,13 +43,20 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 	}
 }
 
-func recordsOf(request *evidence.Request, rules []*policy.Rule) (records []evidence.Record) {
-	for _, record := range request.Results {
-		if record.Identify(rules) {
-			records = append(records, record)
+// split returns each side's results. Two forms in one language share an id, so their action or revision must tell them apart.
+func (c *comparison) split(results []evidence.Record) (old, now []evidence.Record) {
+	for _, record := range results {
+		i, isNew := slices.IndexFunc(c.Old, record.IsOf), slices.ContainsFunc(c.New, record.IsOf)
+		if i >= 0 && isNew {
+			isNew = record.Action == policy.ActionObserve && (c.Old[i].Action != policy.ActionObserve || record.Revision != c.Old[i].Policy.Revision)
+		}
+		if isNew && record.Identify(c.New) {
+			now = append(now, record)
+		} else if record.Identify(c.Old) {
+			old = append(old, record)
 		}
 	}
-	return records
+	return old, now
 }
 
 // passage is a request on its way through admission control.
