@@ -13,13 +13,20 @@ func newMigrate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Move enforcement in a live cluster, with one denier at a time and a way back",
-		Args:  cobra.NoArgs,
+		Long: `Migrate carries one policy at a time between Kyverno, Gatekeeper and native policies, whichever program runs them:
+
+  freeze, record ID, shadow ID --new PATH, report ID, cutover ID, verify ID, retire ID
+
+A step prints its plan and changes nothing without --apply. If it is interrupted, run it again, or run rollback ID.
+It exits 1 if a gate, an owner or a probe stops it.`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			fmt.Fprint(cmd.ErrOrStderr(), cmd.UsageString())
 			return exit.With(exit.BadInput)
 		},
 	}
 	cmd.PersistentFlags().String("dir", string(state.Default), "the `folder` that holds the migration's state")
+	cmd.AddCommand(newMigrateFreeze(), newMigrateShadow(), newMigrateCutover(), newMigrateRollback(), newMigrateVerify(), newMigrateRetire(), newMigrateStatus(), newMigrateRole())
 	return cmd
 }
 

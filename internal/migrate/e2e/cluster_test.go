@@ -41,6 +41,7 @@ func (c *cluster) start(b *testbed) {
 	c.plane, c.admin = plane, must(connect.New(plane.Config))
 	b.ok(os.Rename(installtest.Kubeconfig(b.T, plane), filepath.Join(c.folder, "kubeconfig")))
 	c.address, c.metrics = freeAddress(), freeAddress()
+	b.apply(b.read("anchor.yaml")...)
 	c.startServer(b)
 	c.started = true
 }

@@ -4,6 +4,7 @@
 package e2e_test
 
 import (
+	"flag"
 	"io"
 	"os"
 	"testing"
@@ -17,6 +18,8 @@ const asProgram = "SANMON_TEST_AS_PROGRAM"
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) == "" {
 		defer shared.stop()
+		// The tests mostly wait for the cluster, so they need not take turns at the cores.
+		_ = flag.Set("test.parallel", "16") // The testing package defines it.
 		m.Run()
 		return
 	}

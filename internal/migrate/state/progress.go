@@ -12,7 +12,7 @@ type Progress struct {
 	Old, New *Side
 	// Observed is when the new side, in its present revision, last began to observe: the start of the shadow window.
 	Observed time.Time
-	// HandedOver is when the first cut-over since then began, and Gap when an unfinished or the last rollback first acted.
+	// HandedOver is when the first cut-over since then began, and Gap when the first rollback since that acted or was emitted.
 	HandedOver, Gap time.Time
 	// WatchUntil is [Entry.Until] of the retirement.
 	WatchUntil time.Time
@@ -47,7 +47,7 @@ func (p *Progress) add(entry Entry) {
 		if entry.Step == Cutover && p.HandedOver.IsZero() {
 			p.HandedOver = entry.Time
 		}
-		if entry.Step == Rollback && p.Unfinished != Rollback {
+		if entry.Step == Cutover {
 			p.Gap = time.Time{}
 		}
 		p.Unfinished = entry.Step
@@ -56,11 +56,16 @@ func (p *Progress) add(entry Entry) {
 			p.Gap = entry.Time
 		}
 	case Emitted:
+		if entry.Step == Rollback && p.Gap.IsZero() {
+			p.Gap = entry.Time
+		}
 		if entry.Step == Shadow {
 			p.observe(entry.Time)
 		}
 	case Undone:
-		p.Unfinished, p.HandedOver = "", time.Time{}
+		if p.Unfinished, p.HandedOver = "", (time.Time{}); p.Last == Cutover {
+			p.Last = Rollback
+		}
 	case Done:
 		p.Last, p.Unfinished, p.WatchUntil = entry.Step, "", entry.Until
 		if entry.Step == Rollback {

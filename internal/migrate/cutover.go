@@ -1,0 +1,233 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/migrate/action"
+	"sanmon.dev/sanmon/internal/migrate/census"
+	"sanmon.dev/sanmon/internal/migrate/owner"
+	"sanmon.dev/sanmon/internal/migrate/probe"
+	"sanmon.dev/sanmon/internal/migrate/state"
+	"sanmon.dev/sanmon/internal/policy"
+)
+
+// party is one side of a hand-over.
+type party struct {
+	name   string
+	stored census.Side
+	form
+}
+
+// handover is the two parties, and the probes by which it is seen.
+type handover struct {
+	*run
+	old, new party
+	probes   probe.Set
+}
+
+// Cutover makes the new side deny and the old one observe. At no time does neither deny.
+func (s *Session) Cutover(ctx context.Context, id string) error {
+	r, done, err := s.openPolicy(ctx, state.Cutover, id)
+	if err != nil {
+		return err
+	}
+	defer done()
+	h, err := r.prepareCutover(ctx)
+	if err != nil {
+		return err
+	}
+	r.say("%s: from %s to %s", id, h.old.stored, h.new.stored)
+	if h.probes, err = r.findProbes(ctx, h.new.side, h.old.side); err != nil {
+		return err
+	}
+	if err := h.passGates(ctx); err != nil {
+		return err
+	}
+	if h.probes.Objection != "" {
+		return refuse("nothing was changed: %s would refuse every object that was found to be good. %s", h.new.stored, h.probes.Objection)
+	}
+	apply, err := r.propose(ctx, plan{
+		{"new-denies", "The new policy takes its action", edits(h.new.stored.Own(), h.new.restore)},
+		{"", "A dry run confirms that it denies", nil},
+		{"old-observes", "The old policy observes", edits(h.old.stored.Own(), action.Observe)},
+		{"", "A second dry run finds exactly one denier", nil},
+	}, func(entry state.Entry) error {
+		if err := cmp.Or(r.save(state.Old, h.old.objects), r.save(state.New, h.new.objects), r.save(state.Probes, h.probes.Objects())); err != nil {
+			return err
+		}
+		return r.begin(entry)
+	})
+	if !apply || err != nil {
+		return err
+	}
+	if err := h.handOver(ctx); err != nil {
+		return err
+	}
+	if err := r.record(state.Entry{Event: state.Done}); err != nil {
+		return err
+	}
+	r.say("%s is in charge, and %s observes. The way back: %s\nNext: %s, then %s",
+		h.new.stored, h.old.stored, r.command("rollback %s --apply", id), r.command("verify %s", id), r.next())
+	return nil
+}
+
+func (r *run) prepareCutover(ctx context.Context) (*handover, error) {
+	if err := r.mustNotBeIn(state.Shadow, state.Retire); err != nil {
+		return nil, err
+	}
+	if r.progress.New == nil || r.progress.Last == state.Retire {
+		return nil, refuse("%s has no shadow to hand over to; first run: %s", r.id, r.command("shadow %s --new PATH --apply", r.id))
+	}
+	savedOld, oldErr := r.savedForm(state.Old)
+	savedNew, newErr := r.savedForm(state.New)
+	if err := errors.Join(oldErr, newErr); err != nil {
+		return nil, err
+	}
+	old, updated := r.sides()
+	for _, object := range savedNew.side.Own() {
+		if census.Find(updated.Own(), object) == nil {
+			return nil, refuse("the cluster lacks %s of the shadow; first run: %s", census.ResourceOf(object), r.command("shadow %s --new %s --apply", r.id, r.Dir.Path(r.id, state.New)))
+		}
+	}
+	if len(old) == 0 {
+		return nil, refuse("the cluster no longer has the old policy; to restore it run: %s", r.command("rollback %s --apply", r.id))
+	}
+	// The actions to go back to are those that the old side has when a cut-over first touches it.
+	if r.progress.HandedOver.IsZero() && old.Denies() {
+		savedOld = form{}
+	}
+	h := &handover{run: r, old: party{name: "old", stored: old}, new: party{name: "new", stored: updated}}
+	h.old.form, oldErr = r.formOf(ctx, old, savedOld)
+	h.new.form, newErr = r.formOf(ctx, updated, savedNew)
+	if h.old.side.Denies() && !h.new.side.Denies() {
+		return nil, refuse("%s denies and %s would not; run shadow again with a policy that denies on admission", old, updated)
+	}
+	return h, errors.Join(oldErr, newErr)
+}
+
+func (h *handover) passGates(ctx context.Context) error {
+	if h.progress.Unfinished == state.Cutover || h.progress.Last == state.Cutover {
+		h.tell("NOTE", "this cut-over passed its gates when it began, and goes on from what the cluster shows")
+		return nil
+	}
+	return h.pass(ctx,
+		gate{contractGate, func(ctx context.Context) (string, error) { return h.checkContract(ctx, h.new.form) }},
+		gate{diffGate, func(ctx context.Context) (string, error) { return h.checkDiff(ctx, h.old.form, h.new.form) }},
+		gate{shadowGate, func(ctx context.Context) (string, error) { return h.checkWindow(ctx, h.old.form, h.new.form) }},
+		gate{scansGate, func(ctx context.Context) (string, error) { return h.checkScans(ctx, h.old.stored, h.new.stored, true) }},
+		gate{parametersGate, func(ctx context.Context) (string, error) { return h.checkParameters(ctx, h.new.stored) }},
+		gate{probeGate, func(context.Context) (string, error) { return h.checkProbes() }},
+	)
+}
+
+func (h *handover) checkProbes() (string, error) {
+	switch {
+	case len(h.probes.Unprobed) > 0:
+		return "", refuse("no object was found that you may create by dry run and that %s denies, so only statuses could confirm the hand-over\n"+
+			"add one to the contract as a CREATE that expects a violation", h.probes.Unprobed)
+	case len(h.probes.Bad) == 0:
+		return "neither policy denies, so there is nothing to probe", nil
+	case h.probes.Good == nil:
+		return fmt.Sprintf("%s is to be denied; no object of its kind was found that is admitted", census.ResourceOf(h.probes.Bad[0].Object)), nil
+	default:
+		return fmt.Sprintf("one %s is to be denied, and another admitted", census.ResourceOf(h.probes.Bad[0].Object).Kind), nil
+	}
+}
+
+// handOver takes itself back if the new side is not seen to do its work.
+func (h *handover) handOver(ctx context.Context) error {
+	if err := h.removeCanaries(ctx); err != nil {
+		return err
+	}
+	if err := h.takeOver(ctx); err != nil {
+		return h.undo(ctx, err)
+	}
+	if err := h.apply(ctx, edits(h.old.stored.Own(), action.Observe)...); err != nil {
+		return fmt.Errorf("%w\nBoth policies deny. Go on with: %s\nor go back with: %s", err, h.next(), h.command("rollback %s --apply", h.id))
+	}
+	err := h.confirmAlone(ctx)
+	if _, harmful := errors.AsType[harm](err); harmful {
+		return h.undo(ctx, err)
+	}
+	return errors.Join(err, h.removePasses(ctx))
+}
+
+// takeOver makes the new side deny, while the old one still does.
+func (h *handover) takeOver(ctx context.Context) error {
+	if err := h.apply(ctx, h.passes(h.old, h.new)...); err != nil {
+		return err
+	}
+	// A native policy first denies only violations: were its parameters not found, it would refuse every request.
+	// Kyverno's failure policy chooses the webhook, so there one write does both, and what a probe sees is final.
+	native := h.new.stored.Where(func(i *census.Implementation) bool { return i.Family() == policy.NativeFamily })
+	lenient := edits(native.Own(), func(object doc.Object) doc.Object {
+		return action.RestoreAction(object, census.Find(h.new.objects, object))
+	})
+	if len(native) == len(h.new.stored) && len(stage{changes: lenient}.needed()) > 0 {
+		if err := h.apply(ctx, lenient...); err != nil {
+			return err
+		}
+		if _, err := h.awaitDenial(ctx, 0); err != nil {
+			return err
+		}
+	}
+	if err := h.apply(ctx, edits(h.new.stored.Own(), h.new.restore)...); err != nil {
+		return err
+	}
+	return h.confirmDenial(ctx)
+}
+
+// passes lets probes past the native policies of a party that would hide the other's answer. Another's object is left alone.
+func (h *handover) passes(parties ...party) (all []change) {
+	for _, p := range parties {
+		if h.canPass(p) {
+			all = append(all, edits(p.stored.Own(), func(object doc.Object) doc.Object { return action.WithPass(object, p.name) })...)
+		}
+	}
+	return all
+}
+
+func (h *handover) canPass(p party) bool {
+	return len(h.probes.Bad) > 0 && !slices.ContainsFunc(p.stored, func(i *census.Implementation) bool {
+		// A tool that writes any of the policy would see the pass as drift.
+		_, owned := owner.Of(i.Main, doc.Path{"spec"})
+		return owned || i.Family() != policy.NativeFamily
+	})
+}
+
+func (h *handover) removePasses(ctx context.Context) error {
+	return h.apply(ctx, edits(slices.Concat(h.old.stored.Own(), h.new.stored.Own()), action.WithoutPass)...)
+}
+
+// undo restores the old denial, and then takes the new one away. After an error that says nothing of either, it leaves both as they are.
+func (h *handover) undo(ctx context.Context, cause error) error {
+	if _, refused := errors.AsType[Refusal](cause); !refused {
+		if _, harmful := errors.AsType[harm](cause); !harmful {
+			return fmt.Errorf("%w\nThe cut-over stopped half-way. Go on with: %s\nor go back with: %s", cause, h.next(), h.command("rollback %s --apply", h.id))
+		}
+	}
+	h.tell("UNDO", "%v", cause)
+	for _, part := range []func() error{
+		func() error { return h.apply(ctx, edits(h.old.stored.Own(), h.old.restore)...) },
+		func() error { return h.awaitLoaded(ctx, h.old.stored, patience) },
+		func() error { return h.apply(ctx, edits(bindingsFirst(h.new.stored), action.Observe)...) },
+		func() error { return h.removePasses(ctx) },
+		func() error { return h.record(state.Entry{Event: state.Undone, Text: cause.Error()}) },
+	} {
+		if err := part(); err != nil {
+			return refuse("%v\nThe cut-over could not be undone: %v\nGo back with: %s", cause, err, h.command("rollback %s --apply", h.id))
+		}
+	}
+	return refuse("%v\nThe cut-over was undone: %s is in charge as before, and %s observes", cause, h.old.stored, h.new.stored)
+}
+
+func bindingsFirst(side census.Side) []doc.Object {
+	objects := side.Own()
+	slices.Reverse(objects)
+	return objects
+}
