@@ -26,7 +26,8 @@ It exits 1 if a gate, an owner or a probe stops it.`,
 		},
 	}
 	cmd.PersistentFlags().String("dir", string(state.Default), "the `folder` that holds the migration's state")
-	cmd.AddCommand(newMigrateFreeze(), newMigrateShadow(), newMigrateCutover(), newMigrateRollback(), newMigrateVerify(), newMigrateRetire(), newMigrateStatus(), newMigrateRole())
+	cmd.AddCommand(newMigrateFreeze(), newMigrateRecord(), newMigrateShadow(), newMigrateReport(), newMigrateCutover(),
+		newMigrateRollback(), newMigrateVerify(), newMigrateRetire(), newMigrateStatus(), newMigrateRole())
 	return cmd
 }
 

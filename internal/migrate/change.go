@@ -215,7 +215,7 @@ func (r *run) attempt(ctx context.Context, c change) error {
 		return err
 	}
 	if !kube.Labels(c.object).Has(census.CanaryLabel) {
-		r.tell("DONE", "%s  %s", c, strings.Join(c.details(), "; "))
+		r.tell("DONE", "%s", strings.Join(append([]string{c.String()}, c.details()...), "; "))
 	}
 	return nil
 }

@@ -59,30 +59,30 @@ func (r *run) skips(name string) bool {
 // pass checks all gates, so that one run shows all that is left to do.
 func (r *run) pass(ctx context.Context, gates ...gate) error {
 	var closed []string
+	heading := func(verdict, name string) string { return fmt.Sprintf("%-9s %-11s", verdict, name) }
 	for _, g := range gates {
 		if r.skips(g.name) {
-			r.tell("SKIPPED", "%-10s  because %s", g.name, r.Because)
+			r.tell(heading("SKIPPED", g.name), "because %s", r.Because)
 			r.gates = append(r.gates, state.Entry{Event: state.GateSkipped, Name: g.name, Because: r.Because})
 			continue
 		}
 		found, err := g.check(ctx)
 		if err != nil {
 			first, rest, _ := strings.Cut(err.Error(), "\n")
-			r.tell("CLOSED", "%-10s  %s", g.name, first)
+			r.tell(heading("CLOSED", g.name), "%s", first)
 			for line := range strings.Lines(rest) {
-				r.tell("", "%-10s  %s", "", line)
+				r.tell(heading("", ""), "%s", line)
 			}
 			closed = append(closed, g.name)
 			continue
 		}
-		r.tell("PASSED", "%-10s  %s", g.name, found)
+		r.tell(heading("PASSED", g.name), "%s", found)
 		r.gates = append(r.gates, state.Entry{Event: state.GatePassed, Name: g.name, Text: found})
 	}
 	if closed == nil {
 		return nil
 	}
-	return refuse("nothing was changed: %s closed. Mend that, or record the decision: --skip-gate %s --because TEXT",
-		map[bool]string{true: "a gate is", false: report.Count(len(closed), "gate") + " are"}[len(closed) == 1], strings.Join(closed, ","))
+	return refuse("nothing was changed, for %s. Mend that, or record the decision: --skip-gate %s --because TEXT", report.Count(len(closed), "closed gate"), strings.Join(closed, ","))
 }
 
 // checkContract holds the new side, as the cluster has it, to the policy's contract.

@@ -21,6 +21,7 @@ import (
 
 // stage is changes that belong in one commit. A stage must be in force before the next one starts.
 type stage struct {
+	// name is empty for a check, which has no changes.
 	name, title string
 	changes     []change
 }
@@ -50,11 +51,12 @@ func (r *run) propose(ctx context.Context, p plan, commit func(state.Entry) erro
 				line += ", which " + found.String() + " owns"
 				owned = append(owned, fmt.Sprintf("%s owns %s", found, census.ResourceOf(c.object)))
 			}
-			for _, text := range append([]string{line}, c.details()...) {
-				r.say("       %s", report.OneLine(text))
+			r.say("       %s", report.OneLine(line))
+			for _, detail := range c.details() {
+				r.say("         %s", report.OneLine(detail))
 			}
 		}
-		if s.changes != nil && len(s.needed()) == 0 {
+		if s.name != "" && len(s.needed()) == 0 {
 			r.say("       already so")
 		}
 	}
@@ -77,11 +79,15 @@ func (r *run) propose(ctx context.Context, p plan, commit func(state.Entry) erro
 
 // rehearse makes a dry run of each change, so that a step does not stop half-way for a right or a webhook.
 func (r *run) rehearse(ctx context.Context, p plan) error {
+	var created []string
 	for _, s := range p {
 		for _, c := range s.needed() {
-			// A kind that is not served yet comes with a template of this plan.
-			if r.client(c.object) == nil {
+			// A constraint needs the template of this plan to exist, and a binding its policy.
+			if r.client(c.object) == nil || slices.Contains(created, doc.Get[string](c.object, "spec", "policyName")) {
 				continue
+			}
+			if c.verb == state.Create {
+				created = append(created, kube.Name(c.object))
 			}
 			if _, err := r.send(ctx, c, metav1.DryRunAll); err != nil && (c.verb != state.Delete || !apierrors.IsNotFound(err)) {
 				return r.explain(c, err)

@@ -42,6 +42,7 @@ func (c *cluster) start(b *testbed) {
 	b.ok(os.Rename(installtest.Kubeconfig(b.T, plane), filepath.Join(c.folder, "kubeconfig")))
 	c.address, c.metrics = freeAddress(), freeAddress()
 	b.apply(b.read("anchor.yaml")...)
+	b.apply(b.read("scanner.yaml")...)
 	c.startServer(b)
 	c.started = true
 }

@@ -82,7 +82,7 @@ func TestKillInEachStep(t *testing.T) {
 	}
 
 	b.killAfterEachWrite(b.step("shadow", "--apply", "--new", b.copy("gatekeeper.yaml")), 2, "gatekeeper/kill observes")
-	b.killAfterEachWrite(b.ungated("cutover"), 4, "gatekeeper/kill is in charge")
+	b.killAfterEachWrite(b.ungated("cutover"), 5, "gatekeeper/kill is in charge")
 	b.has(old[1], "<nil>", "spec", "matchConditions")
 	b.killAfterEachWrite(b.ungated("retire", "--watch", "0s"), 2, "vap/kill is retired")
 	b.isGone(old[1:]...)

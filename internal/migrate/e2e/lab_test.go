@@ -27,7 +27,7 @@ func TestGatekeeperToVAP(t *testing.T) {
 
 	// A binding that only audits would refuse the stream's good requests now, were it installed as written.
 	b.delete(parameter)
-	b.migrate(1, b.step("cutover"), "CLOSED    contract", "CLOSED    parameters  the cluster lacks ConfigMap lab/owners")
+	b.migrate(1, b.step("cutover", "--skip-gate", "diff", "--because", "a test"), "CLOSED    contract", "CLOSED    parameters  the cluster lacks ConfigMap lab/owners")
 	b.migrate(1, b.ungated("cutover"), "nothing was changed", "would refuse every object")
 	b.migrate(0, b.step("shadow", "--new", "vap.yaml", "--apply"), "create ConfigMap lab/owners")
 

@@ -54,7 +54,6 @@ func TestEmit(t *testing.T) {
 	git := repository{b, map[string]doc.Object{}}
 	git.sync(old...)
 	b.enforce("argocd-controller", nil)
-	b.stream()
 	skip := []string{"--skip-gate", "all", "--because", "a test", "--emit", "out"}
 
 	b.migrate(0, b.step("shadow", "--new", b.copy("vap.yaml"), "--emit", "out"), "shadow-1-observe")

@@ -84,7 +84,7 @@ func (b *testbed) sanmon(code int, args ...string) string {
 	began := time.Now()
 	err := command.Run()
 	output := stdout.String() + stderr.String()
-	b.Logf("$ sanmon %s   (%.1f s)\n%s", strings.Join(args, " "), time.Since(began).Seconds(), output)
+	b.Logf("$ sanmon %s   (%.1f s, %.2f s of CPU)\n%s", strings.Join(args, " "), time.Since(began).Seconds(), (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds(), output)
 	if command.ProcessState.ExitCode() != code {
 		b.Fatalf("want the exit code %d, got %v", code, err)
 	}
