@@ -42,7 +42,7 @@ func newListing[Row any](cmd *cobra.Command, find func(*migrate.Session, context
 			return exit.With(exit.Violation)
 		}
 		return err
-	}).cmd
+	}).reading()
 }
 
 func newMigrateStatus() *cobra.Command {

@@ -20,9 +20,10 @@ import (
 
 // stepCommand is a command below migrate that works in a session.
 type stepCommand struct {
-	cmd     *cobra.Command
-	cluster clusterFlags
-	session migrate.Session
+	cmd        *cobra.Command
+	cluster    clusterFlags
+	session    migrate.Session
+	allowEmpty bool
 }
 
 func newStep(cmd *cobra.Command, args cobra.PositionalArgs, run func(context.Context, *migrate.Session, []string) error) *stepCommand {
@@ -34,12 +35,18 @@ func newStep(cmd *cobra.Command, args cobra.PositionalArgs, run func(context.Con
 			return &exit.Error{Code: exit.Violation, Err: err}
 		}
 		if errors.Is(err, migrate.ErrEmpty) {
-			return &exit.Error{Code: exit.NothingChecked, Err: fmt.Errorf("nothing was checked: %w", err)}
+			return (&output{allowEmpty: c.allowEmpty}).nothingChecked(err.Error())
 		}
 		return err
 	})
 	cmd.Args = args
 	return c
+}
+
+// reading adds the flag of a step that only reads, and may find nothing.
+func (c *stepCommand) reading() *cobra.Command {
+	c.cmd.Flags().BoolVar(&c.allowEmpty, "allow-empty", false, "exit 0, not 4, when there is no policy")
+	return c.cmd
 }
 
 // changing adds the flags of a step that changes the cluster.
@@ -49,6 +56,8 @@ func (c *stepCommand) changing(step state.Step) *cobra.Command {
 	flags.StringVar(&s.Emit, "emit", "", "write the plan to this `folder` as Kustomize components, and change nothing")
 	flags.StringSliceVar(&s.Skip, "skip-gate", nil, "pass over a `gate`, and record that: "+strings.Join(gates, ", ")+" (repeats)")
 	flags.StringVar(&s.Because, "because", "", "the `reason` for --skip-gate")
+	// A step without gates still takes the flags that a script gives to all.
+	flags.Lookup("skip-gate").Hidden, flags.Lookup("because").Hidden = len(gates) == 1, len(gates) == 1
 	c.cmd.Args = func(cmd *cobra.Command, words []string) error {
 		for _, name := range s.Skip {
 			if !slices.Contains(gates, name) {
@@ -80,7 +89,7 @@ func newMigrateFreeze() *cobra.Command {
 		Short: "Export the cluster's policies and all around them, and give each an id",
 		Long: `Freeze exports policies, parameters, exceptions, webhooks, generated objects, Helm values, the versions
 of definitions, the totals of reports and admission metrics to the state folder. It only reads the cluster.`,
-	}, cobra.NoArgs, func(ctx context.Context, s *migrate.Session, _ []string) error { return s.Freeze(ctx) }).cmd
+	}, cobra.NoArgs, func(ctx context.Context, s *migrate.Session, _ []string) error { return s.Freeze(ctx) }).reading()
 }
 
 func newMigrateShadow() *cobra.Command {

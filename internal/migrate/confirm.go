@@ -33,6 +33,11 @@ const (
 // harm is a probe's proof that users are getting wrong answers.
 type harm struct{ error }
 
+func isHarm(err error) bool {
+	_, harmful := errors.AsType[harm](err)
+	return harmful
+}
+
 var errHidden = errors.New("the old policy's denial hides the new one's")
 
 func (r *run) findProbes(ctx context.Context, taking, leaving census.Side) (probe.Set, error) {
@@ -98,6 +103,16 @@ func (r *run) awaitLoaded(ctx context.Context, side census.Side, limit time.Dura
 	})
 }
 
+// expectLoaded is awaitLoaded where a probe has the last word: Kyverno enforces a policy that it does not call ready.
+func (r *run) expectLoaded(ctx context.Context, side census.Side) error {
+	err := r.awaitLoaded(ctx, side, denialLimit)
+	if isRefusal(err) {
+		r.tell("WARNING", "%v", err)
+		return nil
+	}
+	return err
+}
+
 // checkGood ends a wait if the new side refuses the good probe.
 func (h *handover) checkGood(ctx context.Context) error {
 	if h.probes.Good == nil {
@@ -141,7 +156,10 @@ func (h *handover) awaitDenial(ctx context.Context, hold time.Duration) (last dr
 
 // confirmDenial returns once the new side is known to deny, and has had the time to do so everywhere.
 func (h *handover) confirmDenial(ctx context.Context) error {
-	if err := h.awaitLoaded(ctx, h.new.stored, patience); err != nil {
+	if err := h.awaitLoaded(ctx, h.probes.Unprobed, patience); err != nil {
+		return err
+	}
+	if err := h.expectLoaded(ctx, h.new.stored); err != nil {
 		return err
 	}
 	if len(h.probes.Unprobed) > 0 {
@@ -200,7 +218,7 @@ func (h *handover) lookBehind(ctx context.Context, hiding dryrun.Answer) error {
 func (h *handover) confirmAlone(ctx context.Context) error {
 	var last dryrun.Answer
 	passed := h.canPass(h.new)
-	err := await(ctx, patience, settling/2, func() (err error) {
+	check := func() (err error) {
 		for _, bad := range h.probes.Bad {
 			kind := census.ResourceOf(bad.Object).Kind
 			if last, err = h.try(ctx, bad.Object); err != nil {
@@ -222,15 +240,15 @@ func (h *handover) confirmAlone(ctx context.Context) error {
 				return refuse("%s does not let the probe past", h.new.stored)
 			}
 		}
-		if err := h.checkGood(ctx); err != nil {
-			return err
+		return h.checkGood(ctx)
+	}
+	err := await(ctx, patience, settling/2, check)
+	if err == nil && !passed {
+		// The old side's denial could be the hidden one, so it must have followed the change before a probe counts.
+		if err = h.expectLoaded(ctx, h.old.stored); err == nil {
+			err = await(ctx, patience, 0, check)
 		}
-		// Unless the probe went past the new side, the old one's denial could be the hidden one.
-		if passed {
-			return nil
-		}
-		return h.awaitLoaded(ctx, h.old.stored, 0)
-	})
+	}
 	if err != nil || len(h.probes.Bad) == 0 {
 		return err
 	}

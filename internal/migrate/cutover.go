@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/migrate/action"
@@ -50,6 +52,9 @@ func (s *Session) Cutover(ctx context.Context, id string) error {
 	}
 	if h.probes.Objection != "" {
 		return refuse("nothing was changed: %s would refuse every object that was found to be good. %s", h.new.stored, h.probes.Objection)
+	}
+	if exempt := h.probes.Exempt; len(exempt) > 0 && len(r.cluster.Denying(h.old.stored)) > 0 {
+		r.tell("WARNING", "%s will also deny in these namespaces, where nothing does now: %s", h.new.stored, strings.Join(exempt, ", "))
 	}
 	apply, err := r.propose(ctx, plan{
 		{"new-denies", "The new policy takes its action", edits(h.new.stored.Own(), h.new.restore)},
@@ -144,17 +149,24 @@ func (h *handover) handOver(ctx context.Context) error {
 	if err := h.removeCanaries(ctx); err != nil {
 		return err
 	}
-	if err := h.takeOver(ctx); err != nil {
-		return h.undo(ctx, err)
+	// In a step that is resumed, the old side may observe already.
+	disarmed := len(stage{changes: edits(h.old.stored.Own(), h.old.restore)}.needed()) > 0
+	err := h.takeOver(ctx)
+	if isRefusal(err) || isHarm(err) {
+		return h.undo(ctx, err, disarmed)
 	}
-	if err := h.apply(ctx, edits(h.old.stored.Own(), action.Observe)...); err != nil {
-		return fmt.Errorf("%w\nBoth policies deny. Go on with: %s\nor go back with: %s", err, h.next(), h.command("rollback %s --apply", h.id))
+	if err == nil {
+		err = h.apply(ctx, edits(h.old.stored.Own(), action.Observe)...)
 	}
-	err := h.confirmAlone(ctx)
-	if _, harmful := errors.AsType[harm](err); harmful {
-		return h.undo(ctx, err)
+	if err == nil {
+		if err = h.confirmAlone(ctx); isHarm(err) {
+			return h.undo(ctx, err, true)
+		}
 	}
-	return errors.Join(err, h.removePasses(ctx))
+	if err != nil {
+		return fmt.Errorf("%w\nThe cut-over stopped half-way, and both policies may deny. Go on with: %s\nor go back with: %s", err, h.next(), h.command("rollback %s --apply", h.id))
+	}
+	return h.apply(ctx, h.withoutPasses()...)
 }
 
 // takeOver makes the new side deny, while the old one still does.
@@ -200,28 +212,36 @@ func (h *handover) canPass(p party) bool {
 	})
 }
 
-func (h *handover) removePasses(ctx context.Context) error {
-	return h.apply(ctx, edits(slices.Concat(h.old.stored.Own(), h.new.stored.Own()), action.WithoutPass)...)
+func (h *handover) withoutPasses() []change {
+	return edits(slices.Concat(h.old.stored.Own(), h.new.stored.Own()), action.WithoutPass)
 }
 
-// undo restores the old denial, and then takes the new one away. After an error that says nothing of either, it leaves both as they are.
-func (h *handover) undo(ctx context.Context, cause error) error {
-	if _, refused := errors.AsType[Refusal](cause); !refused {
-		if _, harmful := errors.AsType[harm](cause); !harmful {
-			return fmt.Errorf("%w\nThe cut-over stopped half-way. Go on with: %s\nor go back with: %s", cause, h.next(), h.command("rollback %s --apply", h.id))
-		}
+// rearm gives the old side its action back, and the time to act on it.
+func (h *handover) rearm(ctx context.Context) error {
+	if err := h.apply(ctx, edits(h.old.stored.Own(), h.old.restore)...); err != nil {
+		return err
 	}
+	if err := h.expectLoaded(ctx, h.old.stored); err != nil {
+		return err
+	}
+	time.Sleep(settling)
+	return nil
+}
+
+// undo takes the new denial away, after it has restored the old one if that may be gone.
+func (h *handover) undo(ctx context.Context, cause error, rearm bool) (err error) {
 	h.tell("UNDO", "%v", cause)
-	for _, part := range []func() error{
-		func() error { return h.apply(ctx, edits(h.old.stored.Own(), h.old.restore)...) },
-		func() error { return h.awaitLoaded(ctx, h.old.stored, patience) },
-		func() error { return h.apply(ctx, edits(bindingsFirst(h.new.stored), action.Observe)...) },
-		func() error { return h.removePasses(ctx) },
-		func() error { return h.record(state.Entry{Event: state.Undone, Text: cause.Error()}) },
-	} {
-		if err := part(); err != nil {
-			return refuse("%v\nThe cut-over could not be undone: %v\nGo back with: %s", cause, err, h.command("rollback %s --apply", h.id))
-		}
+	if rearm {
+		err = h.rearm(ctx)
+	}
+	if err == nil {
+		err = h.apply(ctx, slices.Concat(edits(bindingsFirst(h.new.stored), action.Observe), h.withoutPasses())...)
+	}
+	if err == nil {
+		err = h.record(state.Entry{Event: state.Undone, Text: cause.Error()})
+	}
+	if err != nil {
+		return refuse("%v\nThe cut-over could not be undone: %v\nGo back with: %s", cause, err, h.command("rollback %s --apply", h.id))
 	}
 	return refuse("%v\nThe cut-over was undone: %s is in charge as before, and %s observes", cause, h.old.stored, h.new.stored)
 }

@@ -32,11 +32,11 @@ func (s *Session) Retire(ctx context.Context, id string, watch *time.Duration) e
 	}
 	defer done()
 	stored, updated := r.sides()
-	if err := r.mayRetire(ctx, stored, updated); err != nil {
-		return err
-	}
 	old, err := r.retiring(ctx, stored)
 	if err != nil {
+		return err
+	}
+	if err := r.mayRetire(ctx, old.side, updated); err != nil {
 		return err
 	}
 	r.say("%s: %s is to go", id, old.side)
@@ -96,6 +96,8 @@ func (r *run) mayRetire(ctx context.Context, old, updated census.Side) error {
 		return err
 	}
 	switch {
+	case r.progress.New == nil && !old.Validates() && len(old) > 1:
+		return refuse("%s had the id %s at the freeze, so it is not known which is the old one; delete that yourself", old, r.id)
 	case r.progress.New == nil && !old.Validates():
 		return nil
 	case r.progress.Last != state.Cutover && r.progress.Last != state.Retire:

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/probe"
@@ -96,8 +98,8 @@ func (r *run) goBack(ctx context.Context, p plan, missing []doc.Object) error {
 		}
 		p = p[1:]
 		restored := census.Group(missing, nil)
-		if err := r.awaitLoaded(ctx, restored, denialLimit); err != nil {
-			r.tell("WARNING", "%v", err)
+		if err := r.expectLoaded(ctx, restored); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(restored, func(i *census.Implementation) bool {
 			return doc.Get[string](i.Main, "spec", "paramKind", "kind") == "ConfigMap"
@@ -176,21 +178,27 @@ func (r *run) listGap(ctx context.Context, old form) error {
 		r.tell("WARNING", "what was admitted since %s cannot be listed: %v", from.Format(time.RFC3339), err)
 		return nil
 	}
-	var broke []report.Resource
-	var written []report.Resource
+	// Of an object's records, a violation says the most.
+	slices.SortStableFunc(records, func(a, b evidence.Record) int { return cmp.Compare(rank(a), rank(b)) })
+	listed, broke := map[report.Resource]bool{}, 0
 	for _, record := range records {
-		if !slices.Contains(written, record.Resource) {
-			written = append(written, record.Resource)
-		}
-		if record.Decision != policy.Violation || slices.Contains(broke, record.Resource) {
+		if listed[record.Resource] || record.DryRun {
 			continue
 		}
-		broke = append(broke, record.Resource)
-		r.tell("ADMITTED", "%s  %s", record.Resource, record.Message)
-		if err := r.record(state.Entry{Event: state.Admitted, Resource: record.Resource, Text: record.Message, AuditID: record.AuditID}); err != nil {
+		listed[record.Resource] = true
+		text := "the old policy's decision: " + cmp.Or(string(record.Decision), "not known")
+		if record.Decision == policy.Violation {
+			text, broke = "VIOLATION "+record.Message, broke+1
+		}
+		r.tell("ADMITTED", "%s: %s", record.Resource, text)
+		if err := r.record(state.Entry{Event: state.Admitted, Resource: record.Resource, Text: text, AuditID: record.AuditID}); err != nil {
 			return err
 		}
 	}
-	r.tell("GAP", "at most %s from %s: %s written, %d against the old policy", to.Sub(from).Round(pause), from.Format(time.RFC3339), report.Count(len(written), "object"), len(broke))
+	r.tell("GAP", "at most %s from %s: %s written, %d against the old policy", to.Sub(from).Round(pause), from.Format(time.RFC3339), report.Count(len(listed), "object"), broke)
 	return nil
+}
+
+func rank(record evidence.Record) int {
+	return -slices.Index([]policy.Decision{policy.Error, policy.Violation}, record.Decision)
 }

@@ -45,6 +45,11 @@ type Refusal struct{ error }
 
 func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[Refusal](err)
+	return refused
+}
+
 // ErrEmpty says that there was no policy to look at.
 var ErrEmpty = errors.New("there is no policy")
 
@@ -148,7 +153,7 @@ func (r *run) saved(part state.Part) ([]doc.Object, error) {
 	return manifest.Batch{Sources: sources}.Objects(), err
 }
 
-// form is a side with the actions that it has when it is in charge, and its parameters.
+// form is a side with the actions that it has when it is in charge, its parameters and its engine's settings.
 type form struct {
 	side    census.Side
 	objects []doc.Object
@@ -179,7 +184,7 @@ func (r *run) savedForm(part state.Part) (form, error) {
 func (r *run) formOf(ctx context.Context, side census.Side, actions form) (form, error) {
 	parameters, err := r.cluster.Parameters(ctx, side)
 	var objects []doc.Object
-	for _, object := range slices.Concat(parameters, side.Objects()) {
+	for _, object := range slices.Concat(parameters, r.cluster.Settings(side), side.Objects()) {
 		objects = append(objects, exportable(action.WithoutPass(actions.restore(object))))
 	}
 	return newForm(objects), err

@@ -52,6 +52,11 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 	}
 	updated := r.arm(chosen, others, live.Denies())
 	r.say("%s: %s is to observe beside %s", id, chosen, live)
+	for _, setting := range r.cluster.Settings(chosen) {
+		if doc.Get[string](setting, "spec", "enforcementAction") == "deny" {
+			r.tell("WARNING", "%s makes every constraint deny the objects that it implies, also one that observes", census.ResourceOf(setting))
+		}
+	}
 	installs, err := r.install(ctx, updated, old, earlier)
 	if err != nil {
 		return err
@@ -73,7 +78,7 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 	if err := r.apply(ctx, p.changes()...); err != nil {
 		return err
 	}
-	if err := r.awaitLoaded(ctx, updated.side, patience); err != nil {
+	if err := r.expectLoaded(ctx, updated.side); err != nil {
 		return err
 	}
 	if err := r.record(state.Entry{Event: state.Done}); err != nil {
@@ -144,7 +149,7 @@ func (r *run) oldBeside(found, updated census.Side) (old census.Side, err error)
 		return nil, refuse("%s denies already and %s does not, so a shadow would leave no denier", stored, old)
 	}
 	for _, i := range r.cluster.All.Named(updated.Resources()).Without(found) {
-		if i.ID != r.id && slices.Contains(r.baseline.IDs(), i.ID) {
+		if i.ID != r.id && (i.Denies() || slices.Contains(r.baseline.IDs(), i.ID)) {
 			return nil, refuse("the cluster has %s already, as the policy %s; give the new one another name", i, i.ID)
 		}
 	}

@@ -40,7 +40,7 @@ func (s *Session) Verify(ctx context.Context, ids []string) (findings []Finding,
 	add := func(id string, checks ...gate) error {
 		for _, check := range checks {
 			message, err := check.check(ctx)
-			if _, refused := errors.AsType[Refusal](err); refused {
+			if isRefusal(err) {
 				message = strings.ReplaceAll(err.Error(), "\n", "; ")
 			} else if err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/doctor"
 	"sanmon.dev/sanmon/internal/kube"
@@ -103,6 +104,14 @@ func (c *Census) Deniers(i *Implementation) (deniers []string) {
 // Denying returns the implementations of a side for which some program denies.
 func (c *Census) Denying(side Side) Side {
 	return side.Where(func(i *Implementation) bool { return len(c.Deniers(i)) > 0 })
+}
+
+// Settings returns Gatekeeper's Config and ExpansionTemplates if a side has a constraint, since they shape what that sees.
+func (c *Census) Settings(side Side) []doc.Object {
+	return slices.DeleteFunc(slices.Clone(c.Objects), func(object doc.Object) bool {
+		group := kube.KindOf(object).Group
+		return len(side.Templates()) == 0 || group != gatekeeper.ConfigGroup && group != gatekeeper.ExpansionGroup
+	})
 }
 
 // HasEngine reports whether the cluster has a program for an implementation's language.

@@ -40,6 +40,8 @@ type Set struct {
 	Good doc.Object
 	// Objection, if set, says that the side would refuse every object that was found to be good.
 	Objection string
+	// Exempt are the namespaces in which a bad object is admitted now, and a native policy would deny it.
+	Exempt []string
 }
 
 // Bad is an object that an implementation denies.
@@ -102,7 +104,7 @@ func (s *Search) Run(ctx context.Context) (set Set, err error) {
 		}
 	}
 	if len(set.Bad) > 0 {
-		refused = set.Bad[0].Object
+		refused, set.Exempt = set.Bad[0].Object, s.exempt(ctx, set.Bad[0])
 	}
 	if refused != nil {
 		set.Good, set.Objection = s.good(ctx, refused)
@@ -134,6 +136,19 @@ func (s *Search) bad(ctx context.Context, i *census.Implementation) (bad, blocke
 		}
 	}
 	return bad, blocked
+}
+
+// exempt finds what an engine's own settings leave out, and no comparison of policies shows. kube-apiserver leaves out nothing.
+func (s *Search) exempt(ctx context.Context, bad Bad) (namespaces []string) {
+	if bad.By.Family() != policy.NativeFamily || !s.Leaving.Denies() {
+		return nil
+	}
+	for _, object := range s.placed(bad.Object) {
+		if result, _ := s.decide(ctx, bad.By.Rules, object); result != nil && s.err == nil && kube.Namespace(object) != "" && s.send(ctx, object).Admitted {
+			namespaces = append(namespaces, kube.Namespace(object))
+		}
+	}
+	return namespaces
 }
 
 // good looks for an object of the kind and in the namespace of a refused one. It prefers one that the rules look at.
