@@ -27,7 +27,7 @@ spec:
   paramRef:
     name: owners
     namespace: policies
-    parameterNotFoundAction: Deny
+    parameterNotFoundAction: Allow
 ---
 apiVersion: v1
 kind: ConfigMap

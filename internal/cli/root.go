@@ -88,7 +88,7 @@ Exit codes:
 			return exit.With(exit.BadInput)
 		},
 	}
-	root.AddCommand(newCheck(), newTest(), newExplain(), newDiff(), newConvert(), newServe(), newInstall(), newUninstall(), newDoctor(), newMigrate(), kyverno.NewCommand(), gator.NewCommand())
+	root.AddCommand(newCheck(), newTest(), newExplain(), newLint(), newDiff(), newConvert(), newServe(), newInstall(), newUninstall(), newDoctor(), newMigrate(), kyverno.NewCommand(), gator.NewCommand())
 	return root
 }
 

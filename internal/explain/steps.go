@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"go/token"
 	"slices"
 	"strings"
 
@@ -48,30 +49,42 @@ func convert(traced []policy.Step) (steps []Step) {
 			_, isBool := fact.Value.(bool)
 			return fact.Name == step.Text && (isBool || clause.Role == policy.Variable)
 		})
-		step.Source, step.binds = clause.Location(), clause.Role == "" && clause.Branches == policy.WhenTrue
+		step.Source, step.binds = clause.Location(), binds(clause)
 		steps = append(steps, step)
 	}
 	return steps
 }
 
+func binds(clause *policy.Clause) bool {
+	return clause.Role == "" && clause.Branches == policy.WhenTrue
+}
+
 // variablesIn lists each value of each variable once, in the order in which they became known.
 func variablesIn(traced []policy.Step) (variables []Variable) {
 	seen := map[doc.Digest]bool{}
+	add := func(clause *policy.Clause, variable Variable) {
+		if key := doc.Hash([]any{variable.Name, variable.Value, variable.Error}); !seen[key] {
+			seen[key], variable.Source = true, clause.Location()
+			variables = append(variables, variable)
+		}
+	}
 	var visit func([]policy.Step)
 	visit = func(traced []policy.Step) {
 		for _, t := range traced {
-			if visit(t.Steps); t.Clause.Role != policy.Variable {
-				continue
-			}
-			variable := Variable{Name: t.Clause.Text}
-			if t.Err != nil {
-				variable.Error = t.Err.Error()
-			} else {
-				variable.Value = t.Facts[0].Value
-			}
-			if key := doc.Hash([]any{variable.Name, variable.Value, variable.Error}); !seen[key] {
-				seen[key], variable.Source = true, t.Clause.Location()
-				variables = append(variables, variable)
+			switch visit(t.Steps); {
+			case t.Clause.Role == policy.Variable && t.Err != nil:
+				add(t.Clause, Variable{Name: t.Clause.Text, Error: t.Err.Error()})
+			case t.Clause.Role == policy.Variable:
+				add(t.Clause, Variable{Name: t.Clause.Text, Value: t.Facts[0].Value})
+			case t.Clause.Role == policy.Prohibition:
+				for _, line := range t.Steps {
+					for _, fact := range line.Facts {
+						// What the lines of a violation rule assign has a bare name.
+						if binds(line.Clause) && line.Truth == policy.True && token.IsIdentifier(fact.Name) && fact.Name != "msg" {
+							add(line.Clause, Variable{Name: fact.Name, Value: fact.Value})
+						}
+					}
+				}
 			}
 		}
 	}

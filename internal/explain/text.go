@@ -63,11 +63,10 @@ func (t *text) unmatched(x *Explanation) {
 		return
 	}
 	step := x.DecidedBy[0]
-	verb := "wants"
+	line := "wants " + t.cut(step.Text)
 	if step.Result == policy.True {
-		verb = "excludes"
+		line = "is excluded by " + t.cut(step.Text)
 	}
-	line := verb + " " + t.cut(step.Text)
 	for _, fact := range step.Facts {
 		line += "; " + t.fact(fact)
 	}

@@ -2,8 +2,12 @@ package report
 
 import (
 	"cmp"
+	"io"
 	"net/url"
 	"path/filepath"
+	"strings"
+
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // The part of SARIF 2.1.0 that code-scanning services read.
@@ -49,33 +53,61 @@ type (
 	}
 )
 
+// Alert is one result in SARIF. Title and Description are those of its rule.
+type Alert struct {
+	RuleID, Title, Description string
+	// Level is error or warning.
+	Level, Message string
+	Source         policy.Location
+}
+
 func (r *Report) sarif() sarifLog {
+	var alerts []Alert
+	for i := range r.Records {
+		record := &r.Records[i]
+		for _, finding := range record.problems() {
+			alerts = append(alerts, Alert{
+				RuleID: record.ruleID(), Title: record.annotation("policies.kyverno.io/title"),
+				Description: cmp.Or(record.annotation("policies.kyverno.io/description"), record.annotation("description")),
+				Level:       record.level(), Message: joinSet(": ", record.Resource.String(), finding.Message), Source: finding.Source,
+			})
+		}
+	}
+	return sarifOf(alerts)
+}
+
+// WriteSARIF writes a log of alerts.
+func WriteSARIF(w io.Writer, alerts []Alert) error { return WriteJSON(w, sarifOf(alerts)) }
+
+func sarifOf(alerts []Alert) sarifLog {
 	run := sarifRun{Results: []sarifResult{}}
 	driver := &run.Tool.Driver
 	driver.Name, driver.Rules = "sanmon", []sarifRule{}
 	indexes := map[string]int{}
-	for i := range r.Records {
-		record := &r.Records[i]
-		for _, finding := range record.problems() {
-			id := record.ruleID()
-			if _, listed := indexes[id]; !listed {
-				indexes[id] = len(driver.Rules)
-				driver.Rules = append(driver.Rules, sarifRule{
-					ID:               id,
-					ShortDescription: sarifText{cmp.Or(record.annotation("policies.kyverno.io/title"), id)},
-					FullDescription:  sarifText{cmp.Or(record.annotation("policies.kyverno.io/description"), record.annotation("description"))},
-				})
-			}
-			var location sarifLocation
-			location.PhysicalLocation.ArtifactLocation.URI = fileURI(finding.Source.File)
-			location.PhysicalLocation.Region.StartLine = max(finding.Source.Line, 1)
-			run.Results = append(run.Results, sarifResult{
-				RuleID: id, RuleIndex: indexes[id], Level: record.level(), Locations: []sarifLocation{location},
-				Message: sarifText{joinSet(": ", record.Resource.String(), finding.Message)},
+	for _, alert := range alerts {
+		if _, listed := indexes[alert.RuleID]; !listed {
+			indexes[alert.RuleID] = len(driver.Rules)
+			driver.Rules = append(driver.Rules, sarifRule{
+				ID: alert.RuleID, ShortDescription: sarifText{cmp.Or(alert.Title, alert.RuleID)}, FullDescription: sarifText{alert.Description},
 			})
 		}
+		var location sarifLocation
+		location.PhysicalLocation.ArtifactLocation.URI = fileURI(alert.Source.File)
+		location.PhysicalLocation.Region.StartLine = max(alert.Source.Line, 1)
+		run.Results = append(run.Results, sarifResult{
+			RuleID: alert.RuleID, RuleIndex: indexes[alert.RuleID], Level: alert.Level, Locations: []sarifLocation{location},
+			Message: sarifText{withoutLinks(alert.Message)},
+		})
 	}
 	return sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{run}}
+}
+
+// withoutLinks keeps [text](target) in a message, which SARIF takes for a link, as text.
+func withoutLinks(message string) string {
+	if !strings.Contains(message, "](") {
+		return message
+	}
+	return strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`).Replace(message)
 }
 
 func fileURI(file string) string {

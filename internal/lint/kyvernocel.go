@@ -1,0 +1,90 @@
+package lint
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+
+	"sanmon.dev/sanmon/internal/doc"
+)
+
+func (d *document) inspectKyvernoCEL() {
+	if d.kind == "PolicyException" {
+		d.checkExceptedPolicies()
+		return
+	}
+	validates := strings.HasSuffix(d.kind, "ValidatingPolicy")
+	if validates && len(d.entries(spec("validations"))) == 0 {
+		d.report(NeverFails, spec("validations"), "the policy has no validations", "Add one.")
+	}
+	if validates && (d.get(spec("validationActions")) == nil || d.denies()) {
+		d.checkFailOpen(spec("failurePolicy"))
+	}
+	if d.text(spec("evaluation", "mode")) == "JSON" {
+		d.inspectCEL(spec("variables"), spec("matchConditions"), spec("validations"))
+		return
+	}
+	s := d.checkResources(spec("matchConstraints"))
+	d.checkWildcard(s)
+	edited := s
+	if targets := spec("targetMatchConstraints"); d.get(targets) != nil {
+		edited = d.checkResources(targets)
+		edited.open = edited.open || len(edited.types) == 0
+	}
+	d.inspectBody(s, edited)
+	for _, e := range d.expressions(spec()) {
+		e.each(func(part ast.Expr) { d.checkKyvernoCall(e, part) })
+	}
+	if d.get(spec("generate")) != nil {
+		d.checkGenerators()
+	}
+}
+
+func (d *document) checkExceptedPolicies() {
+	for _, reference := range d.entries(spec("policyRefs")) {
+		kind, name := d.text(reference.Child("kind")), d.text(reference.Child("name"))
+		if len(d.find(d.group, func(other *document) bool { return other.kind == kind && other.name == name })) == 0 {
+			d.report(Unbound, reference, "there is no "+kind+" "+quote(name)+" to make an exception from", "Correct the name, or lint the exception together with its policy.")
+		}
+	}
+}
+
+func (d *document) checkKyvernoCall(e expression, part ast.Expr) {
+	switch function, args := callOf(part); function {
+	case operators.Equals, operators.NotEquals:
+		// kube-apiserver evaluates a match condition first, and has null there.
+		if name := args[0].AsIdent(); (name == "oldObject" || name == "object") && args[1].AsLiteral() == types.NullValue && !slices.Contains(e.at, "matchConditions") {
+			d.report(CELQuirk, e.at, "in Kyverno an absent "+name+" is an empty map, never null", "Test request.operation.")
+		}
+	case "orValue":
+		text := e.text(args[0])
+		if args[0].Kind() != ast.SelectKind || strings.Contains(text, "?") || strings.HasPrefix(text, "variables.") || slices.Contains(d.reported[d.At(e.at)], CELQuirk) {
+			return
+		}
+		if !d.says(e.at, "?"+args[0].AsSelect().FieldName()) && !d.says(e.at, "has("+text) {
+			d.report(CELQuirk, e.at, "orValue does not guard "+text+": a missing key before it is still an error", "Select the optional fields with .? as in a.?b.orValue(c).")
+		}
+	}
+}
+
+// checkGenerators goes by the kinds and resources that the policy's code names.
+func (d *document) checkGenerators() {
+	resources := strings.ToLower(strings.Join(privilegedKinds(), "s|")) + "s"
+	named := regexp.MustCompile(`kind["']?:\s*(?:dyn\()?["']?(\w+)|["'](secrets|` + resources + `)["']`)
+	for _, list := range []doc.Path{spec("variables"), spec("generate")} {
+		d.eachText(list, func(at doc.Path, text string) {
+			for _, found := range named.FindAllStringSubmatch(text, -1) {
+				for _, kind := range append(privilegedKinds(), "Secret") {
+					// A binding names more kinds, in its subjects and its roleRef.
+					if (found[1] == kind || found[2] == strings.ToLower(kind)+"s") && !slices.Contains(d.reported[d.At(at)], PrivilegedWrite) {
+						d.checkGenerated(at, kind, found[2] != "")
+					}
+				}
+			}
+		})
+	}
+}

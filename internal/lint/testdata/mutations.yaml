@@ -1,0 +1,86 @@
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: gold}
+spec:
+  rules:
+    - name: label
+      match: {any: [{resources: {kinds: [Service], namespaces: [shop]}}]}
+      mutate: {patchStrategicMerge: {metadata: {labels: {tier: gold}}}}
+---
+apiVersion: mutations.gatekeeper.sh/v1
+kind: AssignMetadata
+metadata: {name: other-label}
+spec:
+  match: {kinds: [{apiGroups: [""], kinds: [Service]}]}
+  location: metadata.labels.team
+  parameters: {assign: {value: shop}}
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: silver}
+spec:
+  rules:
+    - name: label # want mutation-conflict
+      match: {any: [{resources: {kinds: [Service], namespaces: ["s*"]}}]}
+      mutate: {patchStrategicMerge: {metadata: {labels: {tier: silver}}}}
+---
+# Neither another namespace nor a default that the others overwrite is a conflict.
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: unrivalled}
+spec:
+  rules:
+    - name: elsewhere
+      match: {any: [{resources: {kinds: [Service], namespaces: [other]}}]}
+      mutate: {patchStrategicMerge: {metadata: {labels: {tier: bronze}}}}
+    - name: default
+      match: {any: [{resources: {kinds: [Service]}}]}
+      mutate: {patchStrategicMerge: {metadata: {labels: {+(tier): none}}}}
+---
+apiVersion: mutations.gatekeeper.sh/v1
+kind: ModifySet
+metadata: {name: add-flag}
+spec:
+  applyTo: [{groups: [""], versions: [v1], kinds: [Pod]}]
+  location: "spec.containers[name: *].args"
+  parameters: {operation: merge, values: {fromList: [--verbose]}}
+---
+apiVersion: mutations.gatekeeper.sh/v1
+kind: ModifySet
+metadata: {name: drop-flag}
+spec:
+  applyTo: [{groups: [""], versions: [v1], kinds: [Pod]}]
+  location: "spec.containers[name: *].args" # want mutation-conflict
+  parameters: {operation: prune, values: {fromList: [--verbose]}}
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: mirror}
+spec:
+  rules:
+    - name: prefix # want never-settles
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      mutate:
+        foreach:
+          - list: request.object.spec.containers
+            patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "mirror.example.com/{{ element.image }}"}]}}
+    - name: only-once
+      match: {any: [{resources: {kinds: [ConfigMap], operations: [CREATE]}}]}
+      mutate: {patchesJson6902: '- {op: add, path: /metadata/finalizers/-, value: example.com/keep}'}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: typo}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}]
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: "Object{spec: Object.spec{replica: 2}}" # want unknown-field
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: typo}
+spec: {policyName: typo}
