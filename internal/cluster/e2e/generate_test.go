@@ -200,6 +200,13 @@ func mutateExisting(b *testbed) {
 		mutate: {mutateExistingOnPolicyUpdate: true, targets: [{apiVersion: apps/v1, kind: Deployment/scale, namespace: shop}], patchStrategicMerge: {spec: {replicas: 3}}}}]}}`))
 	b.eventually(func() error { return contains(b.get(web)["spec"], "replicas:3") })
 	b.ok(b.hasValue("log", "--abc"))
+
+	// It also mutates on admission, which the controller's write must not go through as well.
+	b.apply(b.valued("shop", "once", "case: once", "x"))
+	b.enforce(b.object(`{apiVersion: policies.kyverno.io/v1, kind: MutatingPolicy, metadata: {name: once}, spec: {evaluation: {mutateExisting: {enabled: true}},
+		matchConstraints: {objectSelector: {matchLabels: {case: once}}, resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]},
+		mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "replace", path: "/data/value", value: object.data.value + "+"}]'}}]}}`))
+	b.awaitValue("once", "x+")
 }
 
 func tenantPolicy(b *testbed) {
@@ -255,7 +262,12 @@ func crash(b *testbed) {
 	for range 3 * namespaces / 4 {
 		passes <- struct{}{}
 	}
-	b.eventually(func() error { return contains(len(b.ofCase("new"))+len(b.ofCase("all")), fmt.Sprint(3*namespaces/4)) })
+	b.eventually(func() error {
+		if len(passes) > 0 || len(b.ofCase("new"))+len(b.ofCase("all")) < 3*namespaces/4 {
+			return fmt.Errorf("the first %d objects are not made", 3*namespaces/4)
+		}
+		return nil
+	})
 	follower.awaitReady()
 	b.service.add(follower.address)
 	b.service.drop(b.replica.address)
@@ -281,10 +293,13 @@ func crash(b *testbed) {
 		b.awaitDeleted(b.inShop(name))
 	}
 	b.eventually(func() error {
+		if err := contains(follower.get("/metrics"), `sanmon_queue_age_seconds{controller="generate"} 0`+"\n"); err != nil {
+			return err
+		}
 		if made := len(b.ofCase("new")) + len(b.ofCase("all")); made < 2*namespaces {
 			return fmt.Errorf("%d of %d objects are made", made, 2*namespaces)
 		}
-		return contains(follower.get("/metrics"), `sanmon_queue_age_seconds{controller="generate"} 0`+"\n")
+		return nil
 	})
 	after := map[string]doc.Object{}
 	placeOf := func(object doc.Object) string { return kube.Namespace(object) + "/" + kube.Labels(object).Get("case") }

@@ -24,10 +24,15 @@ func (t *term) attend(ctx context.Context, p pair) bool {
 	}
 	// What a changed trigger has made cannot be removed until it has been found.
 	var held cause
-	if rule := t.tracked[p.owner]; rule != nil && !rule.caughtUp.HasAll(rule.made()...) {
+	rule := t.tracked[p.owner]
+	if rule != nil && !rule.caughtUp.HasAll(rule.made()...) {
 		held = waiting.causes & changed
 	}
 	causes := waiting.causes &^ held
+	// An update may come before the sweep for an edit has found its pair.
+	if rule != nil && causes&updated != 0 && rule.edition != rule.record.First && rule.edition != rule.record.Settled {
+		causes |= edited
+	}
 	waiting.causes, waiting.taken = held, causes
 	t.mutex.Unlock()
 
@@ -148,12 +153,12 @@ func (j *job) reconcile(ctx context.Context, causes cause) (err error) {
 	switch {
 	case j.rule.Watched() && (causes&changed != 0 || j.edited && !j.rule.Classic()):
 		return j.withdraw(ctx)
-	case j.rule.Watched() || len(j.members) == 0 || causes&(drifted|sourced|edited|review) == 0 || j.rule.Personal && causes == review:
+	case j.rule.Watched() || len(j.members) == 0 || causes&repairing == 0 || j.rule.Personal && causes == review:
 		return nil
 	default:
 		// Whether the rule applies was up to a request, so labels, which anyone can write, must not make it create more.
 		j.onlyMembers, j.prunes = true, false
-		return j.generate(ctx, trigger.Evaluation{Duty: policy.Resume, Request: j.rules.Request(j.rule.Operations[0], j.trigger)})
+		return j.generate(ctx, trigger.Evaluation{Duty: policy.Resume, Request: j.rules.Request(j.rule.standing(), j.trigger)})
 	}
 }
 
@@ -178,6 +183,9 @@ func (j *job) operationsFor(causes cause) (operations []policy.Operation) {
 		operations = append(operations, j.rule.ExistingOperation)
 	}
 	if !j.rule.Watched() {
+		if _, known := j.index.of(j.pair); known && causes&repairing != 0 && !j.rule.Personal && !j.rule.Reads.User {
+			operations = append(operations, j.rule.standing())
+		}
 		return operations
 	}
 	// What the rule has never been set off for is not brought into line.
@@ -191,6 +199,14 @@ func (j *job) operationsFor(causes cause) (operations []policy.Operation) {
 		operations = append(operations, policy.Create)
 	}
 	return operations
+}
+
+// standing returns the operation as which a stored trigger is shown to a rule that is set off by requests.
+func (r *tracked) standing() policy.Operation {
+	if r.Admits(policy.Create) {
+		return policy.Create
+	}
+	return policy.Update
 }
 
 // eventOf returns what tells a repeat of this work from new work. It is empty if any earlier work will do.

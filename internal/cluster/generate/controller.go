@@ -137,7 +137,8 @@ func (t *term) track(ctx context.Context, rules *trigger.Rules) {
 	}
 	for key, c := range t.checkpoints {
 		if slices.ContainsFunc(c.Rules, func(r *record) bool { return t.tracked[c.owner(r)] == nil }) {
-			t.saves.Add(key, 0)
+			// A policy that is deleted only to be replaced should not take along what it has made.
+			t.saves.Add(key, savePause)
 		}
 	}
 	t.keepStreams(ctx)

@@ -63,7 +63,7 @@ func (x *index) put(key ref, p pair, object doc.Object, right bool) {
 	if known {
 		x.family(m.pair).members.Delete(key)
 	}
-	if version := watch.VersionOf(object); m.uid != trigger.UID(object) || version > m.version || version == 0 {
+	if version := watch.VersionOf(object); version > m.version || version == 0 {
 		m = member{
 			kind: kube.KindOf(object), uid: trigger.UID(object), version: version, seen: fingerprint(object), wanted: m.wanted,
 			gone: m.gone && m.uid == trigger.UID(object), source: kube.Annotations(object).Get(sourceAnnotation),

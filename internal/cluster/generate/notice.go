@@ -34,7 +34,8 @@ const (
 	// probe asks only which kinds the rule makes.
 	probe
 
-	firing = created | updated | existing
+	firing    = created | updated | existing
+	repairing = edited | drifted | sourced | review
 )
 
 // task is the unfinished work for a pair.

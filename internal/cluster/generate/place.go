@@ -20,6 +20,13 @@ import (
 // finish gives an object what the controller finds it by. A copy may have come with the marks of its source's maker.
 func (j *job) finish(object doc.Object) doc.Object {
 	labels := doc.Object{policyNamespaceLabel: j.pair.namespace}
+	for key, value := range kube.Labels(object) {
+		// A lone variable keeps its type. Kyverno then drops all of the rule's labels.
+		switch value.(type) {
+		case bool, int64, float64:
+			labels[key] = fmt.Sprint(value)
+		}
+	}
 	if !j.rule.Classic() {
 		labels[ruleLabel] = nil
 	}

@@ -151,9 +151,7 @@ func (j *Journal) lose(cause error) error {
 
 // decide returns "" if rule has no use for request.
 func (j *Journal) decide(ctx context.Context, rules *trigger.Rules, rule *trigger.Rule, request *policy.Request) finding {
-	if !rule.SeesOwnWrites && slices.ContainsFunc([]names.Controller{names.Generate, names.MutateExisting}, func(controller names.Controller) bool {
-		return request.User.Username == names.User(j.host.Namespace, controller.Account())
-	}) {
+	if !rule.SeesOwnWrites && names.WritesInBackground(names.User(j.host.Namespace, names.Account), request.User.Username) {
 		return ""
 	}
 	switch outcome := rules.Evaluate(ctx, rule, trigger.Evaluation{Duty: policy.Decide, Request: request}); {

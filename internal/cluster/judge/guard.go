@@ -8,6 +8,8 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/live"
+	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -24,6 +26,8 @@ type guarded struct {
 	until time.Time
 	// limit, if set, is how long it may take.
 	limit time.Duration
+	// skipsControllers keeps a MutatingPolicy from what is generated or mutated in the background.
+	skipsControllers bool
 }
 
 func (s *Set) guard(rule *policy.Rule, until time.Time) *policy.Rule {
@@ -32,6 +36,7 @@ func (s *Set) guard(rule *policy.Rule, until time.Time) *policy.Rule {
 	// In Kyverno a classic policy's time-out can only lengthen the webhook's.
 	if rule.Executor == policy.KyvernoCEL {
 		g.limit = coverage.Timeout(rule)
+		g.skipsControllers = rule.Stage == policy.Mutate && doc.Get[any](rule.Policy.Source.Object, "spec", "evaluation", "skipBackgroundRequests") != false
 	}
 	wrapped.Evaluator = g
 	return &wrapped
@@ -65,6 +70,9 @@ func (g *guarded) Evaluate(ctx context.Context, request *policy.Request) policy.
 func (g *guarded) sees(request *policy.Request) bool {
 	if g.rule.Executor.Family() == policy.GatekeeperFamily {
 		return coverage.ReachesGatekeeper(request)
+	}
+	if g.skipsControllers && names.WritesInBackground(g.set.court.Account, request.User.Username) {
+		return false
 	}
 	// The Namespace itself is not inside: its labels choose which other policies apply.
 	own := g.rule.Policy.Namespace

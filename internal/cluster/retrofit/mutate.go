@@ -3,6 +3,7 @@ package retrofit
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,7 @@ func (c *Controller) Failed(rule *trigger.Rule, subject doc.Object, err error) {
 // Handle implements [journal.Handler]. A patch may append, so no target gets it twice.
 func (c *Controller) Handle(ctx context.Context, work journal.Work) error {
 	outcome := work.Rules.Evaluate(ctx, work.Rule, work.Evaluation)
+	outcome.Targets = slices.DeleteFunc(outcome.Targets, func(target policy.Target) bool { return c.spares(ctx, work, target.Before) })
 	if len(outcome.Targets) > 0 {
 		if err := work.Rules.Confirm(ctx, work.Rule); err != nil {
 			return err
@@ -33,7 +35,7 @@ func (c *Controller) Handle(ctx context.Context, work journal.Work) error {
 	err := trigger.ErrorOf(outcome)
 	for _, target := range outcome.Targets {
 		key := trigger.Describe(target.Before) + "/" + trigger.UID(target.Before) + "/" + target.Subresource
-		if work.Done.Has(key) || c.spares(ctx, work, target.Before) {
+		if work.Done.Has(key) {
 			continue
 		}
 		failure := c.write(ctx, work, target)

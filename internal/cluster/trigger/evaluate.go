@@ -112,9 +112,9 @@ func Declines(outcome policy.Outcome) bool {
 	return outcome.Decision == policy.NoMatch || outcome.Decision == policy.Skip && outcome.Reason != policy.Excepted
 }
 
-// Report puts the result of a rule's work into its trigger's report. err is what kept that from being done.
+// Report puts the result of a rule's work into the report of its trigger, if that still exists. err is what kept that from being done.
 func (r *Rules) Report(rule *Rule, request *policy.Request, outcome policy.Outcome, err error) {
-	if errors.Is(err, ErrOutdated) || request.Operation == policy.Delete || UID(request.Object) == "" || Declines(outcome) {
+	if errors.Is(err, ErrOutdated) || Declines(outcome) {
 		return
 	}
 	if err != nil && outcome.Decision != policy.Error {

@@ -3,11 +3,8 @@
 package trigger
 
 import (
-	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -79,12 +76,10 @@ func describe(compiled *policy.Rule, types *kube.Types, exempt coverage.Exempt, 
 			rest[field] = value
 		}
 	}
-	body := textOf(rest)
-	whole := body + textOf([]any{conditions, exceptions, doc.Get[any](compiled.Policy.Source.Object, "spec", "webhookConfiguration")})
-	r.Selection, r.Personal = doc.Hash(conditions), readsRequest(body)
-	r.ReadsOld = strings.Contains(whole, "oldObject") || wholeRequest().MatchString(whole)
-	r.Varies = compiled.Reads.Network || varying().MatchString(body)
-	r.NeedsRequest = r.NeedsRequest || compiled.HasTargets || readsRequest(whole) || namesUsers().MatchString(textOf([]any{conditions, exceptions}))
+	gate := []any{conditions, exceptions, doc.Get[any](compiled.Policy.Source.Object, "spec", "webhookConfiguration")}
+	r.Selection, r.Personal, r.ReadsOld = doc.Hash(conditions), anyText(rest, readsRequest), anyText([]any{gate, rest}, readsOld)
+	r.Varies = compiled.Reads.Network || anyText(rest, varying().MatchString)
+	r.NeedsRequest = r.NeedsRequest || r.Personal || compiled.HasTargets || compiled.Reads.User || anyText(gate, readsRequest) || namesUsers(gate)
 	r.cover(types, exempt)
 	return r
 }
@@ -191,30 +186,4 @@ func setting(own *bool, inherited bool) bool {
 		return inherited
 	}
 	return *own
-}
-
-func textOf(tree any) string {
-	text, _ := json.Marshal(tree) // A document always encodes.
-	return string(text)
-}
-
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
-// These read a rule's text, and may find too much: that costs a write, where too little would lose work.
-var (
-	requestField = pattern(`\brequest\s*\.\s*(\w+)`)
-	wholeRequest = pattern(`\brequest\s*([\[|),]|\.\s*[^\w\s]|\}\})|"(jmesPath|expression|list)":"\s*request\s*"`)
-	userVariable = pattern(`\boldObject\b|[^."]\bserviceAccountName(space)?\b[^:"]|"jmesPath":"serviceAccountName`)
-	namesUsers   = pattern(`"(roles|clusterRoles|subjects)":\[[^\]]`)
-	varying      = pattern(`\brandom\s*\(|\btime_\w+\s*\(|\btime\s*\.\s*now|generateName`)
-)
-
-// readsRequest reports whether text names a part of the request that the stored object does not give.
-func readsRequest(text string) bool {
-	return wholeRequest().MatchString(text) || userVariable().MatchString(text) ||
-		slices.ContainsFunc(requestField().FindAllStringSubmatch(text, -1), func(found []string) bool {
-			return slices.Contains(strings.Fields("operation userInfo roles clusterRoles options uid dryRun subResource requestSubResource requestKind requestResource"), found[1])
-		})
 }

@@ -61,9 +61,6 @@ func (c Vetter) Vet(ctx context.Context, old doc.Object, candidate *feed.Object,
 }
 
 func (v *vetting) classic(written *spec.Policy, withTargets bool) {
-	if written.GenerateExistingOnPolicyUpdate != nil {
-		v.refuse(doc.Path{"spec", "generateExistingOnPolicyUpdate"}, "remove the deprecated field and use spec.generate[*].generateExisting instead")
-	}
 	for i, rule := range written.Rules {
 		path := doc.Path{"spec", "rules"}.Index(i)
 		switch {
@@ -210,7 +207,13 @@ func fixedParts(stored doc.Object, withMatch bool) (targets, triggers []doc.Dige
 		if !withMatch {
 			rule.Match = spec.Match{}
 		}
-		targets, triggers = append(targets, doc.Hash(textOf(target))), append(triggers, doc.Hash(textOf(rule)))
+		targets, triggers = append(targets, digestOf(target)), append(triggers, digestOf(rule))
 	}
 	return targets, triggers
+}
+
+// digestOf is the same for a field that is left out and one that has its default.
+func digestOf(decoded any) doc.Digest {
+	tree, _ := doc.From(decoded) // It came from a document.
+	return doc.Hash(tree)
 }

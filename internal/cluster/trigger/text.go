@@ -1,0 +1,62 @@
+package trigger
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"sanmon.dev/sanmon/internal/doc"
+)
+
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
+// These read the strings of a rule, in either language. They may find too much:
+// that costs a write for each request, where too little would give a wrong result.
+var (
+	requestField = pattern(`\brequest\s*\.\s*\??"?(\w+)`)
+	wholeRequest = pattern(`\brequest\s*([\[|),?:\]}]|\.\s*[*{\[])|^\s*request\s*$`)
+	oldObject    = pattern(`\boldObject\b`)
+	account      = pattern(`(^|[^.\w])serviceAccountName(space)?\b($|[^:])`)
+	varying      = pattern(`\b(random|time_\w+|time\s*\.\s*now)\s*\(|\bgenerateName\b`)
+)
+
+// anyText reports whether any string in tree, or a key with a variable, passes a test.
+func anyText(tree any, test func(string) bool) bool {
+	switch tree := tree.(type) {
+	case string:
+		return test(tree)
+	case []any:
+		return slices.ContainsFunc(tree, func(element any) bool { return anyText(element, test) })
+	case doc.Object:
+		for key, value := range tree {
+			if strings.Contains(key, "{{") && test(key) || anyText(value, test) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func readsOld(text string) bool {
+	return oldObject().MatchString(text) || wholeRequest().MatchString(text)
+}
+
+// readsRequest reports whether text names a part of the request that the stored object does not give.
+func readsRequest(text string) bool {
+	unstored := strings.Fields("operation userInfo roles clusterRoles options uid dryRun subResource requestSubResource requestKind requestResource")
+	return readsOld(text) || account().MatchString(text) ||
+		slices.ContainsFunc(requestField().FindAllStringSubmatch(text, -1), func(found []string) bool { return slices.Contains(unstored, found[1]) })
+}
+
+// namesUsers reports whether a match or an exclude block anywhere in tree asks who made the request.
+func namesUsers(tree any) bool {
+	for key, value := range doc.Get[doc.Object](tree) {
+		if slices.Contains([]string{"roles", "clusterRoles", "subjects"}, key) && len(doc.Get[[]any](value)) > 0 || namesUsers(value) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(doc.Get[[]any](tree), namesUsers)
+}
