@@ -115,11 +115,14 @@ func brief(value any) string {
 	if value == nil {
 		return "unset"
 	}
-	text, _ := json.Marshal(value) // A tree always encodes.
-	if runes := []rune(string(text)); len(runes) > longest {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // A tree always encodes.
+	if runes := []rune(text.String()); len(runes) > longest {
 		return string(runes[:longest]) + "…"
 	}
-	return string(text)
+	return strings.TrimSpace(text.String())
 }
 
 // client returns nil for a kind that is not served.

@@ -50,6 +50,9 @@ func (s *Session) Cutover(ctx context.Context, id string) error {
 	if err := h.passGates(ctx); err != nil {
 		return err
 	}
+	if err := h.mustHaveParameters(ctx); err != nil {
+		return err
+	}
 	if h.probes.Objection != "" {
 		return refuse("nothing was changed: %s would refuse every object that was found to be good. %s", h.new.stored, h.probes.Objection)
 	}
@@ -130,6 +133,18 @@ func (h *handover) passGates(ctx context.Context) error {
 	)
 }
 
+// mustHaveParameters is the part of the gate that cannot be skipped: a policy that fails closed would refuse all that it matches.
+func (h *handover) mustHaveParameters(ctx context.Context) error {
+	parameters, err := h.cluster.Parameters(ctx, h.new.stored)
+	closed := h.new.side.Where(func(i *census.Implementation) bool {
+		return i.Denies() && doc.Get[string](i.Main, "spec", "failurePolicy") != "Ignore"
+	})
+	if missing := missingParameters(closed, parameters, false); err == nil && missing != nil {
+		return refuse("nothing was changed: the cluster lacks %s, so %s would refuse every object", strings.Join(missing, " and "), closed)
+	}
+	return err
+}
+
 func (h *handover) checkProbes() (string, error) {
 	switch {
 	case len(h.probes.Unprobed) > 0:
@@ -205,7 +220,7 @@ func (h *handover) passes(parties ...party) (all []change) {
 }
 
 func (h *handover) canPass(p party) bool {
-	return len(h.probes.Bad) > 0 && !slices.ContainsFunc(p.stored, func(i *census.Implementation) bool {
+	return len(h.probes.Bad) > 0 && (p.name == h.new.name || p.stored.Denies()) && !slices.ContainsFunc(p.stored, func(i *census.Implementation) bool {
 		// A tool that writes any of the policy would see the pass as drift.
 		_, owned := owner.Of(i.Main, doc.Path{"spec"})
 		return owned || i.Family() != policy.NativeFamily

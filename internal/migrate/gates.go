@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,7 +175,7 @@ func (r *run) checkParameters(ctx context.Context, side census.Side) (string, er
 	if err != nil {
 		return "", err
 	}
-	if missing := missingParameters(side, parameters); missing != nil {
+	if missing := missingParameters(side, parameters, true); missing != nil {
 		return "", refuse("the cluster lacks %s, without which the policy refuses every request or checks none", strings.Join(missing, " and "))
 	}
 	found := "the new policy has " + report.Count(len(parameters), "parameter object")
@@ -190,12 +191,12 @@ func (r *run) checkParameters(ctx context.Context, side census.Side) (string, er
 	return found, nil
 }
 
-// missingParameters names the parameter objects that a side refers to by name and that exist nowhere.
-func missingParameters(side census.Side, parameters []doc.Object) (missing []string) {
+// missingParameters names the parameter objects that a side refers to and that exist nowhere.
+func missingParameters(side census.Side, parameters []doc.Object, alsoOptional bool) (missing []string) {
 	for _, i := range side {
 		for _, reference := range i.References() {
-			if reference.Name != "" && !slices.ContainsFunc(parameters, reference.Finds) {
-				missing = append(missing, report.Resource{Kind: reference.Kind.Kind, Namespace: reference.Namespace, Name: reference.Name}.String())
+			if (alsoOptional || !reference.Optional) && !slices.ContainsFunc(parameters, reference.Finds) {
+				missing = append(missing, report.Resource{Kind: reference.Kind.Kind, Namespace: reference.Namespace, Name: cmp.Or(reference.Name, "(by label)")}.String())
 			}
 		}
 	}

@@ -206,7 +206,7 @@ func (r *run) install(ctx context.Context, f, other form, earlier census.Side) (
 		}
 	}
 	parameters, err := r.cluster.Parameters(ctx, f.side)
-	for _, missing := range missingParameters(f.side, slices.Concat(parameters, f.objects)) {
+	for _, missing := range missingParameters(f.side, slices.Concat(parameters, f.objects), true) {
 		r.tell("WARNING", "there is no %s, so the shadow checks nothing yet. It refuses nothing either", missing)
 	}
 	for _, i := range f.side {

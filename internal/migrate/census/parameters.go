@@ -21,7 +21,9 @@ type Reference struct {
 	Kind schema.GroupKind
 	// Namespace is empty for that of the request, and for a kind that has none.
 	Namespace, Name string
-	selector        labels.Selector
+	// Optional says that a request is admitted if there is no such object.
+	Optional bool
+	selector labels.Selector
 }
 
 // References returns those of an implementation.
@@ -31,6 +33,7 @@ func (i *Implementation) References() (references []Reference) {
 			return
 		}
 		reference := Reference{Kind: kube.KindOf(kind).GroupKind(), Namespace: doc.Get[string](ref, "namespace"), Name: doc.Get[string](ref, "name")}
+		reference.Optional = ref["parameterNotFoundAction"] == "Allow"
 		var selector metav1.LabelSelector
 		if ref["selector"] != nil && doc.Into(ref["selector"], &selector) == nil {
 			reference.selector, _ = metav1.LabelSelectorAsSelector(&selector) // A broken one selects nothing.
