@@ -155,6 +155,7 @@ func (s *Search) exempt(ctx context.Context, bad Bad) (namespaces []string) {
 func (s *Search) good(ctx context.Context, refused doc.Object) (good doc.Object, objection string) {
 	sent := 0
 	for object := range s.candidates(
+		func() []doc.Object { return s.neighbours(ctx, refused) },
 		func() []doc.Object { return s.innocents(ctx, s.Taking, refused) },
 		func() []doc.Object { return s.innocents(ctx, s.Leaving, refused) },
 	) {

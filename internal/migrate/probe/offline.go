@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/admission"
@@ -14,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/action"
@@ -102,16 +104,30 @@ func (s *Search) decide(ctx context.Context, rules []*policy.Rule, object doc.Ob
 
 // offenders makes up objects that an implementation refuses, as witnesses of how it differs from a policy that admits everything.
 func (s *Search) offenders(ctx context.Context, i *census.Implementation) []doc.Object {
-	return s.witnesses(ctx, census.Side{i}, schema.GroupResource{Group: "sanmon.dev", Resource: "probes"}, "true")
+	return s.witnesses(ctx, census.Side{i}, schema.GroupResource{Group: "sanmon.dev", Resource: "probes"}, "true", "")
+}
+
+// neighbours returns a few stored objects of the kind and in the namespace of another, redacted, since probes are saved.
+func (s *Search) neighbours(ctx context.Context, like doc.Object) (objects []doc.Object) {
+	stored, _ := s.Census.API.Find(kube.KindOf(like).GroupKind())
+	list, err := s.Census.API.Dynamic.Resource(kube.KindOf(like).GroupVersion().WithResource(stored.Resource)).Namespace(kube.Namespace(like)).List(ctx, metav1.ListOptions{Limit: 3})
+	if err != nil {
+		// Made-up objects will do.
+		return nil
+	}
+	for _, item := range list.Items {
+		objects = append(objects, evidence.NewRedactor().Object(census.Manifest(item.Object)))
+	}
+	return objects
 }
 
 // innocents makes up objects that a side admits, as witnesses of how it differs from a policy that refuses the whole kind.
 func (s *Search) innocents(ctx context.Context, side census.Side, like doc.Object) []doc.Object {
 	stored, _ := s.Census.API.Find(kube.KindOf(like).GroupKind())
-	return s.witnesses(ctx, side, schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, "false")
+	return s.witnesses(ctx, side, schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, "false", kube.Namespace(like))
 }
 
-func (s *Search) witnesses(ctx context.Context, side census.Side, resource schema.GroupResource, verdict string) (objects []doc.Object) {
+func (s *Search) witnesses(ctx context.Context, side census.Side, resource schema.GroupResource, verdict, namespace string) (objects []doc.Object) {
 	parameters, err := s.Census.Parameters(ctx, side)
 	if err != nil {
 		s.err = err
@@ -124,7 +140,7 @@ func (s *Search) witnesses(ctx context.Context, side census.Side, resource schem
 		"validations": []any{doc.Object{"expression": verdict}},
 	}}
 	found, err := diff.Compare(ctx, diff.Side{Sources: census.Sources(slices.Concat(side.Objects(), parameters))}, diff.Side{Sources: census.Sources([]doc.Object{constant})},
-		diff.Options{Seed: 1, Budget: budget})
+		diff.Options{Seed: 1, Budget: budget, Namespace: namespace})
 	if err != nil {
 		// A policy that Sanmon cannot load has no probes.
 		return nil
