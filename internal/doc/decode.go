@@ -9,8 +9,12 @@ import (
 	"unicode/utf8"
 )
 
-// MaxDepth is how deeply a document may nest.
-const MaxDepth = 1000
+const (
+	// MaxDepth is how deeply a document may nest.
+	MaxDepth = 1000
+	// TooDeep is the cause given for one that goes further.
+	TooDeep = "nested deeper than the limit of 1000 levels"
+)
 
 // SyntaxError says where and why a text is not JSON.
 type SyntaxError struct {
@@ -39,6 +43,8 @@ type Decoder struct {
 	pos   int
 	depth int
 	err   *SyntaxError
+	// repeated is set once an object has had a key twice.
+	repeated bool
 	// Members wait on these stacks so that each map and list is allocated once, at its size.
 	keys   []string
 	values []any
@@ -76,6 +82,9 @@ func (d *Decoder) More() bool {
 
 // Offset is the position of the next byte to read.
 func (d *Decoder) Offset() int { return d.pos }
+
+// RepeatedKey reports whether an object that was decoded has a key twice. The last value counts.
+func (d *Decoder) RepeatedKey() bool { return d.repeated }
 
 // Value decodes the selected part of the next value. The rest is still checked.
 func (d *Decoder) Value(selection *Selection) any { return d.value(selection.ofObject(), selection) }
@@ -190,6 +199,7 @@ func (d *Decoder) object(selection *Selection) Object {
 	for i, key := range d.keys[firstKey:] {
 		object[key] = d.values[firstValue+i]
 	}
+	d.repeated = d.repeated || len(object) < len(d.keys)-firstKey
 	d.keys, d.values = d.keys[:firstKey], d.values[:firstValue]
 	return object
 }
@@ -214,7 +224,7 @@ func (d *Decoder) open(opening, closing byte) bool {
 		return false
 	}
 	if d.depth++; d.depth > MaxDepth {
-		d.fail("nested deeper than " + strconv.Itoa(MaxDepth))
+		d.fail(TooDeep)
 	}
 	return d.err == nil
 }

@@ -164,7 +164,7 @@ func scalar(text string) (any, bool) {
 	if err := yaml11.Unmarshal([]byte("value: "+text), &entry); err != nil {
 		return nil, false
 	}
-	value, err := fromYAML(entry["value"])
+	value, err := fromYAML(entry["value"], 0)
 	return value, err == nil
 }
 

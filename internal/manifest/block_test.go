@@ -39,7 +39,7 @@ func throughLibrary(text string) (any, error) {
 	if err := yaml11.UnmarshalStrict([]byte(text), &raw); err != nil {
 		return nil, err
 	}
-	return fromYAML(raw)
+	return fromYAML(raw, 0)
 }
 
 func TestBlockReaderTakesOrdinaryManifests(t *testing.T) {

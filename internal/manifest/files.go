@@ -64,9 +64,12 @@ func (l *Listing) walk(folder string, ancestors []fs.FileInfo) error {
 			if err := l.walk(path, append(ancestors, info)); err != nil {
 				return err
 			}
-		case !hasManifestExtension(path):
+		case !hasManifestExtension(path) && entry.Name() != "Kustomization":
 		case err != nil:
 			return fileError(path, err)
+		case !info.Mode().IsRegular():
+			// Reading a pipe or a device that lies in a folder might never end.
+			return fileError(path, errors.New("not a regular file"))
 		default:
 			l.Files = append(l.Files, path)
 		}

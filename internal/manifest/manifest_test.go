@@ -50,6 +50,8 @@ func TestEveryFormGivesTheSameObject(t *testing.T) {
 		"JSON":            "{\n\t\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"name\": \"web\"}\n}",
 		"JSON and marker": `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}` + "\n---\n",
 		"List":            "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: web}}",
+		"bare list":       `[{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}]`,
+		"joined files":    "\ufeff" + pod + "\ufeff---\n\ufeff" + pod,
 		"typed list":      "apiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: web}",
 	} {
 		batch, err := read(text)
@@ -85,16 +87,22 @@ func TestLocations(t *testing.T) {
 
 func TestFaultsNameLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		pod + "---\n" + pod + "\tlabels: {}\n":     ":10: invalid YAML: a tab",
-		pod + "  name: other\n":                    `:5: duplicate key "name", first set on line 4`,
-		pod + "spec: {{ .Values.spec }}\n":         ":5: invalid YAML: {{ outside quotes",
-		pod + "spec: [\n":                          ":5: invalid YAML: did not find",
-		"  kind: Pod\n" + pod:                      ":2: invalid YAML: text after the end",
-		"{kind: Pod}\n\n{kind: Service}":           ":3: invalid YAML: text after the end",
-		pod + "\u2028---\u2028" + pod:              "invalid YAML: a second document",
-		"kind: Pod\n":                              ":1: not a Kubernetes object: it has no apiVersion",
-		"apiVersion: v1\nkind: List\nitems: 3\n":   ":3: items: expected a list",
-		`{"kind": "Pod"}` + "\n{\n\"kind\": nope}": ":3: invalid JSON",
+		pod + "---\n" + pod + "\tlabels: {}\n":                       ":10: invalid YAML: a tab",
+		pod + "  name: other\n":                                      `:5: duplicate key "name", first set on line 4`,
+		pod + "spec: {{ .Values.spec }}\n":                           ":5: invalid YAML: {{ outside quotes",
+		pod + "spec: [\n":                                            ":5: invalid YAML: did not find",
+		"  kind: Pod\n" + pod:                                        ":2: invalid YAML: text after the end",
+		"{kind: Pod}\n\n{kind: Service}":                             ":3: invalid YAML: text after the end",
+		pod + "\u2028---\u2028" + pod:                                "invalid YAML: a second document",
+		"{\"kind\": \"A\",\n\t\"kind\": \"B\"}":                      `:2: duplicate key "kind", first set on line 1`,
+		pod + "spec: {1: a, '1': b}":                                 `duplicate key "1"`,
+		pod + "a: b\nc: caf\xe9":                                     ":6: invalid YAML: the text is not UTF-8",
+		"k\x00i\x00":                                                 ":1: a NUL byte",
+		pod + "  namespace: a-{{ .Release.Name }}":                   ":5: metadata.namespace: an unrendered Helm template",
+		pod + "spec:\n containers:\n - image: '{{ .Values.image }}'": ":7: spec.containers[0].image: an unrendered Helm template",
+		"kind: Pod\n":                                                ":1: not a Kubernetes object: it has no apiVersion",
+		"apiVersion: v1\nkind: List\nitems: 3\n":                     ":3: items: expected a list",
+		`{"kind": "Pod"}` + "\n{\n\"kind\": nope}":                   ":3: invalid JSON",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
@@ -121,6 +129,32 @@ func TestFoldersAreReadAtEveryDepth(t *testing.T) {
 	write(t, root+"/typo.yaml", "apiversion: v1\nkind: Pod\nmetadata: {}")
 	if _, err := new(manifest.Reader).Read(root); err == nil || !strings.Contains(err.Error(), "typo.yaml:1") {
 		t.Errorf("an object with a misspelt key was left out: %v", err)
+	}
+}
+
+func TestOnlyATemplateCountsAsUnrendered(t *testing.T) {
+	root, text := t.TempDir(), pod+"data: {a: '{{ .Values.a }}'}\n"
+	write(t, root+"/templates/pod.yaml", text)
+	if _, err := new(manifest.Reader).Read(root); err != nil {
+		t.Error(err)
+	}
+	write(t, root+"/Chart.yaml", "apiVersion: v2\nname: shop")
+	if _, err := new(manifest.Reader).Read(root); err == nil || !strings.Contains(err.Error(), "pod.yaml:5: an unrendered Helm template") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyAnExactRepeatIsDropped(t *testing.T) {
+	root, nameless := t.TempDir(), "---\napiVersion: v1\nkind: Pod\n"
+	write(t, root+"/a.yaml", pod+"---\n"+pod+"---\n"+pod+"spec: {}\n")
+	write(t, root+"/b.yaml", pod+nameless+nameless)
+	batch, err := new(manifest.Reader).Read(root, root+"/./a.yaml")
+	var got []string
+	for _, source := range batch.Sources {
+		got = append(got, filepath.Base(source.Location.String()))
+	}
+	if diff := cmp.Diff([]string{"a.yaml:1", "a.yaml:11", "b.yaml:1", "b.yaml:6", "b.yaml:9"}, got); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
 	}
 }
 

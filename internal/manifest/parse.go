@@ -2,6 +2,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -36,6 +37,9 @@ type chunk struct {
 // Parse returns the documents of one file, without the empty ones.
 func Parse(file string, data []byte) ([]Document, error) {
 	text := decodeText(data)
+	if at := strings.IndexByte(text, 0); at >= 0 {
+		return nil, faultAt(file, text[:at], "a NUL byte: the file is binary, or UTF-16 without a byte order mark; save it as UTF-8")
+	}
 	chunks, isJSON := splitJSON(file, text)
 	if !isJSON {
 		chunks = splitYAML(file, text)
@@ -71,10 +75,9 @@ func decodeText(data []byte) string {
 		}
 	}
 	// YAML takes a lone carriage return for a line break, and so must whatever splits documents and counts lines.
-	if text := string(data); strings.Count(text, "\r") == strings.Count(text, "\r\n") {
-		return text
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
+	// Files that were joined with cat each bring their mark.
+	return strings.ReplaceAll(text, "\n\ufeff", "\n")
 }
 
 // splitJSON splits a stream of JSON values. Anything else, flow-style YAML included, is left to YAML.
@@ -91,6 +94,9 @@ func splitJSON(file, text string) (chunks []chunk, ok bool) {
 	// One good value followed by a bad one is a broken stream, which YAML would explain badly.
 	if failure, failed := errors.AsType[*doc.SyntaxError](decoder.Err()); failed {
 		last := &chunks[len(chunks)-1]
+		if last.text = text[counted:]; failure.Cause == doc.TooDeep {
+			return chunks, true
+		}
 		return chunks, len(chunks) > 1 && failure.Offset > counted && strings.HasPrefix(last.text, "{")
 	}
 	return chunks, true
@@ -136,7 +142,7 @@ func (c chunk) parse() (Document, error) {
 	var document Document
 	var err error
 	if c.json {
-		document.Value, err = c.decodeJSON()
+		document.Value, document.Repeated, err = c.decodeJSON()
 	} else {
 		document.Value, document.Repeated, err = c.decodeYAML()
 	}
@@ -145,15 +151,24 @@ func (c chunk) parse() (Document, error) {
 	}
 	object, _ := document.Value.(doc.Object)
 	document.Source = &policy.Source{Object: object, Location: c.at(c.firstLine()), Lines: c.lineFinder()}
+	if strings.Contains(c.text, "{{") {
+		if path := unrenderedField(object); path != nil {
+			return Document{}, policy.Diagnostic{Location: document.Source.At(path), Message: path.String() + ": " + unrendered}
+		}
+	}
 	return document, nil
 }
 
-func (c chunk) decodeJSON() (any, error) {
-	value, err := doc.Decode(c.text)
-	if failure, ok := errors.AsType[*doc.SyntaxError](err); ok {
-		return nil, c.errorf(1+strings.Count(c.text[:failure.Offset], "\n"), "invalid JSON: %s", failure.Cause)
+func (c chunk) decodeJSON() (value any, repeated *policy.Diagnostic, err error) {
+	decoder := doc.NewDecoder(c.text)
+	value = decoder.Value(nil)
+	if failure, ok := errors.AsType[*doc.SyntaxError](decoder.Close()); ok {
+		return nil, nil, c.errorf(1+strings.Count(c.text[:failure.Offset], "\n"), "invalid JSON: %s", failure.Cause)
 	}
-	return value, err
+	if decoder.RepeatedKey() {
+		repeated = cmp.Or(c.repeatedKey(), new(c.errorf(1, "duplicate key")))
+	}
+	return value, repeated, nil
 }
 
 // firstLine is the first line that is neither blank nor a comment.
@@ -173,4 +188,9 @@ func (c chunk) at(line int) policy.Location {
 
 func (c chunk) errorf(line int, format string, args ...any) policy.Diagnostic {
 	return policy.Diagnostic{Location: c.at(line), Message: fmt.Sprintf(format, args...)}
+}
+
+// faultAt is a fault of the file at the end of the text before it.
+func faultAt(file, before, message string) policy.Diagnostic {
+	return policy.Diagnostic{Location: policy.Location{File: file, Line: 1 + strings.Count(before, "\n")}, Message: message}
 }

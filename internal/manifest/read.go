@@ -3,7 +3,8 @@ package manifest
 import (
 	"errors"
 	"io"
-	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -18,8 +19,11 @@ const StdinName = "<stdin>"
 type Reader struct {
 	// Stdin is what the path "-" reads. It is read once.
 	Stdin io.Reader
-	// Lenient turns a duplicate key from an error into a warning.
+	// Lenient reads as the original tools do: a duplicate key is only a warning, and an object that comes twice counts twice.
 	Lenient bool
+	// Build, if set, makes objects of some of the files at a path, and returns the others. It is how
+	// kustomize, which is slow to link, stays out of the programs and tests that do not need it.
+	Build func(files []string) (built []*policy.Source, rest []string, err error)
 }
 
 // Batch is what a [Reader] found.
@@ -52,42 +56,58 @@ func (r *Reader) Read(paths ...string) (Batch, error) {
 			continue
 		}
 		listing, err := List(path)
-		errs = append(errs, err)
 		batch.Hidden = append(batch.Hidden, listing.Hidden...)
-		for _, file := range listing.Files {
-			documents, err := ParseFile(file)
-			errs = append(errs, err, r.Add(&batch, documents, listing.Folder))
-		}
+		errs = append(errs, err, r.readListing(&batch, listing))
+	}
+	if !r.Lenient {
+		batch.Sources = withoutRepeats(batch.Sources)
 	}
 	return batch, errors.Join(errs...)
 }
 
-// ParseFile is [Parse] on a file's contents.
-func ParseFile(file string) ([]Document, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fileError(file, err)
+// readListing reads what is built from a listing, and the files that are left.
+func (r *Reader) readListing(batch *Batch, listing Listing) error {
+	var errs []error
+	if r.Build != nil {
+		var built []*policy.Source
+		var err error
+		built, listing.Files, err = r.Build(listing.Files)
+		batch.Sources, errs = append(batch.Sources, built...), append(errs, err)
 	}
-	return Parse(file, data)
+	for _, file := range listing.Files {
+		documents, err := ParseFile(file)
+		errs = append(errs, err, r.Add(batch, documents, listing.Folder))
+	}
+	return errors.Join(errs...)
 }
 
-// ReadText returns a file's contents in UTF-8.
-func ReadText(file string) (string, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", fileError(file, err)
-	}
-	return decodeText(data), nil
+// withoutRepeats drops an object that its file has already given, as when two paths overlap.
+// A copy in another file stays, since it has to be corrected there too.
+func withoutRepeats(sources []*policy.Source) []*policy.Source {
+	type identity struct{ file, kind, namespace, name string }
+	seen := make(map[identity][]doc.Object, len(sources))
+	return slices.DeleteFunc(sources, func(source *policy.Source) bool {
+		object := source.Object
+		id := identity{filepath.Clean(source.Location.File), doc.Get[string](object, "kind"), kube.Namespace(object), kube.Name(object)}
+		if slices.ContainsFunc(seen[id], func(earlier doc.Object) bool { return doc.Equal(earlier, object) }) {
+			return true
+		}
+		// A file with very many forms of one object must not take quadratic time.
+		if id.name != "" && len(seen[id]) < 8 {
+			seen[id] = append(seen[id], object)
+		}
+		return false
+	})
 }
 
 func (r *Reader) readStdin(batch *Batch) error {
 	if r.Stdin == nil {
 		return errors.New(`"-": standard input can be read only once, and not by every command`)
 	}
-	data, err := io.ReadAll(r.Stdin)
+	data, err := ReadAll(StdinName, r.Stdin)
 	r.Stdin = nil
 	if err != nil {
-		return fileError(StdinName, err)
+		return err
 	}
 	documents, err := Parse(StdinName, data)
 	return errors.Join(err, r.Add(batch, documents, false))
@@ -98,6 +118,14 @@ func (r *Reader) readStdin(batch *Batch) error {
 func (r *Reader) Add(batch *Batch, documents []Document, inFolder bool) error {
 	var errs []error
 	for _, document := range documents {
+		// A bare list of objects is what jq makes of a List.
+		if items, _ := document.Value.([]any); slices.ContainsFunc(items, resemblesObject) {
+			source := document.Source
+			document.Source = &policy.Source{
+				Object: doc.Object{"apiVersion": "v1", "kind": "List", "items": items}, Location: source.Location,
+				Lines: func(path doc.Path) int { return source.At(path[1:]).Line },
+			}
+		}
 		if inFolder && !resemblesObject(document.Source.Object) {
 			batch.LeftOut = append(batch.LeftOut, document.Source.Location)
 			continue
@@ -114,7 +142,8 @@ func (r *Reader) Add(batch *Batch, documents []Document, inFolder bool) error {
 
 // resemblesObject also holds for an object with one misspelt key, which must
 // be reported: left out, it would pass unchecked.
-func resemblesObject(object doc.Object) bool {
+func resemblesObject(value any) bool {
+	object, _ := value.(doc.Object)
 	marks := 0
 	for _, key := range []string{"apiVersion", "kind", "metadata"} {
 		if _, ok := object[key]; ok {

@@ -1,25 +1,36 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 )
 
 // Watcher notices changes to the files at some paths. It polls, because file events
 // miss a mounted ConfigMap's swap of links and do not cross network file systems.
 type Watcher struct {
-	paths []string
-	seen  string
+	paths   []string
+	watched map[string]bool
+	seen    []byte
 }
 
 // NewWatcher takes note of the files as they are. Call it before reading them, so that no edit is missed.
 func NewWatcher(paths ...string) *Watcher {
-	w := &Watcher{paths: paths}
-	w.seen = w.fingerprint()
+	w := &Watcher{watched: map[string]bool{}}
+	for _, path := range paths {
+		w.Add(path)
+	}
 	return w
+}
+
+// Add watches another path, likewise before it is read. Once [Watcher.Run] has started, only changed may call it.
+func (w *Watcher) Add(path string) {
+	if !w.watched[path] {
+		w.watched[path], w.paths = true, append(w.paths, path)
+		w.seen = append(w.seen, fingerprint(path)...)
+	}
 }
 
 // Run calls changed after each change, until ctx ends. It waits until the files have
@@ -33,12 +44,12 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, changed func(
 		case <-time.After(wait):
 		}
 		started := time.Now()
-		current := w.fingerprint()
+		current := fingerprint(w.paths...)
 		// Thousands of files are polled less often, so that polling stays under 1% of a core.
 		wait = max(interval, 100*time.Since(started))
-		if current != previous {
+		if !bytes.Equal(current, previous) {
 			wait = interval
-		} else if current != w.seen {
+		} else if !bytes.Equal(current, w.seen) {
 			w.seen = current
 			changed()
 		}
@@ -46,9 +57,9 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, changed func(
 	}
 }
 
-func (w *Watcher) fingerprint() string {
-	var b strings.Builder
-	for _, path := range w.paths {
+func fingerprint(paths ...string) []byte {
+	var b bytes.Buffer
+	for _, path := range paths {
 		listing, err := List(path)
 		fmt.Fprintln(&b, err)
 		for _, file := range listing.Files {
@@ -57,5 +68,5 @@ func (w *Watcher) fingerprint() string {
 			}
 		}
 	}
-	return b.String()
+	return b.Bytes()
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +12,12 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
+)
+
+const (
+	// maxAliasedBytes is how much aliases may add to a document.
+	maxAliasedBytes  = 16 << 20
+	excessiveAliases = "YAML aliases expand this document beyond the limit"
 )
 
 // decodeYAML uses the YAML 1.1 library that kubectl uses, so that on, no and 0644
@@ -31,10 +35,14 @@ func (c chunk) decodeYAML() (value any, repeated *policy.Diagnostic, err error) 
 		}
 	}
 	if err == nil {
-		value, err = fromYAML(raw)
+		value, err = fromYAML(raw, 0)
 	}
 	if err != nil {
 		return nil, nil, c.explain(err)
+	}
+	// The library counts the values that aliases repeat, but not their length. No byte of plain YAML comes to more than a value.
+	if limit := len(c.text)*doc.ValueSize + maxAliasedBytes; strings.Contains(c.text, "*") && doc.Size(value, limit) > limit {
+		return nil, nil, c.errorf(c.firstLine(), "%s", excessiveAliases)
 	}
 	return value, repeated, nil
 }
@@ -55,15 +63,18 @@ func (c chunk) decodeWhole(raw *any, strict bool) error {
 	return err
 }
 
-func fromYAML(raw any) (any, error) {
+func fromYAML(raw any, depth int) (any, error) {
+	if depth > doc.MaxDepth {
+		return nil, errors.New(doc.TooDeep)
+	}
 	switch raw := raw.(type) {
 	case map[any]any:
-		return objectFromYAML(raw)
+		return objectFromYAML(raw, depth)
 	case []any:
 		list := make([]any, len(raw))
 		for i, element := range raw {
 			var err error
-			if list[i], err = fromYAML(element); err != nil {
+			if list[i], err = fromYAML(element, depth+1); err != nil {
 				return nil, err
 			}
 		}
@@ -88,7 +99,7 @@ func fromYAML(raw any) (any, error) {
 	}
 }
 
-func objectFromYAML(raw map[any]any) (doc.Object, error) {
+func objectFromYAML(raw map[any]any, depth int) (doc.Object, error) {
 	object := make(doc.Object, len(raw))
 	for rawKey, rawValue := range raw {
 		key, isString := rawKey.(string)
@@ -98,39 +109,14 @@ func objectFromYAML(raw map[any]any) (doc.Object, error) {
 			}
 			key = fmt.Sprint(rawKey)
 		}
+		// Which of the two counted would be left to chance.
+		if _, taken := object[key]; taken {
+			return nil, fmt.Errorf("duplicate key %q, written in two ways", key)
+		}
 		var err error
-		if object[key], err = fromYAML(rawValue); err != nil {
+		if object[key], err = fromYAML(rawValue, depth+1); err != nil {
 			return nil, err
 		}
 	}
 	return object, nil
-}
-
-var (
-	yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
-	// An action at the start of a line or of a value. Inside quotes it is a Kyverno variable.
-	templateAction = regexp.MustCompile(`^\s*(- +)?([\w./-]+: +)?\{\{`)
-)
-
-// explain puts the library's error on its line, and names the usual causes.
-func (c chunk) explain(err error) policy.Diagnostic {
-	cause, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if found := yamlErrorLine.FindStringSubmatch(cause); found != nil {
-		line, _ = strconv.Atoi(found[1])
-		cause = cause[len(found[0]):]
-	}
-	if strings.Contains(cause, "<document start>") {
-		// The library counts this fault's line from zero.
-		line, cause = line+1, "text after the end of the document; check the indentation, or put --- before it"
-	}
-	for number, text := range numberedLines(c.text) {
-		near := line == 0 || number >= line-1 && number <= line+1
-		switch {
-		case near && templateAction.MatchString(text):
-			return c.errorf(number, "invalid YAML: {{ outside quotes; render a Helm template first, or quote a Kyverno variable")
-		case near && strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
-			return c.errorf(number, "invalid YAML: a tab in the indentation; use spaces")
-		}
-	}
-	return c.errorf(max(line, c.firstLine()), "invalid YAML: %s", cause)
 }

@@ -2,7 +2,6 @@ package gatortest
 
 import (
 	"bytes"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,11 +13,11 @@ import (
 // parseFile reads a file as gator verify does. Unlike kubectl and gator test, that
 // takes yes, no, on, off, y and n for strings, and suites rely on it.
 func parseFile(file string) ([]manifest.Document, error) {
-	data, err := os.ReadFile(file)
+	text, err := manifest.ReadText(file)
 	if err != nil {
 		return nil, err
 	}
-	return manifest.Parse(file, quoteOldBooleans(data))
+	return manifest.Parse(file, quoteOldBooleans([]byte(text)))
 }
 
 // quoteOldBooleans edits the text and keeps its lines. It leaves syntax errors for the parser proper to report.
