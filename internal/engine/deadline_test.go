@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
@@ -26,6 +27,8 @@ func (f *fuse) Done() <-chan struct{} {
 	f.look()
 	return f.Context.Done()
 }
+
+func (*fuse) Deadline() (time.Time, bool) { return time.Now().Add(time.Hour), true }
 
 func (f *fuse) Err() error {
 	f.look()

@@ -56,13 +56,19 @@ func (v *Verdict) Denied() bool {
 }
 
 // Run decides request in the given stages, in that order. With none it runs all.
+// If ctx has no deadline, the request has [policy.RequestTimeout].
 func (s *Snapshot) Run(ctx context.Context, request *policy.Request, stages ...policy.Stage) Verdict {
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, policy.RequestTimeout)
+		defer cancel()
+	}
 	var verdict Verdict
 	s.RunInto(ctx, &verdict, request, stages...)
 	return verdict
 }
 
-// RunInto is [Snapshot.Run] for callers that reuse a verdict's memory.
+// RunInto is [Snapshot.Run] for callers that reuse a verdict's memory and set their own deadline.
 func (s *Snapshot) RunInto(ctx context.Context, verdict *Verdict, request *policy.Request, stages ...policy.Stage) {
 	if len(stages) == 0 {
 		stages = []policy.Stage{policy.Mutate, policy.Validate, policy.Expand, policy.Generate, policy.Cleanup}

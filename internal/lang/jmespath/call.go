@@ -146,7 +146,7 @@ func (c *compiler) call(node syntax.ASTNode) evaluator {
 		return chain(all, failing(errors.New("unknown function: "+name)))
 	}
 	c.effects |= f.effects
-	run, parameters := f.run, f.parameters()
+	run, parameters := limited(name, f.run), f.parameters()
 	switch {
 	case variadic && len(args) == 0:
 		return failing(errors.New("Invalid arity."))
@@ -155,7 +155,7 @@ func (c *compiler) call(node syntax.ASTNode) evaluator {
 	case len(args) != len(parameters):
 		return chain(all, failing(errors.New("incorrect number of args")))
 	case f.withRegexp != nil:
-		run = regexpBody(f, node.Children[0])
+		run = limited(name, regexpBody(f, node.Children[0]))
 	}
 	return checkedCall(run, parameters, args)
 }

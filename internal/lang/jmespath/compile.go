@@ -50,17 +50,17 @@ func (c *compiler) compile(node syntax.ASTNode) evaluator {
 	case syntax.ASTFilterProjection:
 		list := swallowErrors(c.compile(node.Children[0]))
 		keep := c.branch(node.Children[2], c.orNull(node.Children[2]))
-		return project(list, keep, c.orNull(node.Children[1]))
+		return project(list, keep, c.orNull(node.Children[1]), picks(node.Children[1]))
 	case syntax.ASTValueProjection:
-		return project(objectValues(c.compile(node.Children[0])), nil, c.orNull(node.Children[1]))
+		return project(objectValues(c.compile(node.Children[0])), nil, c.orNull(node.Children[1]), picks(node.Children[1]))
 	case syntax.ASTMultiSelectList:
-		return selectList(c.eachOrNull(node.Children))
+		return measured(node, selectList(c.eachOrNull(node.Children)))
 	case syntax.ASTMultiSelectHash:
 		keys := make([]string, len(node.Children))
 		for i, pair := range node.Children {
 			keys[i], _ = pair.Value.(string)
 		}
-		return selectObject(keys, c.eachOrNull(node.Children))
+		return measured(node, selectObject(keys, c.eachOrNull(node.Children)))
 	case syntax.ASTKeyValPair:
 		return c.compile(node.Children[0])
 	case syntax.ASTComparator:
@@ -113,7 +113,7 @@ func (c *compiler) projection(node syntax.ASTNode) evaluator {
 	if node.Children[1].NodeType == syntax.ASTIdentity {
 		return chain(list, withoutNulls)
 	}
-	return project(list, nil, c.orNull(node.Children[1]))
+	return project(list, nil, c.orNull(node.Children[1]), picks(node.Children[1]))
 }
 
 // branch reports a condition to the probe, unless the node does so itself.

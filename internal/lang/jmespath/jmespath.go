@@ -87,6 +87,9 @@ func Tree(source string) (string, error) {
 }
 
 func parse(source string) (tree syntax.ASTNode, err error) {
+	if err := checkComplexity(source); err != nil {
+		return tree, err
+	}
 	// The parser runs past its tokens on some truncated expressions.
 	defer func() {
 		if recover() != nil {
@@ -146,9 +149,9 @@ func (e *Env) context() context.Context {
 	return e.Context
 }
 
-// interrupted is asked at each step of a loop, and looks at the context now and then.
+// interrupted is asked at each step of a loop. It looks at the context now and then, and at the first step, for short loops in one another.
 func (e *Env) interrupted(step int) error {
-	if step%256 != 255 {
+	if step%256 != 0 {
 		return nil
 	}
 	if err := e.context().Err(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // walk follows keys. A field of anything but an object is null.
@@ -170,7 +171,8 @@ func withoutNulls(_ *Env, value any) (any, error) {
 func isNull(value any) bool { return value == nil }
 
 // project maps the elements that keep accepts, or all if it is nil, and drops nulls.
-func project(source, keep, each evaluator) evaluator {
+// Unless each only picks from an element, its results are measured.
+func project(source, keep, each evaluator, picks bool) evaluator {
 	var none any = []any{}
 	return func(env *Env, current any) (any, error) {
 		value, err := source(env, current)
@@ -179,6 +181,7 @@ func project(source, keep, each evaluator) evaluator {
 			return nil, err
 		}
 		var results []any
+		left := allowance(policy.MaxValueBytes)
 		for i, element := range list {
 			if err := env.interrupted(i); err != nil {
 				return nil, err
@@ -193,6 +196,9 @@ func project(source, keep, each evaluator) evaluator {
 				}
 			}
 			result, err := each(env, element)
+			if err == nil && !picks {
+				err = left.spend(result)
+			}
 			if err != nil {
 				return nil, err
 			}

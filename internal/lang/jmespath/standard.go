@@ -1,6 +1,7 @@
 package jmespath
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // standardFunctions are those of the JMESPath specification, but for sum, which Kyverno replaces.
@@ -96,11 +98,14 @@ func length(a arguments) any {
 }
 
 func mapList(env *Env, a arguments) (any, error) {
-	mapped := make([]any, len(a.list(1)))
+	mapped, left := make([]any, len(a.list(1))), allowance(policy.MaxValueBytes)
 	for i, element := range a.list(1) {
 		err := env.interrupted(i)
 		if err == nil {
 			mapped[i], err = a.expression(0)(env, element)
+		}
+		if err == nil {
+			err = left.spend(mapped[i])
 		}
 		if err != nil {
 			return nil, err
@@ -125,9 +130,12 @@ func byKey(a, b keyed) int { return order(a.key, b.key) }
 // withKeys pairs elements with their keys, which are all numbers or all strings.
 // Beside an error it returns the pairs before the bad one.
 func withKeys(env *Env, list []any, keyOf evaluator) ([]keyed, error) {
-	pairs := make([]keyed, 0, len(list))
-	for _, element := range list {
+	pairs, left := make([]keyed, 0, len(list)), allowance(policy.MaxValueBytes)
+	for i, element := range list {
 		key, err := keyOf(env, element)
+		if err == nil {
+			err = cmp.Or(env.interrupted(i), left.spend(key))
+		}
 		switch {
 		case err != nil:
 			return pairs, err

@@ -65,6 +65,8 @@ func (p *Program) Trace(source Source, declare Declare) {
 			return false
 		})
 	}
+	// Evaluations share the compiler, so its calls are renamed now.
+	limitCalls(compiler)
 	p.clauses = c
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -26,6 +27,8 @@ type interpreter struct {
 	tracer topdown.QueryTracer
 	// unindexed has the tracer hear also of the rules that OPA's index would pass over.
 	unindexed bool
+	// limited stand in for the built-ins that can make large values.
+	limited map[string]*topdown.Builtin
 }
 
 const answer = "responses"
@@ -35,6 +38,7 @@ func newInterpreter(compiler *ast.Compiler, conditions plan.Probe) *interpreter 
 	if conditions != nil {
 		i.tracer = newTracer(compiler, conditions)
 	}
+	i.limited = limitCalls(compiler)
 	return i
 }
 
@@ -45,9 +49,10 @@ func (i *interpreter) responses(ctx context.Context, review, parameters *ast.Ter
 	}
 	// Such a store only points at the inventory, and OPA converts no more than it reads.
 	store := inmem.NewFromObjectWithOpts(data, inmem.OptRoundTripOnWrite(false))
+	builtins := maps.Clone(i.limited)
+	builtins[builtin.ExternalData] = externalData(input.ExternalData)
 	query := topdown.NewQuery(i.query).WithCompiler(i.compiler).WithStore(store).
-		WithCancel(builtin.Cancellation(ctx)).WithTime(input.Now()).
-		WithBuiltins(map[string]*topdown.Builtin{builtin.ExternalData: externalData(input.ExternalData)}).
+		WithCancel(builtin.Cancellation(ctx)).WithTime(input.Now()).WithBuiltins(builtins).
 		WithInput(ast.ObjectTerm(ast.Item(ast.StringTerm("review"), review), ast.Item(ast.StringTerm("parameters"), parameters)))
 	if i.tracer != nil {
 		query = query.WithQueryTracer(i.tracer).WithIndexing(!i.unindexed)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // maxPadding bounds the nulls that one add may put in front of an index.
@@ -92,7 +93,15 @@ func decodePointer(entry any, key string) (doc.Path, error) {
 
 func (p jsonPatch) Apply(object doc.Object) (doc.Object, error) {
 	var root any = object
+	copied := 0
 	for _, op := range p {
+		if op.name == "copy" {
+			// Each copy can double the object. One from nowhere fails below.
+			value, _ := find(root, op.from)
+			if copied += doc.Size(value, policy.MaxPatchBytes); copied > policy.MaxPatchBytes {
+				return nil, policy.ErrPatchTooLarge
+			}
+		}
 		var err error
 		if root, err = op.apply(root); err != nil {
 			return nil, fmt.Errorf("%s operation does not apply: %s: %w", op.name, op.pointer, err)

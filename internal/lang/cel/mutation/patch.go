@@ -11,6 +11,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // operation is one step of a JSON Patch.
@@ -100,7 +101,7 @@ func applyEncoded(object doc.Object, operations []operation) (_ doc.Object, err 
 			patch[i]["value"] = new(json.RawMessage("null"))
 		}
 	}
-	text, err = patch.Apply(text)
+	text, err = applyWithinLimit(patch, text)
 	if errors.Is(err, jsonpatch.ErrTestFailed) {
 		return object, nil
 	}
@@ -113,4 +114,26 @@ func applyEncoded(object doc.Object, operations []operation) (_ doc.Object, err 
 		return nil, errors.Join(err, fmt.Errorf("JSON Patch: the result is a %s, not an object", doc.TypeName(value)))
 	}
 	return patched, nil
+}
+
+// applyWithinLimit looks at the size after every few copies, each of which can double the object.
+func applyWithinLimit(patch jsonpatch.Patch, text []byte) (_ []byte, err error) {
+	const copiesAtOnce = 2
+	limit, start, copies := len(text)+policy.MaxPatchBytes, 0, 0
+	for i, step := range patch {
+		if step.Kind() == "copy" {
+			copies++
+		}
+		if copies < copiesAtOnce && i < len(patch)-1 {
+			continue
+		}
+		if text, err = patch[start : i+1].Apply(text); err != nil {
+			return nil, err
+		}
+		if len(text) > limit {
+			return nil, policy.ErrPatchTooLarge
+		}
+		start, copies = i+1, 0
+	}
+	return text, nil
 }

@@ -3,9 +3,11 @@ package machine
 import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
+	"sanmon.dev/sanmon/internal/lang/growth"
 	"sanmon.dev/sanmon/internal/lang/rego/builtin"
 	"sanmon.dev/sanmon/internal/lang/rego/plan"
 	"sanmon.dev/sanmon/internal/lang/rego/value"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 func (c *compiler) call(e *plan.Expr) evaluator {
@@ -18,7 +20,7 @@ func (c *compiler) call(e *plan.Expr) evaluator {
 	if e.Name == "equal" || e.Name == "neq" {
 		return equality(c.expr(e.Args[0]), c.expr(e.Args[1]), e.Name == "equal")
 	}
-	if shortcut := builtin.FindShortcut(e.Name); shortcut != nil {
+	if shortcut := limited(builtin.FindShortcut(e.Name), builtin.FindPredictor(e.Name)); shortcut != nil {
 		return withShortcut(shortcut, c.exprs(e.Args), implementation)
 	}
 	args := c.exprs(e.Args)
@@ -33,6 +35,26 @@ func (c *compiler) call(e *plan.Expr) evaluator {
 		v, ok := m.callOPA(implementation, m.stack[height:]...)
 		m.pop(height)
 		return v, ok
+	}
+}
+
+// limited ends the evaluation before a built-in makes too large a value. Either function may be nil.
+func limited(shortcut builtin.Shortcut, predict builtin.Predictor) builtin.Shortcut {
+	if predict == nil {
+		return shortcut
+	}
+	return func(a, b, c any) (any, bool) {
+		haltIfTooLarge(predict(a, b, c))
+		if shortcut == nil {
+			return nil, false
+		}
+		return shortcut(a, b, c)
+	}
+}
+
+func haltIfTooLarge(size int) {
+	if size > policy.MaxValueBytes {
+		panic(halt{policy.ErrValueTooLarge})
 	}
 }
 
@@ -74,6 +96,7 @@ func sprintf(format string, operands []evaluator, implementation topdown.Builtin
 		if !m.push(operands) {
 			return nil, false
 		}
+		haltIfTooLarge(growth.Join(m.stack[height:], ""))
 		text, ok := builtin.Sprintf(format, m.stack[height:])
 		if !ok {
 			text, ok = m.callOPA(implementation, format, m.stack[height:])

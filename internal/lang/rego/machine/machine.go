@@ -61,7 +61,7 @@ type Input struct {
 }
 
 // Members evaluates the plan's root, which is a set, and returns its members in
-// order as documents. The error is [ErrUndecided] or that of ctx.
+// order as documents. The error is [ErrUndecided], that of a limit or that of ctx.
 func (q *Query) Members(ctx context.Context, input Input) (members []any, err error) {
 	m, _ := machines.Get().(*machine)
 	m.ctx, m.query, m.Input = ctx, q, input
@@ -143,10 +143,11 @@ func (m *machine) pop(height int) {
 	m.stack = m.stack[:height]
 }
 
-// tick looks at the context now and then.
+// tick looks now and then at the context, and at the collections that are being made.
 func (m *machine) tick() {
 	if m.ticks++; m.ticks == 0 {
 		m.checkContext()
+		haltIfTooLarge(len(m.stack) * doc.ValueSize)
 	}
 }
 
