@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
-	"sigs.k8s.io/yaml"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -39,7 +38,7 @@ func (c Change) writeText(out io.Writer, style Style) error {
 func WriteDiff(out io.Writer, before, after doc.Object, style Style) error {
 	var sides [2][]string
 	for i, object := range []doc.Object{before, after} {
-		text, err := yaml.Marshal(object)
+		text, err := doc.YAML(object)
 		if err != nil {
 			return err
 		}
@@ -69,7 +68,7 @@ func WriteDiff(out io.Writer, before, after doc.Object, style Style) error {
 // WriteYAML writes values as a stream of YAML documents.
 func WriteYAML[T any](w io.Writer, values []T) error {
 	for _, value := range values {
-		text, err := yaml.Marshal(value)
+		text, err := doc.YAML(value)
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ func (r *Report) writeGitHub(out *bufio.Writer) {
 	for i := range r.Records {
 		record := &r.Records[i]
 		for _, finding := range record.problems() {
-			fmt.Fprintln(out, escapeControls(fmt.Sprintf("::%s file=%s,line=%d,title=%s::%s", record.level(),
+			fmt.Fprintln(out, escapeInLine(fmt.Sprintf("::%s file=%s,line=%d,title=%s::%s", record.level(),
 				property.Replace(filepath.ToSlash(finding.Source.File)), max(finding.Source.Line, 1),
 				property.Replace(record.ruleID()), data.Replace(joinSet(": ", record.Resource.String(), finding.Message)))))
 		}

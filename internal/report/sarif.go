@@ -113,7 +113,8 @@ func withoutLinks(message string) string {
 func fileURI(file string) string {
 	uri := url.URL{Path: filepath.ToSlash(file)}
 	if filepath.IsAbs(file) {
-		uri.Scheme = "file"
+		// A Windows path starts with its drive, which would be taken for a host.
+		uri.Scheme, uri.Path = "file", "/"+strings.TrimPrefix(uri.Path, "/")
 	}
 	return uri.String()
 }

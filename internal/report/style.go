@@ -1,7 +1,6 @@
 package report
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -45,13 +44,21 @@ func Printable(line string) string {
 	if rest, ok := strings.CutPrefix(strings.TrimSpace(line), "::"); ok && rest != "" && unicode.IsLetter(rune(rest[0])) {
 		line = strings.Replace(line, "::", `:\x3a`, 1)
 	}
-	return escapeControls(runnerCommand.ReplaceAllString(line, `#\x23$1`))
+	return escapeInLine(line)
 }
 
-// runnerCommand is the older mark, which GitHub Actions and Azure Pipelines obey anywhere in a line.
-var runnerCommand = regexp.MustCompile(`##((?:vso)?\[)`)
+// PrintableLines is [Printable] for text that an original tool prints on several lines.
+func PrintableLines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\t", " "), "\n")
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
 
-func escapeControls(text string) string {
+func escapeInLine(text string) string {
+	// GitHub Actions and Azure Pipelines obey these marks anywhere in a line.
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "##[", `#\x23[`), "##vso[", `#\x23vso[`)
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,7 +32,7 @@ func findFiles(path string, recursive bool, extensions ...string) ([]string, err
 		return nil, err
 	}
 	if !info.IsDir() {
-		if !slices.Contains(extensions, filepath.Ext(path)) {
+		if !slices.Contains(extensions, strings.ToLower(filepath.Ext(path))) {
 			return nil, fmt.Errorf("path %q must be of extensions: %v", path, extensions)
 		}
 		return []string{path}, nil
@@ -43,7 +44,7 @@ func findFiles(path string, recursive bool, extensions ...string) ([]string, err
 			return fmt.Errorf("%s: %w", path, err)
 		case entry.IsDir() && !recursive && name != ".":
 			return fs.SkipDir
-		case !entry.IsDir() && slices.Contains(extensions, filepath.Ext(name)):
+		case !entry.IsDir() && slices.Contains(extensions, strings.ToLower(filepath.Ext(name))):
 			files = append(files, filepath.Join(path, name))
 		}
 		return nil
@@ -91,9 +92,9 @@ func readStdin(stdin io.Reader) ([]manifest.Document, error) {
 			return nil, err
 		}
 	}
-	data, err := io.ReadAll(stdin)
+	data, err := manifest.ReadAll(manifest.StdinName, stdin)
 	if err != nil {
-		return nil, fmt.Errorf("reading standard input: %w", err)
+		return nil, err
 	}
 	return manifest.Parse(manifest.StdinName, data)
 }

@@ -12,6 +12,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/report"
 )
 
 const jsonIndent = "    "
@@ -75,7 +76,7 @@ func violationLines(violations []violation) []byte {
 		if namespace := kube.Namespace(v.object); namespace != "" {
 			name = namespace + "/" + name
 		}
-		fmt.Fprintf(&lines, "%s/%s %s: [%q] Message: %q\n", v.object["apiVersion"], v.object["kind"], name, kube.Name(v.Constraint), v.Message)
+		fmt.Fprintln(&lines, report.Printable(fmt.Sprintf("%s/%s %s: [%q] Message: %q", v.object["apiVersion"], v.object["kind"], name, kube.Name(v.Constraint), v.Message)))
 	}
 	return lines.Bytes()
 }

@@ -27,9 +27,10 @@ func buildInfo() version {
 func newVersionCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "version",
-		Short: "Print the version of Sanmon",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print the version of Sanmon",
+		Example: "  gator version --json",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			v := buildInfo()
 			if asJSON {

@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 )
 
@@ -59,7 +60,7 @@ func (a *apply) outputIsFile() bool {
 
 func (a *apply) printObject(out io.Writer, response kyvernorun.Response, object doc.Object, targets []string) {
 	if !a.piped {
-		fmt.Fprintf(out, "\npolicy %s applied to %s:", response.Policy.Name, kyvernorun.Describe(response.Resource))
+		fmt.Fprintf(out, "\npolicy %s applied to %s:", report.OneLine(response.Policy.Name), report.OneLine(kyvernorun.Describe(response.Resource)))
 	}
 	fmt.Fprintf(out, "\n%s\n---\n", wideYAML(object))
 	if len(targets) > 0 {

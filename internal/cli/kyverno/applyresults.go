@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 )
 
@@ -70,7 +71,7 @@ func (a *apply) writeResults(cmd *cobra.Command, out io.Writer, responses []kyve
 
 func (a *apply) writeText(cmd *cobra.Command, out io.Writer, response kyvernorun.Response) {
 	about := func() string {
-		return "policy " + response.Policy.Name + " -> resource " + kyvernorun.Describe(response.Resource)
+		return report.OneLine("policy " + response.Policy.Name + " -> resource " + kyvernorun.Describe(response.Resource))
 	}
 	var failed []kyvernorun.Answer
 	heading := "failed as audit warning:"
@@ -86,9 +87,9 @@ func (a *apply) writeText(cmd *cobra.Command, out io.Writer, response kyvernorun
 		case answer.FailedToClone():
 			warn(cmd, policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " is skipped: " + answer.Message})
 		case isError && response.Mutates():
-			fmt.Fprintln(out, "\nerror while applying mutate", about(), "\nerror: ", answer.Message)
+			fmt.Fprintln(out, "\nerror while applying mutate", about(), "\nerror: ", report.PrintableLines(answer.Message))
 		case isError && response.Stage == policy.Generate:
-			fmt.Fprintln(out, "\nerror while applying generate", about(), "\nerror:", answer.Message)
+			fmt.Fprintln(out, "\nerror while applying generate", about(), "\nerror:", report.PrintableLines(answer.Message))
 		case isError:
 			// Kyverno only counts these.
 			warn(cmd, policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " could not be evaluated: " + answer.Message})
@@ -98,7 +99,7 @@ func (a *apply) writeText(cmd *cobra.Command, out io.Writer, response kyvernorun
 		fmt.Fprintln(out, about(), heading)
 	}
 	for i, answer := range failed {
-		fmt.Fprintln(out, i+1, "-", answer.Name, cmp.Or(answer.Message, "validation failed"))
+		fmt.Fprintln(out, i+1, "-", report.OneLine(answer.Name), report.PrintableLines(cmp.Or(answer.Message, "validation failed")))
 	}
 }
 

@@ -61,6 +61,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 func newVersion() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the Kyverno release that this command follows, and its own build", Args: cobra.NoArgs,
+		Example: "  kyverno version",
 		Run: func(cmd *cobra.Command, _ []string) {
 			build := map[string]string{"vcs.time": "---", "vcs.revision": "---"}
 			if info, ok := debug.ReadBuildInfo(); ok {

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,6 +11,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/jmespath"
+	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -79,7 +78,7 @@ func (q *query) readInput(cmd *cobra.Command) (any, error) {
 	if q.input == "" {
 		data, err = prompt(cmd, "Enter input object and hit Ctrl+D.")
 	} else {
-		data, err = os.ReadFile(q.input)
+		data, err = manifest.ReadFile(q.input)
 	}
 	if err != nil {
 		return nil, err
@@ -102,7 +101,7 @@ func (q *query) render(result any) ([]byte, error) {
 
 func prompt(cmd *cobra.Command, request string) ([]byte, error) {
 	fmt.Fprintf(cmd.OutOrStdout(), "Reading from terminal input.\n%s\n", request)
-	return io.ReadAll(cmd.InOrStdin())
+	return manifest.ReadAll(manifest.StdinName, cmd.InOrStdin())
 }
 
 // readExpressions asks for one if neither arguments nor files give any.
@@ -113,11 +112,11 @@ func readExpressions(cmd *cobra.Command, args, files []string) ([]string, error)
 	}
 	expressions := slices.Clone(args)
 	for _, file := range files {
-		data, err := os.ReadFile(file)
+		text, err := manifest.ReadText(file)
 		if err != nil {
 			return nil, err
 		}
-		expressions = append(expressions, string(data))
+		expressions = append(expressions, text)
 	}
 	return expressions, nil
 }
@@ -126,6 +125,7 @@ func newParse() *cobra.Command {
 	var files []string
 	cmd := &cobra.Command{
 		Use: "parse [-f file|expression]...", Short: "Print the syntax tree of expressions",
+		Example: "  kyverno jp parse 'spec.containers[].image'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			expressions, err := readExpressions(cmd, args, files)
 			if err != nil {
@@ -148,6 +148,7 @@ func newParse() *cobra.Command {
 func newFunction() *cobra.Command {
 	return &cobra.Command{
 		Use: "function [name]...", Short: "Describe the functions that Kyverno adds to JMESPath",
+		Example: "  kyverno jp function truncate",
 		RunE: func(cmd *cobra.Command, wanted []string) error {
 			var names []string
 			for _, f := range jmespath.Functions() {

@@ -26,7 +26,11 @@ func columnTitles(detailed bool) []string {
 }
 
 func (r row) cells(id int, detailed bool) []string {
-	return []string{strconv.Itoa(id), r.policy, r.rule, r.resource, r.result, r.reason, r.message}[:len(columnTitles(detailed))]
+	cells := []string{strconv.Itoa(id), r.policy, r.rule, r.resource, r.result, r.reason, r.message}[:len(columnTitles(detailed))]
+	for i, cell := range cells {
+		cells[i] = report.Printable(cell)
+	}
+	return cells
 }
 
 const (
@@ -50,7 +54,8 @@ func writeTable(out io.Writer, rows []row, detailed bool, style report.Style) {
 		lines = append(lines, r.cells(i+1, detailed))
 		for more && detailed {
 			continued := make([]string, len(lines[0]))
-			continued[len(continued)-1], rest, more = strings.Cut(rest, "\n")
+			first, rest, more = strings.Cut(rest, "\n")
+			continued[len(continued)-1] = report.Printable(first)
 			lines = append(lines, continued)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 	"sanmon.dev/sanmon/internal/suite/kyvernotest"
@@ -118,7 +119,7 @@ func (t *testCommand) find(folders []string) ([]*kyvernotest.Test, error) {
 
 func (t *testCommand) runOne(cmd *cobra.Command, test *kyvernotest.Test, options kyvernotest.Options) error {
 	out := cmd.OutOrStdout()
-	fmt.Fprintln(out, "Loading test", test.LegacyName(), "(", test.File(), ") ...")
+	fmt.Fprintln(out, "Loading test", report.OneLine(test.LegacyName()), "(", report.OneLine(test.File()), ") ...")
 	result, err := test.Run(cmd.Context(), options)
 	if err != nil {
 		return err

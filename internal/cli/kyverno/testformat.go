@@ -56,6 +56,8 @@ func asJUnit(rows []row, detailed bool) string {
 	var policies []string
 	byPolicy := map[string][]row{}
 	for _, r := range rows {
+		// XML has no way to write most control characters.
+		r.policy, r.rule, r.resource, r.reason = report.OneLine(r.policy), report.OneLine(r.rule), report.OneLine(r.resource), report.OneLine(r.reason)
 		if byPolicy[r.policy] == nil {
 			policies = append(policies, r.policy)
 		}

@@ -13,8 +13,7 @@ import (
 	"io"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -81,7 +80,7 @@ type Exhibit struct {
 
 // YAML exhibits a value.
 func YAML(title string, value any) Exhibit {
-	text, err := yaml.Marshal(value)
+	text, err := doc.YAML(value)
 	if err != nil {
 		return Exhibit{Title: title, Text: err.Error()}
 	}
