@@ -102,7 +102,7 @@ type fileRun struct {
 }
 
 func (c *checkCommand) open(paths []string) (*fileRun, error) {
-	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	reader := c.reader()
 	spec, err := c.bundle.spec(reader)
 	if err != nil {
 		return nil, err

@@ -86,7 +86,7 @@ type liveRun struct {
 
 func (c *checkCommand) openLive() (*liveRun, error) {
 	ctx := c.cmd.Context()
-	spec, err := c.bundle.optionalSpec(&manifest.Reader{Stdin: c.cmd.InOrStdin()})
+	spec, err := c.bundle.optionalSpec(c.reader())
 	if err != nil {
 		return nil, err
 	}

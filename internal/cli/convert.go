@@ -15,7 +15,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/convert/testfile"
-	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -99,7 +98,7 @@ func (c *convertCommand) run(paths []string) error {
 	if err := c.parse(paths); err != nil {
 		return err
 	}
-	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	reader := c.reader()
 	batch, readErr := reader.Read(paths...)
 	inventory, err := reader.Read(c.inventory...)
 	if err != nil {

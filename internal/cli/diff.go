@@ -81,7 +81,7 @@ func (c *diffCommand) run(paths []string) error {
 	if err := c.parse(paths); err != nil {
 		return err
 	}
-	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	reader := c.reader()
 	old, oldErr := reader.Read(c.old...)
 	updated, newErr := reader.Read(c.new...)
 	inventory, inventoryErr := reader.Read(c.inventory...)

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/install"
+	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/report"
 )
 
@@ -90,7 +90,7 @@ func (c *installCommand) run(ctx context.Context, clients *connect.Clients) (err
 
 func (c *installCommand) values() (values doc.Object, err error) {
 	for _, file := range c.files {
-		text, err := os.ReadFile(file)
+		text, err := manifest.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}
@@ -122,6 +122,8 @@ func newUninstall() *cobra.Command {
 		Short: "Take Sanmon out of a cluster, and keep the policies",
 		Long: `Uninstall removes the webhooks first, whether or not the server answers, and then all that install applied.
 The CustomResourceDefinitions, every policy and the namespace stay.`,
+		Example: `  sanmon uninstall
+  sanmon uninstall --webhooks-only`,
 	}
 	webhooksOnly := cmd.Flags().Bool("webhooks-only", false, "only end enforcement, until the next install or helm upgrade")
 	new(clusterFlags).register(cmd, func(ctx context.Context, clients *connect.Clients) error {

@@ -10,7 +10,6 @@ import (
 
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/lint"
-	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -48,7 +47,7 @@ func (c *lintCommand) run(paths []string) error {
 			return fmt.Errorf("--ignore: %q is not one of %s%s", name, strings.Join(known, ", "), policy.Suggest(name, known))
 		}
 	}
-	reader := &manifest.Reader{Stdin: c.cmd.InOrStdin()}
+	reader := c.reader()
 	policies, policiesErr := reader.Read(paths...)
 	inventory, inventoryErr := reader.Read(c.inventory...)
 	result := lint.Run(c.cmd.Context(), policies.Sources, lint.Options{Inventory: inventory.Objects(), Ignore: c.ignore})

@@ -47,9 +47,10 @@ func newListing[Row any](cmd *cobra.Command, find func(*migrate.Session, context
 
 func newMigrateStatus() *cobra.Command {
 	return newListing(&cobra.Command{
-		Use:   "status [ID...]",
-		Short: "Show who denies, observes, scans and writes each policy",
-		Long:  "Status reads the cluster, and needs no freeze. It exits 1 if a policy has two deniers, or has lost its only one.",
+		Use:     "status [ID...]",
+		Short:   "Show who denies, observes, scans and writes each policy",
+		Long:    "Status reads the cluster, and needs no freeze. It exits 1 if a policy has two deniers, or has lost its only one.",
+		Example: `  sanmon migrate status`,
 	}, (*migrate.Session).Statuses, writeStatuses, func(status migrate.Status) bool { return status.Problem != "" })
 }
 
@@ -88,6 +89,7 @@ func newMigrateVerify() *cobra.Command {
 		Short: "Check that all that the old policy did has a new owner",
 		Long: `Verify checks the denial, scans, reports, mutation, generation, cleanup and exceptions of each policy that
 is being migrated, that nothing re-created a retired one, and that the migration's own rights are gone.`,
+		Example: `  sanmon migrate verify deployment-owner`,
 	}, (*migrate.Session).Verify, func(out io.Writer, findings []migrate.Finding) {
 		missing := 0
 		for _, finding := range findings {

@@ -12,7 +12,6 @@ import (
 
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/cluster/connect"
-	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/migrate"
 	"sanmon.dev/sanmon/internal/migrate/state"
 	"sanmon.dev/sanmon/internal/policy"
@@ -89,6 +88,7 @@ func newMigrateFreeze() *cobra.Command {
 		Short: "Export the cluster's policies and all around them, and give each an id",
 		Long: `Freeze exports policies, parameters, exceptions, webhooks, generated objects, Helm values, the versions
 of definitions, the totals of reports and admission metrics to the state folder. It only reads the cluster.`,
+		Example: `  sanmon migrate freeze --context production`,
 	}, cobra.NoArgs, func(ctx context.Context, s *migrate.Session, _ []string) error { return s.Freeze(ctx) }).reading()
 }
 
@@ -108,7 +108,7 @@ the files say; cutover gives it their action. Run it again to change the shadow.
 		}
 		return oneID(cmd, args)
 	}, func(ctx context.Context, s *migrate.Session, args []string) error {
-		files, err := (&manifest.Reader{Stdin: c.InOrStdin()}).Read(paths...)
+		files, err := (&output{cmd: c}).reader().Read(paths...)
 		if err != nil {
 			return err
 		}
@@ -135,6 +135,7 @@ func newMigrateRollback() *cobra.Command {
 		Short: "Make the new policy observe and the old one deny again",
 		Long: `Rollback sets the new policy to observe, restores the old one's action, confirms that by a dry run and
 lists what was admitted in between. It also undoes an interrupted step, and brings back a retired policy.`,
+		Example: `  sanmon migrate rollback deployment-owner --apply`,
 	}, oneID, func(ctx context.Context, s *migrate.Session, args []string) error { return s.Rollback(ctx, args[0]) })
 	c.session.Logs.Register(c.cmd.Flags())
 	return c.changing(state.Rollback)

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/manifest/kustomize"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/report/page"
@@ -35,6 +37,7 @@ func newOutput(cmd *cobra.Command, formats []string) *output {
 	o := &output{cmd: cmd, format: report.Text, colour: oneOf("auto", "auto", "always", "never")}
 	flags := cmd.Flags()
 	flags.VarP(&o.format, "output", "o", "one of "+strings.Join(formats, ", "))
+	completeWith(cmd, "output", formats)
 	flags.Var(o.colour, "color", "when to colour text")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "also list what passed")
 	flags.BoolVar(&o.allowEmpty, "allow-empty", false, "exit 0, not 4, when nothing was checked")
@@ -48,6 +51,11 @@ func newOutput(cmd *cobra.Command, formats []string) *output {
 		return nil
 	}
 	return o
+}
+
+// reader reads the command's paths.
+func (o *output) reader() *manifest.Reader {
+	return &manifest.Reader{Stdin: o.cmd.InOrStdin(), Build: kustomize.Builder{Warn: o.warn}.Build}
 }
 
 func (o *output) style() report.Style {

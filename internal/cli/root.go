@@ -24,6 +24,7 @@ const commandGCPercent = 200
 func Main(args []string) int {
 	root := rootFor(args[0])
 	root.SetArgs(args[1:])
+	addHelp(root)
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(commandGCPercent)
 	}
@@ -81,6 +82,8 @@ Exit codes:
   2  bad usage, unreadable input or a broken policy
   3  a rule could not be evaluated
   4  nothing was checked`,
+		Example: `  sanmon check -p policies/ deploy/
+  sanmon diff old/ new/`,
 		Version: version(),
 		// A script whose arguments went missing must not pass.
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -88,13 +91,6 @@ Exit codes:
 			return exit.With(exit.BadInput)
 		},
 	}
-	root.AddCommand(newCheck(), newTest(), newExplain(), newLint(), newDiff(), newConvert(), newServe(), newInstall(), newUninstall(), newDoctor(), newMigrate(), kyverno.NewCommand(), gator.NewCommand())
+	root.AddCommand(newCheck(), newTest(), newExplain(), newLint(), newDiff(), newConvert(), newServe(), newInstall(), newUninstall(), newDoctor(), newVersion(), newMigrate(), kyverno.NewCommand(), gator.NewCommand())
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -21,6 +21,8 @@ import (
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/manifest"
+	"sanmon.dev/sanmon/internal/manifest/kustomize"
+	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/webhook"
 )
 
@@ -94,7 +96,13 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 }
 
 func (c *serveCommand) serveFiles(ctx context.Context, cache *engine.Cache, log *slog.Logger) error {
-	spec, err := c.bundle.spec(&manifest.Reader{})
+	policyFiles := manifest.NewWatcher(slices.Concat(c.bundle.policies, c.bundle.inventory)...)
+	builder := kustomize.Builder{Reading: policyFiles.Add, Warn: func(warnings ...policy.Diagnostic) {
+		for _, warning := range warnings {
+			log.Warn(warning.Error())
+		}
+	}}
+	spec, err := c.bundle.spec(&manifest.Reader{Build: builder.Build})
 	if err != nil {
 		return err
 	}
@@ -103,7 +111,6 @@ func (c *serveCommand) serveFiles(ctx context.Context, cache *engine.Cache, log 
 	}
 	metrics := webhook.NewMetrics(cache)
 	loader := &policyLoader{spec: spec, cache: cache, metrics: metrics, handler: webhook.NewHandler(metrics), log: log}
-	policyFiles := manifest.NewWatcher(slices.Concat(spec.Policies, spec.Inventory)...)
 	keyFiles := manifest.NewWatcher(c.keys.CertFile, c.keys.KeyFile)
 	if err := errors.Join(c.keys.Load(), loader.load()); err != nil {
 		return err
