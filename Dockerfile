@@ -6,8 +6,7 @@ COPY charts charts
 COPY cmd cmd
 COPY internal internal
 ARG TARGETOS TARGETARCH
-# Policies can name time zones, and the image has no files for them.
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -tags timetzdata -ldflags=-s -o /sanmon ./cmd/sanmon
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /sanmon ./cmd/sanmon
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -3,8 +3,9 @@ GO ?= go
 WORKLOAD ?= $(wildcard ../shared/bench)
 BENCHFLAGS ?=
 CONFORMANCEFLAGS ?=
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-.PHONY: build test lint bench conformance
+.PHONY: build test lint bench conformance dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/sanmon ./cmd/sanmon
@@ -23,3 +24,6 @@ bench: build
 conformance: build
 	@CGO_ENABLED=0 $(GO) build -o bin/ ./conformance
 	@bin/conformance $(CONFORMANCEFLAGS) $(SUITE)
+
+dist:
+	CGO_ENABLED=0 GOFLAGS=-trimpath $(GO) run ./release $(PLATFORMS)

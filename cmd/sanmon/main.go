@@ -3,6 +3,8 @@ package main
 
 import (
 	"os"
+	// Policies can name time zones, and neither Windows nor the image has files for them.
+	_ "time/tzdata"
 
 	"sanmon.dev/sanmon/internal/cli"
 )

@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/manifest"
@@ -110,15 +109,11 @@ func (d Dir) Lock() (unlock func(), err error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
-	folder, err := os.Open(string(d))
+	held, err := lock(string(d))
 	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		folder.Close()
 		return nil, fmt.Errorf("another step is at work in %s; wait for it or stop it (%w)", d, err)
 	}
-	return func() { folder.Close() }, nil
+	return func() { held.Close() }, nil
 }
 
 func checkVersion(where string, version int) error {
