@@ -1,6 +1,7 @@
 package vetting
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"reflect"
@@ -55,6 +56,8 @@ func (v *vetter) filter(path doc.Path, filter *spec.Filter) {
 	if selector := resources.Selector; selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		v.refuse(at.Child("selector"), "has no requirement; remove it to match every object")
 	}
+	v.selector(at.Child("selector"), resources.Selector)
+	v.selector(at.Child("namespaceSelector"), resources.NamespaceSelector)
 	if v.namespaced && len(resources.Namespaces) > 0 {
 		v.refuse(at.Child("namespaces"), "a Policy holds only in its own namespace; use a ClusterPolicy")
 	}
@@ -69,6 +72,14 @@ func (v *vetter) filter(path doc.Path, filter *spec.Filter) {
 			v.refuse(at, "kind and name are required")
 		case subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "":
 			v.refuse(at, "namespace is required for a ServiceAccount")
+		}
+	}
+}
+
+func (v *vetter) selector(path doc.Path, selector *metav1.LabelSelector) {
+	for i, requirement := range cmp.Or(selector, &metav1.LabelSelector{}).MatchExpressions {
+		if requirement.Key == "" || requirement.Operator == "" {
+			v.refuse(path.Child("matchExpressions").Index(i), "key and operator are required")
 		}
 	}
 }

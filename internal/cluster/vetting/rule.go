@@ -23,9 +23,7 @@ func (v *vetter) rule(path doc.Path, rule *spec.Rule, background bool) {
 		v.refuse(path.Child("exclude"), "takes back all that match says")
 	}
 	for i, entry := range rule.Context {
-		if entry.ConfigMap != nil && entry.ConfigMap.Namespace == "" {
-			v.refuse(path.Child("context").Index(i).Child("configMap"), "namespace is required")
-		}
+		v.entry(path.Child("context").Index(i), entry)
 	}
 	if rule.Validate != nil {
 		v.validation(path, rule)
@@ -36,6 +34,17 @@ func (v *vetter) rule(path doc.Path, rule *spec.Rule, background bool) {
 		v.subresourceFields(path.Child("mutate"), kinds)
 	}
 	v.elementInMessage(path.Child("validate", "message"))
+}
+
+func (v *vetter) entry(path doc.Path, entry spec.ContextEntry) {
+	switch variable := entry.Variable; {
+	case entry.ConfigMap != nil && entry.ConfigMap.Namespace == "":
+		v.refuse(path.Child("configMap"), "namespace is required")
+	case entry.GlobalReference != nil && entry.GlobalReference.Name == "":
+		v.refuse(path.Child("globalReference"), "name is required")
+	case variable != nil && variable.JMESPath == "" && (variable.Value == nil || variable.Default != nil):
+		v.refuse(path.Child("variable"), "needs a jmesPath, or else a value and no default")
+	}
 }
 
 // everyKind checks a rule for the kind "*", of which only the metadata is known.
@@ -141,7 +150,10 @@ func (v *vetter) action(path doc.Path, action string) {
 // overrides refuses a namespace that is named both for Audit and for Enforce.
 func (v *vetter) overrides(path doc.Path, written []spec.ActionOverride) {
 	for i, override := range written {
-		v.action(path.Index(i).Child("action"), override.Action)
+		if v.action(path.Index(i).Child("action"), override.Action); override.Action == "" {
+			v.refuse(path.Index(i), "action is required")
+		}
+		v.selector(path.Index(i).Child("namespaceSelector"), override.NamespaceSelector)
 		for _, earlier := range written[:i] {
 			for _, name := range override.Namespaces {
 				overlaps := func(other string) bool { return glob.Match(other, name) || glob.Match(name, other) }

@@ -4,6 +4,7 @@
 package vetting
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -34,6 +36,9 @@ type vetter struct {
 // Vet checks an object that is being applied and that compiles. The error holds every refusal.
 func Vet(object doc.Object, types *kube.Types) (warnings []string, err error) {
 	kind := kube.KindOf(object)
+	if kind.Group == feed.KyvernoCELGroup && doc.Get[string](object, "spec", "evaluation", "mode") == api.JSONMode && doc.Get[any](object, "spec", "matchConstraints") == nil {
+		return nil, errors.New("spec.matchConstraints: is required in a cluster, where a policy for JSON payloads has no effect")
+	}
 	if kind.Group != feed.KyvernoGroup {
 		return nil, nil
 	}
@@ -120,8 +125,9 @@ func (v *vetter) exception(written *spec.Exception) {
 
 func (v *vetter) globalEntry(written any) {
 	path, call := doc.Path{"spec"}, doc.Get[doc.Object](written, "apiCall")
-	if listed := doc.Get[doc.Object](written, "kubernetesResource"); listed != nil && doc.Get[string](listed, "group") == "" && listed["version"] != "v1" {
-		v.refuse(path.Child("kubernetesResource"), "group is required, unless the version is v1")
+	if listed := doc.Get[doc.Object](written, "kubernetesResource"); listed != nil &&
+		(listed["version"] == "" || listed["resource"] == "" || doc.Get[string](listed, "group") == "" && listed["version"] != "v1") {
+		v.refuse(path.Child("kubernetesResource"), "version and resource are required, and so is group unless the version is v1")
 	}
 	if interval, err := time.ParseDuration(doc.Get[string](call, "refreshInterval")); err == nil && interval <= 0 {
 		v.refuse(path.Child("apiCall", "refreshInterval"), "must be longer than 0s")

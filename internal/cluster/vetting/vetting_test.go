@@ -78,6 +78,11 @@ func TestRefusals(t *testing.T) {
 			cluster("", pods+`, mutate: {patchesJson6902: '[{op: add, path: "/a/{{ request.name }}", value: 1}]'}`),
 			cluster("", pods+`, mutate: {patchesJson6902: '[{op: add, path: /a, value: "{{ request.name }}"}]'}`),
 		},
+		"action is required": {cluster("validationFailureActionOverrides: [{namespaces: [a]}]", kinds("Pod")), cluster("validationFailureActionOverrides: [{action: Audit}]", kinds("Pod"))},
+		"key and operator": {
+			exception("", "{resources: {namespaceSelector: {matchExpressions: [{key: a}]}}}"), exception("", "{resources: {namespaceSelector: {matchExpressions: [{key: a, operator: Exists}]}}}"),
+		},
+		"needs a jmesPath":         {cluster("", "context: [{name: a, variable: {default: 1}}], "+kinds("Pod")), cluster("", "context: [{name: a, variable: {value: 1}}], "+kinds("Pod"))},
 		"only with method: POST":   {global("apiCall: {data: []}"), global("apiCall: {data: [], method: POST}")},
 		"longer than 0s":           {global("apiCall: {refreshInterval: 0s}"), global("apiCall: {refreshInterval: 1s}")},
 		"not the entry's":          {global("projections: [{name: g}]"), global("projections: [{name: h}]")},

@@ -60,7 +60,7 @@ func compileEnforcement(build *policy.Build, source *policy.Source, spec constra
 		build.Errorf(source, path, "this is required when enforcementAction is scoped")
 	}
 	var names [target.Points][]string
-	known := []string{target.Webhook.Name(), target.Audit.Name(), target.Gator.Name(), "vap.k8s.io", "*"}
+	known := []string{target.Webhook.Name(), target.Audit.Name(), target.Gator.Name(), NativePoint, "*"}
 	for i, entry := range spec.ScopedEnforcementActions {
 		checkAction(build, source, path.Index(i).Child("action"), entry.Action)
 		for j, listed := range entry.EnforcementPoints {
@@ -75,7 +75,7 @@ func compileEnforcement(build *policy.Build, source *policy.Source, spec constra
 		}
 	}
 	if names[target.Webhook] == nil {
-		build.Warnf(source, path, "no action is scoped to %s, so the constraint is not evaluated on admission", target.Webhook.Name())
+		build.Warnf(source, path, "no action is scoped to %s, so no webhook evaluates the constraint", target.Webhook.Name())
 	}
 	for point := range byPoint {
 		byPoint[point] = newEnforcement(names[point]...)
