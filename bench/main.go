@@ -22,13 +22,13 @@ type bench struct {
 	peers         peers
 	load          *workload
 	// duration is that of one measurement; a figure is the median of rounds of them.
-	duration time.Duration
-	rounds   int
-	objects  int
-	pods     int
-	peerTime time.Duration
-	chart    string
-	scratch  string
+	duration       time.Duration
+	rounds         int
+	objects        int
+	pods, manyPods int
+	peerTime       time.Duration
+	chart          string
+	scratch        string
 }
 
 type section struct {
@@ -69,7 +69,8 @@ func run() error {
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "length of one measurement")
 	flag.IntVar(&b.rounds, "rounds", 3, "measurements for each figure")
 	flag.IntVar(&b.objects, "objects", 10000, "objects in the check section")
-	flag.IntVar(&b.pods, "pods", 5000, "stored Pods in the scan section; Sanmon also scans ten times as many")
+	flag.IntVar(&b.pods, "pods", 5000, "stored Pods in the scan section")
+	flag.IntVar(&b.manyPods, "many-pods", 50000, "stored Pods in that section's larger run, which only Sanmon makes; 0 leaves it out")
 	flag.DurationVar(&b.peerTime, "peer-time", 15*time.Second, "how long a peer's command must run before its time is scaled to all objects")
 	flag.StringVar(&b.chart, "chart", "", "write the requests section as an SVG chart to this file")
 	folder := flag.String("workload", "", "folder with reviews.jsonl, reviews.expect, namespaces.yaml and sets/ (default: generated)")

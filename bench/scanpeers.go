@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -90,7 +91,7 @@ func (b *bench) kyvernoScan(ctx context.Context, p *peer, set policySet) (s scan
 
 // gatekeeperAudit times, by its log, the first two audits that start once every constraint is loaded.
 func (b *bench) gatekeeperAudit(ctx context.Context, p *peer, set policySet) (s scanned, err error) {
-	if err := p.install(ctx, b.peers.gatekeeperManifest, "gatekeeper-audit"); err != nil {
+	if err := errors.Join(os.Mkdir(b.file("audit"), 0o700), p.install(ctx, b.peers.gatekeeperManifest, "gatekeeper-audit")); err != nil {
 		return s, err
 	}
 	// The first process only defines the constraints' kinds.
@@ -116,8 +117,19 @@ func (b *bench) gatekeeperAudit(ctx context.Context, p *peer, set policySet) (s 
 		})
 		return time.Now(), cpuTime(p.server.pid()), err
 	}
-	if _, _, err := logged("constraint_added", len(slices.DeleteFunc(slices.Clone(set.objects), isTemplate))); err != nil {
-		return s, err
+	for _, object := range slices.DeleteFunc(slices.Clone(set.objects), isTemplate) {
+		err := p.server.await(func() error {
+			stored, err := p.plane.Resource(object).Get(ctx, kube.Name(object), metav1.GetOptions{})
+			if err == nil && !slices.ContainsFunc(doc.Get[[]any](stored.Object, "status", "byPod"), func(pod any) bool {
+				return doc.Get[string](pod, "id") == "audit" && doc.Get[bool](pod, "enforced")
+			}) {
+				err = errors.New(kube.Name(object) + " is not loaded")
+			}
+			return err
+		})
+		if err != nil {
+			return s, err
+		}
 	}
 	early := count("audit_started")
 	for i, audit := range []*span{&s.first, &s.second} {
@@ -129,6 +141,8 @@ func (b *bench) gatekeeperAudit(ctx context.Context, p *peer, set policySet) (s 
 		*audit = span{finished.Sub(started), after - before}
 	}
 	s.peakMiB = p.server.memory("VmHWM")
-	s.violations, err = auditedViolations(ctx, p.plane, set)
+	if s.violations, err = auditedViolations(ctx, p.plane, set); err == nil && s.violations == 0 {
+		err = errors.New("it found no violation")
+	}
 	return s, err
 }

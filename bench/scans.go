@@ -57,7 +57,7 @@ func (b *bench) scans(ctx context.Context) error {
 	}
 	sets := []policySet{b.load.sets[audited], b.load.sets[reported]}
 	printHeader("Scanning stored Pods", "Scanner", "Pods", "Violations", "Reports", "First scan, s", "Its CPU, s", "Second scan, s", "Its CPU, s", "Its report writes", "Peak MiB")
-	large, err := b.ourScans(ctx, sets, 10*b.pods)
+	large, err := b.ourScans(ctx, sets, b.manyPods)
 	if err != nil {
 		return err
 	}
@@ -65,10 +65,10 @@ func (b *bench) scans(ctx context.Context) error {
 	if err == nil {
 		err = b.peerScans(ctx, sets)
 	}
-	if err != nil {
+	if err != nil || b.manyPods == 0 {
 		return err
 	}
-	printHeader("Ten times the Pods", "Set", "First scan ×", "Its CPU ×", "Second scan ×", "Its CPU ×", "Peak memory ×")
+	printHeader(fmt.Sprintf("%d Pods against %d", b.manyPods, b.pods), "Set", "First scan ×", "Its CPU ×", "Second scan ×", "Its CPU ×", "Peak memory ×")
 	for i, set := range sets {
 		l, s := large[i], small[i]
 		printRow(set.name, ratio(l.first.wall.Seconds(), s.first.wall.Seconds()), ratio(l.first.cpu.Seconds(), s.first.cpu.Seconds()),
@@ -111,6 +111,9 @@ func viewer(namespace, account string) doc.Object {
 }
 
 func (b *bench) ourScans(ctx context.Context, sets []policySet, pods int) (all []scanned, err error) {
+	if pods == 0 {
+		return nil, nil
+	}
 	plane, err := b.startFilled(ctx, pods)
 	if err != nil {
 		return nil, err
