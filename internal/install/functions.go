@@ -30,6 +30,7 @@ func functions(templates *template.Template, existing lookup) template.FuncMap {
 		"quote":      strconv.Quote,
 		"hasPrefix":  func(prefix, text string) bool { return strings.HasPrefix(text, prefix) },
 		"trimPrefix": func(prefix, text string) string { return strings.TrimPrefix(text, prefix) },
+		"splitList":  func(separator, text string) []string { return strings.Split(text, separator) },
 		"nindent": func(width int, text string) string {
 			return strings.ReplaceAll("\n"+text, "\n", "\n"+strings.Repeat(" ", width))
 		},
@@ -44,6 +45,19 @@ func functions(templates *template.Template, existing lookup) template.FuncMap {
 		"has":    func(element any, list []any) bool { return slices.Contains(list, element) },
 		"get":    func(object doc.Object, key string) any { return object[key] },
 		"dict":   dict,
+		"concat": slices.Concat[[]any],
+		"first":  func(list []string) string { return list[0] },
+		"last":   func(list []string) string { return list[len(list)-1] },
+		"set": func(object doc.Object, key string, value any) doc.Object {
+			object[key] = value
+			return object
+		},
+		"ternary": func(yes, no string, condition bool) string {
+			if condition {
+				return yes
+			}
+			return no
+		},
 		"default": func(fallback, value any) any {
 			if set, _ := template.IsTrue(value); set {
 				return value
