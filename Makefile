@@ -5,13 +5,18 @@ BENCHFLAGS ?=
 CONFORMANCEFLAGS ?=
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-.PHONY: build test lint bench conformance dist
+.PHONY: build test race lint bench conformance dist
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/sanmon ./cmd/sanmon
 
 test:
 	$(GO) test ./...
+
+# A server that the tests start must end at its first race, or nobody would read of it.
+race:
+	CGO_ENABLED=1 GORACE=halt_on_error=1 $(GO) test -race -timeout 30m ./internal/cluster/... ./internal/check ./internal/engine \
+		./internal/globalcontext ./internal/image ./internal/signature ./internal/webhook
 
 lint:
 	golangci-lint run ./...
