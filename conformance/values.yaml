@@ -5,7 +5,7 @@ rbac:
 controllers:
   generate:
     extraRules: &writable
-      - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io]
+      - apiGroups: ["*"]
         resources: [configmaps, secrets, resourcequotas, limitranges, namespaces, nodes, nodes/status, pods,
           networkpolicies, roles, rolebindings, clusterroles, clusterrolebindings]
         verbs: [get, list, watch, create, update, patch, delete]

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
+	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
@@ -268,6 +270,20 @@ func crash(b *testbed) {
 		}
 		return nil
 	})
+	// Without synchronize, what is deleted stays so once the Checkpoint has passed its trigger.
+	unwanted := b.ofCase("new")[0]
+	b.eventually(func() error {
+		for _, checkpoint := range b.own("checkpoints") {
+			seen, _ := strconv.ParseUint(doc.Get[string](checkpoint, "spec", "rules", "0", "seen", "namespaces", "resourceVersion"), 10, 64)
+			if doc.Get[string](checkpoint, "spec", "policy", "name") == "new-namespaces" &&
+				seen >= watch.VersionOf(b.get(b.labelled("Namespace", `""`, kube.Namespace(unwanted), ""))) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no progress is saved: %v", b.own("checkpoints"))
+	})
+	b.remove(unwanted)
+	const wanted = 2*namespaces - 1
 	follower.awaitReady()
 	b.service.add(follower.address)
 	b.service.drop(b.replica.address)
@@ -296,8 +312,8 @@ func crash(b *testbed) {
 		if err := contains(follower.get("/metrics"), `sanmon_queue_age_seconds{controller="generate"} 0`+"\n"); err != nil {
 			return err
 		}
-		if made := len(b.ofCase("new")) + len(b.ofCase("all")); made < 2*namespaces {
-			return fmt.Errorf("%d of %d objects are made", made, 2*namespaces)
+		if made := len(b.ofCase("new")) + len(b.ofCase("all")); made < wanted {
+			return fmt.Errorf("%d of %d objects are made", made, wanted)
 		}
 		return nil
 	})
@@ -314,7 +330,7 @@ func crash(b *testbed) {
 			b.Errorf("%s was written again", placeOf(object))
 		}
 	}
-	if len(after) != 2*namespaces || len(b.own("checkpoints")) > 10 {
+	if len(after) != wanted || after[placeOf(unwanted)] != nil || len(b.own("checkpoints")) > 10 {
 		b.Errorf("%d objects and %d checkpoints for %d namespaces", len(after), len(b.own("checkpoints")), namespaces)
 	}
 }

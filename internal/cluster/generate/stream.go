@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// lastRelist is also how often a resource is listed that may not be watched.
-	firstRelist, lastRelist = 100 * time.Millisecond, 5 * time.Second
+	// lastRelist is also how often a resource is listed that may not be watched, unless that takes long.
+	firstRelist, lastRelist = 100 * time.Millisecond, 2 * time.Second
 	watchSeconds            = 600
 	// markSlack covers the time between the stamp on a write and its being stored.
 	markSlack = time.Minute
