@@ -16,7 +16,7 @@ test:
 # A server that the tests start must end at its first race, or nobody would read of it.
 race:
 	CGO_ENABLED=1 GORACE=halt_on_error=1 $(GO) test -race -timeout 30m ./internal/cluster/... ./internal/check ./internal/engine \
-		./internal/globalcontext ./internal/image ./internal/signature ./internal/webhook
+		./internal/globalcontext ./internal/image ./internal/lang/rego ./internal/signature ./internal/webhook
 
 lint:
 	golangci-lint run ./...
