@@ -100,7 +100,7 @@ func TestRulesAndParametersAreComputedOnce(t *testing.T) {
 func TestEvaluationEndsWithTheContext(t *testing.T) {
 	for name, body := range map[string]string{
 		"loops":    `r := numbers.range(1, 1000); x := r[_] + r[_] + r[_] + r[_]; x < 0`,
-		"built-in": `x := count(numbers.range(1, 10000000000))`,
+		"built-in": `r := numbers.range(1, 1000); x := count(numbers.range(r[_], 1000000)); x < 0`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, module(saying(body)), Options{}, func(t *testing.T, program *Program) {
