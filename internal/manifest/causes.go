@@ -46,6 +46,10 @@ func (c chunk) explain(err error) policy.Diagnostic {
 			return c.errorf(number, "invalid YAML: {{ outside quotes; render a Helm template first, or quote a Kyverno variable")
 		case near && helmAction.MatchString(text):
 			return c.errorf(number, "invalid YAML: %s", unrendered)
+		case near && strings.Contains(text, "\u00a0"):
+			return c.errorf(number, "invalid YAML: a no-break space, as in text copied from a web page; use a plain one")
+		case near && strings.HasPrefix(text, "```"):
+			return c.errorf(number, "invalid YAML: a Markdown fence; remove the line")
 		case near && strings.HasPrefix(strings.TrimLeft(text, " -"), "\t"):
 			return c.errorf(number, "invalid YAML: a tab in the indentation; use spaces")
 		}

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -155,8 +156,12 @@ func resemblesObject(value any) bool {
 
 func (b *Batch) add(source *policy.Source) error {
 	for _, key := range []string{"apiVersion", "kind"} {
-		if doc.Get[string](source.Object, key) == "" {
+		switch text := doc.Get[string](source.Object, key); {
+		case text == "":
 			return policy.Diagnostic{Location: source.Location, Message: "not a Kubernetes object: it has no " + key}
+		case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }):
+			// It may look right, and no rule would match it.
+			return policy.Diagnostic{Location: source.At(doc.Path{key}), Message: fmt.Sprintf("%s: %+q has a space or a character outside ASCII", key, text)}
 		}
 	}
 	kind := kube.KindOf(source.Object)

@@ -22,8 +22,8 @@ type Builder struct {
 
 // Build is a [manifest.Reader.Build]. It builds each kustomization among files that is not part of another.
 //
-// A folder from which a kustomization takes a file is kustomize's, and what else lies in it is left out, as it
-// would be from a deployment. Files in other folders are returned: the Gatekeeper library keeps its constraints there.
+// A folder from which a kustomization takes a file is kustomize's, and the other objects in it are left out, as they
+// would be from a deployment. All other files are returned: the Gatekeeper library keeps its constraints in subfolders.
 func (b Builder) Build(files []string) (built []*policy.Source, rest []string, err error) {
 	found := newSurvey(b.Reading)
 	var candidates []*kustomization
@@ -55,10 +55,10 @@ func (b Builder) Build(files []string) (built []*policy.Source, rest []string, e
 	for _, file := range files {
 		switch path := realPath(file); {
 		case found.named[path]:
-		case !found.folders[filepath.Dir(path)]:
-			rest = append(rest, file)
-		case holdsObjects(file):
+		case found.folders[filepath.Dir(path)] && holdsObjects(file):
 			leftOut = append(leftOut, file)
+		default:
+			rest = append(rest, file)
 		}
 	}
 	if len(leftOut) > 0 {

@@ -1,6 +1,7 @@
 package kustomize_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -150,4 +153,30 @@ func TestFaultsNameTheirCause(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
+}
+
+func TestAWatcherSeesEveryFileOfABuild(t *testing.T) {
+	files := map[string]string{
+		"prod/kustomization.yaml": "resources: [../base]", "base/kustomization.yaml": "configMapGenerator: [{name: a, envs: [a.env]}]", "base/a.env": "a=b",
+	}
+	if _, err := read(t, files, "prod"); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		watcher, changes := manifest.NewWatcher("prod"), make(chan bool, 10)
+		if _, err := (&manifest.Reader{Build: kustomize.Builder{Reading: watcher.Add}.Build}).Read("prod"); err != nil {
+			t.Fatal(err)
+		}
+		go watcher.Run(ctx, time.Second, func() { changes <- true })
+		time.Sleep(time.Minute)
+		before := len(changes)
+		if err := os.WriteFile("base/a.env", []byte("a=other"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if time.Sleep(time.Minute); before != 0 || len(changes) != 1 {
+			t.Errorf("%d changes before the edit, and %d after", before, len(changes))
+		}
+	})
 }
