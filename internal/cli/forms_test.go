@@ -163,4 +163,9 @@ func TestTextStaysText(t *testing.T) {
 			t.Errorf("%s: %q in\n%q", command, found, stdout+stderr)
 		}
 	}
+	// The server logs the unknown field before it misses its certificate.
+	_, log := outputsOf(t, folder, 2, "serve --policies plain.yaml --inventory map.yaml --tls-cert absent --tls-key absent")
+	if !strings.Contains(log, "[2J") || driving.MatchString(log) {
+		t.Errorf("the log has %q", log)
+	}
 }

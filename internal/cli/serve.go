@@ -23,6 +23,7 @@ import (
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/manifest/kustomize"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/webhook"
 )
 
@@ -99,7 +100,7 @@ func (c *serveCommand) serveFiles(ctx context.Context, cache *engine.Cache, log 
 	policyFiles := manifest.NewWatcher(slices.Concat(c.bundle.policies, c.bundle.inventory)...)
 	builder := kustomize.Builder{Reading: policyFiles.Add, Warn: func(warnings ...policy.Diagnostic) {
 		for _, warning := range warnings {
-			log.Warn(warning.Error())
+			log.Warn(report.OneLine(warning.Error()))
 		}
 	}}
 	spec, err := c.bundle.spec(&manifest.Reader{Build: builder.Build})
@@ -153,7 +154,7 @@ func (l *policyLoader) load() error {
 		return err
 	}
 	for _, warning := range slices.Concat(policies.Warnings, policies.Unsupplied(policies.Rules)) {
-		l.log.Warn(warning.Error())
+		l.log.Warn(report.OneLine(warning.Error()))
 	}
 	if len(policies.Rules) == 0 {
 		// A webhook without rules would admit everything and look healthy.

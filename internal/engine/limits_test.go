@@ -52,14 +52,15 @@ func TestGrowthEndsAtALimit(t *testing.T) {
 		want    string
 	}
 	examples := map[string]example{
-		"JMESPath list":    {query("text" + strings.Repeat(" | [@, @]", 60)), value},
-		"JMESPath object":  {query("text" + strings.Repeat(" | {a: @, b: @}", 60)), value},
-		"JMESPath merge":   {query("@" + strings.Repeat(" | merge({a: @}, {b: @})", 60)), value},
-		"JMESPath map":     {query("map(&'" + strings.Repeat("x", 1<<16) + "', list)"), value},
-		"JMESPath project": {query("list[].to_string('" + strings.Repeat("x", 1<<16) + "')"), value},
-		"JMESPath join":    {query("join(text, list[].to_string(@))"), value},
-		"JMESPath replace": {query("replace_all(text, 'a', text)"), value},
-		"JMESPath regexp":  {query("regex_replace_all('a', text, text)"), value},
+		"JMESPath list":      {query("text" + strings.Repeat(" | [@, @]", 60)), value},
+		"JMESPath object":    {query("text" + strings.Repeat(" | {a: @, b: @}", 60)), value},
+		"JMESPath merge":     {query("@" + strings.Repeat(" | merge({a: @}, {b: @})", 60)), value},
+		"JMESPath map":       {query("map(&'" + strings.Repeat("x", 1<<16) + "', list)"), value},
+		"JMESPath project":   {query("list[].to_string('" + strings.Repeat("x", 1<<16) + "')"), value},
+		"JMESPath join":      {query("join(text, list[].to_string(@))"), value},
+		"JMESPath replace":   {query("replace_all(text, 'a', text)"), value},
+		"JMESPath regexp":    {query("regex_replace_all('a', text, text)"), value},
+		"JMESPath operators": {classic(`validate: {deny: {conditions: {all: [{key: "{{ {{ replace_all(request.object.spec.text, 'a', '((') }} }}", operator: Equals, value: 1}]}}}`), "limit of 10000 operators"},
 		"JMESPath variables": {classic(`context: [{name: v0, variable: {jmesPath: request.object.spec.text}}` +
 			numbered(40, `, {name: w%[2]d, variable: {jmesPath: v%[2]d}}, {name: v%[1]d, variable: {jmesPath: "[v%[2]d, w%[2]d]"}}`) + `],
 			validate: {deny: {conditions: {all: [{key: "{{ v40 }}", operator: Equals, value: 1}]}}}`), value},
