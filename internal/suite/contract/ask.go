@@ -47,8 +47,8 @@ func (l *liveRun) interpret(s *scenario, reply dryrun.Answer, voices []dryrun.Vo
 	main := voices[max(0, slices.IndexFunc(voices, func(voice dryrun.Voice) bool { return voice.Decision == policy.Violation }))]
 	o.Decision, o.Rule, o.Reason, o.Message = main.Decision, main.Rule, main.Reason, main.Message
 	for _, voice := range voices {
-		// A native copy's witness warns, also where another policy's denial is the one that is named.
-		o.Blocks = o.Blocks || voice.Action == policy.ActionDeny || voice.Executor == policy.VAP && own.Blocks && !reply.Admitted
+		// Where another policy's denial is the one that is named, only the copy's warning is heard.
+		o.Blocks = o.Blocks || voice.Action == policy.ActionDeny || own.Blocks && !reply.Admitted
 		if voice.Decision == o.Decision {
 			o.messages = append(o.messages, voice.Message)
 		}
@@ -69,7 +69,6 @@ func (l *liveRun) interpret(s *scenario, reply dryrun.Answer, voices []dryrun.Vo
 
 // interpretSilence tells an allow from a skip and from an error that fails open, which look alike, by what Sanmon's rules say.
 func (l *liveRun) interpretSilence(s *scenario, o outcome, reply dryrun.Answer, own answer) outcome {
-	native := !slices.ContainsFunc(l.impl.rules, func(rule *policy.Rule) bool { return rule.Executor != policy.VAP })
 	denials := reply.Denials()
 	switch {
 	case reply.Admitted:
@@ -79,7 +78,7 @@ func (l *liveRun) interpretSilence(s *scenario, o outcome, reply dryrun.Answer, 
 	case len(denials) == 0:
 		o.problem = "kube-apiserver refused the request before the policy was asked: " + reply.Refusal.Error()
 		return o
-	case !native || denials[0].Executor != policy.VAP && !dryrun.RunsPolicies(denials[0].Webhook):
+	case s.Fault == EvaluatorUnavailable || slices.ContainsFunc(l.impl.rules, func(rule *policy.Rule) bool { return hides(denials[0], rule) }):
 		o.problem = "the policy was not heard, since " + denials[0].String() + " refused the request: " + denials[0].Message
 		return o
 	}
@@ -93,4 +92,18 @@ func (l *liveRun) interpretSilence(s *scenario, o outcome, reply dryrun.Answer, 
 func (s *scenario) impersonates() bool {
 	request, _, _ := s.dryRun() // The case would be in no batch.
 	return request.User.Username != ""
+}
+
+// hides reports whether another policy's denial can keep rule's objection out of the answer.
+// All native policies run, and then all validating webhooks.
+func hides(denial dryrun.Voice, rule *policy.Rule) bool {
+	switch {
+	case denial.Reason == policy.EvaluatorUnavailable:
+		return true
+	case rule.Executor == policy.Kyverno:
+		// Kyverno sends no warning with a denial, but lists all its classic policies in it.
+		return denial.Executor != policy.Kyverno || !dryrun.RunsPolicies(denial.Webhook)
+	default:
+		return !dryrun.RunsPolicies(denial.Webhook) && (rule.Executor != policy.VAP || denial.Executor != policy.VAP)
+	}
 }

@@ -93,7 +93,7 @@ func (c *Copy) Enact(ctx context.Context) error {
 	if err := c.supplyParameters(ctx); err != nil {
 		return err
 	}
-	if err := c.enact(ctx, slices.Concat(c.installed, c.witnesses())); err != nil {
+	if err := c.enact(ctx, slices.Concat(c.installed, witnesses(c.installed))); err != nil {
 		return err
 	}
 	if err := c.awaitCanaries(ctx); err != nil || !c.Down {
@@ -154,17 +154,6 @@ func (c *Copy) placed(object doc.Object) doc.Object {
 		return doc.Set(object, doc.Path{"metadata", "labels", Label}, c.tag)
 	}
 	return doc.Set(object, doc.Path{"metadata", "namespace"}, namespace)
-}
-
-// witnesses are bindings that warn wherever the copy's deny, since another policy's denial may be the one that is named.
-func (c *Copy) witnesses() (bindings []doc.Object) {
-	actions := doc.Path{"spec", "validationActions"}
-	for _, object := range c.installed {
-		if object["kind"] == nativeBinding && slices.Contains(doc.Get[[]any](object, actions...), any("Deny")) {
-			bindings = append(bindings, doc.Set(doc.Set(object, actions, []any{"Warn"}), doc.Path{"metadata", "name"}, kube.Name(object)+"-witness"))
-		}
-	}
-	return bindings
 }
 
 // enact creates policies before their bindings, and waits until their engine calls them ready.
@@ -232,7 +221,7 @@ func (c *Copy) Send(ctx context.Context, request dryrun.Request) (answer dryrun.
 	answer, err = dryrun.Send(ctx, c.api.Clients, request)
 	for _, voice := range answer.Voices {
 		if strings.Contains(voice.Policy+voice.Webhook, c.tag) {
-			voice.Rule, voice.Message = c.restore(strings.TrimSuffix(voice.Rule, "-witness")), c.restore(voice.Message)
+			voice.Rule, voice.Message = c.restore(strings.TrimSuffix(voice.Rule, witnessSuffix)), c.restore(voice.Message)
 			own = append(own, voice)
 		}
 	}

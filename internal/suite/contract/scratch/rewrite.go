@@ -32,13 +32,13 @@ func isKyvernoCEL(object doc.Object) bool {
 // logic is one behaviour, said in each language.
 type logic struct {
 	cel, rego string
-	// denyIf is a Kyverno variable.
+	// denyIf is a Kyverno condition's key.
 	denyIf string
 }
 
 // Silence returns a policy that sees the same requests, and allows them all.
 func Silence(policy doc.Object) doc.Object {
-	return logic{cel: "true", rego: `violation[{"msg": "never"}] { false }`, denyIf: "{{ `false` }}"}.replace(policy)
+	return logic{cel: "true", rego: `violation[{"msg": "never"}] { false }`, denyIf: "false"}.replace(policy)
 }
 
 // Break returns a policy that sees the same requests, and fails on each with an expression error.
@@ -64,7 +64,7 @@ func (l logic) replace(policy doc.Object) doc.Object {
 			if len(doc.Get[doc.Object](rule, "validate")) == 0 {
 				return rule
 			}
-			validate := doc.Object{"deny": doc.Object{"conditions": doc.Object{"all": []any{doc.Object{"key": l.denyIf, "operator": "Equals", "value": true}}}}}
+			validate := doc.Object{"deny": doc.Object{"conditions": doc.Object{"all": []any{doc.Object{"key": l.denyIf, "operator": "Equals", "value": "true"}}}}}
 			for key, value := range doc.Get[doc.Object](rule, "validate") {
 				if slices.Contains([]string{"failureAction", "failureActionOverrides", "allowExistingViolations"}, key) {
 					validate[key] = value
@@ -104,13 +104,7 @@ func audible(policy doc.Object, regoOnly bool) doc.Object {
 			return doc.Delete(rule, doc.Path{"validate", "cel", "generate"})
 		})
 	case isConstraint(policy):
-		warn := func(holder doc.Object, path ...string) doc.Object {
-			if doc.Get[string](holder, path...) == "dryrun" {
-				return doc.Set(holder, path, "warn")
-			}
-			return holder
-		}
-		return edit(warn(policy, "spec", "enforcementAction"), doc.Path{"spec", "scopedEnforcementActions"}, func(scoped doc.Object) doc.Object { return warn(scoped, "action") })
+		return warnInstead(policy, "dryrun")
 	case policy["kind"] == template:
 		return edit(policy, doc.Path{"spec", "targets"}, func(target doc.Object) doc.Object {
 			isNative := func(code any) bool { return doc.Get[string](code, "engine") == nativeEngine }
@@ -127,4 +121,38 @@ func audible(policy doc.Object, regoOnly bool) doc.Object {
 	default:
 		return policy
 	}
+}
+
+// warnInstead makes a constraint warn where it has one of some actions.
+func warnInstead(constraint doc.Object, actions ...string) doc.Object {
+	warn := func(holder doc.Object, path ...string) doc.Object {
+		if slices.Contains(actions, doc.Get[string](holder, path...)) {
+			return doc.Set(holder, path, "warn")
+		}
+		return holder
+	}
+	return edit(warn(constraint, "spec", "enforcementAction"), doc.Path{"spec", "scopedEnforcementActions"}, func(scoped doc.Object) doc.Object { return warn(scoped, "action") })
+}
+
+const witnessSuffix = "-witness"
+
+// witnesses returns twins that warn wherever policies object, since another policy's denial may be the one
+// that is named. A classic policy gets none: Kyverno would not run it beside a denial.
+func witnesses(policies []doc.Object) (twins []doc.Object) {
+	for _, policy := range policies {
+		switch {
+		case policy["kind"] == nativeBinding, isKyvernoCEL(policy):
+			policy = doc.Set(policy, doc.Path{"spec", "validationActions"}, []any{"Warn"})
+		case isConstraint(policy):
+			policy = warnInstead(policy, "deny", "")
+		case policy["kind"] == exception && doc.Get[any](policy, "spec", "policyRefs") != nil:
+			policy = edit(policy, doc.Path{"spec", "policyRefs"}, func(reference doc.Object) doc.Object {
+				return doc.Set(reference, doc.Path{"name"}, doc.Get[string](reference, "name")+witnessSuffix)
+			})
+		default:
+			continue
+		}
+		twins = append(twins, doc.Set(policy, doc.Path{"metadata", "name"}, kube.Name(policy)+witnessSuffix))
+	}
+	return twins
 }
