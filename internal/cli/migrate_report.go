@@ -29,7 +29,7 @@ func newMigrateReport() *cobra.Command {
 and on the objects in the cluster. -o json is the bundle to keep: it adds revisions, the diff, denials,
 accepted losses and the rollback drill. It only reads the cluster.
 
-It exits 1 if the two differ, and 4 if no request was compared.`,
+It exits 1 if the two differ, and 4 if nothing was compared, or none of the requests in the logs.`,
 		Example: `  sanmon migrate report deployment-owner --audit-log audit.log
   sanmon migrate report --audit-log audit.log --engine-log gatekeeper.log -o json > bundle.json
   sanmon migrate report --audit-log audit.log --audit-id 7a1c6f0e-0d5b-4b0c-9a39-5d1c1c0f8e21`,
@@ -71,7 +71,9 @@ func (c *reportCommand) run(named []string) error {
 	var differ bool
 	var unproven []string
 	for _, p := range bundle.Policies {
-		if differ = differ || p.Window.Verdict == window.Differ; p.Window.Verdict != window.Agree {
+		// Whoever gives a log asks about requests.
+		verdict, logged := p.Window.Verdict, len(c.logs.Audit)+len(c.logs.Engine) > 0
+		if differ = differ || verdict == window.Differ; verdict == window.Empty || verdict == window.ObjectsOnly && logged {
 			unproven = append(unproven, p.ID)
 		}
 		if c.format != report.Text {

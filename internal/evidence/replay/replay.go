@@ -76,7 +76,7 @@ func (j *Judge) Decide(ctx context.Context, write Write) (records []evidence.Rec
 		sent := Covers(result.Rule, write.Operation) && (write.Subresource != "status" || result.Rule.Executor.Family() != policy.GatekeeperFamily)
 		if sent && result.Rule.Stage == policy.Validate {
 			record := report.NewRecord(result, report.ResourceOf(write.Object), &policy.Source{})
-			record.Phase, record.Findings = report.InventoryAudit, nil
+			record.Phase, record.Findings, record.Blocks = report.InventoryAudit, nil, false
 			records = append(records, evidence.Record{Record: record, Replayed: true})
 		}
 	}

@@ -95,7 +95,7 @@ func Compile(ctx context.Context, api *inspect.API, dir state.Dir, ids []string,
 			Denials: []evidence.Record{}, AcceptedLosses: []Loss{}, RollbackDrill: []Event{},
 		}
 		for _, record := range p.Window.Records {
-			if record.Blocks && !record.Replayed && !record.Shadow && record.Bypass == "" {
+			if record.Blocks && !record.Shadow && record.Bypass == "" {
 				p.Denials = append(p.Denials, record)
 			}
 		}

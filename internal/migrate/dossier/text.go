@@ -83,11 +83,7 @@ func latency(o window.Observed) string {
 	if o.Calls == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%.2f ms, the mean of %s", o.MeanSeconds*1000, report.Count(o.Calls, "call"))
-	if o.Failures > 0 {
-		text += fmt.Sprintf(" (%s failed)", report.Number(o.Failures))
-	}
-	return text
+	return fmt.Sprintf("%.2f ms, the mean of %s", o.MeanSeconds*1000, report.Count(o.Calls, "call"))
 }
 
 func describe(d window.Difference) string {
@@ -103,6 +99,9 @@ func describe(d window.Difference) string {
 func (p *Policy) Lines() (lines []string) {
 	if replayed := p.Window.Requests.Replayed; replayed > 0 {
 		lines = append(lines, fmt.Sprintf("replayed: Sanmon decided a side of %s again, since its engine left no record", report.Count(replayed, "request")))
+	}
+	if ignored := p.Window.New.IgnoredErrors; ignored > 0 {
+		lines = append(lines, fmt.Sprintf("kube-apiserver has ignored %s of the new policy since it started; under Fail each denies", report.Count(ignored, "error")))
 	}
 	for _, note := range p.Window.Notes {
 		lines = append(lines, "note: "+note)

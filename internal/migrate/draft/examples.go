@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
@@ -99,10 +101,37 @@ func (s *subject) makeUp(ctx context.Context) error {
 		return nil
 	}
 	err := s.search(ctx, scratch.Silence, policy.Violation)
-	if !slices.ContainsFunc(s.examples, func(e example) bool { return e.decision == policy.Allow }) {
+	isAllowed := func(e example) bool { return e.decision == policy.Allow && e.Operation == policy.Create }
+	if !slices.ContainsFunc(s.examples, isAllowed) {
 		err = errors.Join(err, s.search(ctx, scratch.Break, policy.Allow))
 	}
+	if i := slices.IndexFunc(s.examples, isAllowed); i >= 0 {
+		s.spoil(ctx, s.examples[i].Write, nil, s.examples[i].Object)
+	}
 	return err
+}
+
+// spoil tries another text in each field of an allowed object. The search shrinks what it finds to the simplest violation, and this finds others.
+func (s *subject) spoil(ctx context.Context, allowed replay.Write, at doc.Path, value any) {
+	switch value := value.(type) {
+	case doc.Object:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			s.spoil(ctx, allowed, at.Child(key), value[key])
+		}
+	case []any:
+		for i, element := range value {
+			s.spoil(ctx, allowed, at.Index(i), element)
+		}
+	case string:
+		if len(at) == 1 || len(at) == 2 && at[0] == "metadata" {
+			return
+		}
+		allowed.Object = doc.Set(allowed.Object, at, "other")
+		records := s.judge.Decide(ctx, allowed)
+		if len(records) > 0 && evidence.Weightiest(records).Decision == policy.Violation && admissible.Check(allowed.Object, s.judge.World.Cluster.Types()) == nil {
+			s.consider(ctx, example{Write: allowed, origin: MadeUp}, "")
+		}
+	}
 }
 
 func (s *subject) search(ctx context.Context, rewrite func(doc.Object) doc.Object, wanted policy.Decision) error {

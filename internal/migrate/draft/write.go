@@ -1,8 +1,10 @@
 package draft
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"sigs.k8s.io/yaml"
+	"go.yaml.in/yaml/v3"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/migrate/state"
@@ -19,6 +21,8 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/contract"
 )
+
+const oldImplementation = "old"
 
 const heading = `# A draft by sanmon migrate record: what the old policy does today, right or wrong.
 # Review it, and add what it must do beyond that: match, parameters, faults, scanExisting.
@@ -71,6 +75,9 @@ func (d *Drafter) write(ctx context.Context, s *subject) (Result, error) {
 	if len(s.examples) == 0 {
 		return result, nil
 	}
+	if result.Violations == 0 || result.Allowed == 0 {
+		result.Notes = append(result.Notes, "the draft lacks an allowed request or a violation, so a policy that always answers alike passes it; add one")
+	}
 	return result, errors.Join(os.RemoveAll(final), os.Rename(folder, final))
 }
 
@@ -78,7 +85,7 @@ func (d *Drafter) write(ctx context.Context, s *subject) (Result, error) {
 func (d *Drafter) writeInto(ctx context.Context, folder string, s *subject) ([]contract.Case, error) {
 	old, err := filepath.Rel(filepath.Dir(contractIn(folder)), d.Dir.Path(s.id, state.Old))
 	errs := []error{err, os.RemoveAll(folder)}
-	drafted := contract.Contract{Version: contract.Version, PolicyID: s.id, Implementations: map[string]contract.Implementation{"old": {Paths: []string{filepath.ToSlash(old)}}}}
+	drafted := contract.Contract{Version: contract.Version, PolicyID: s.id, Implementations: map[string]contract.Implementation{oldImplementation: {Paths: []string{filepath.ToSlash(old)}}}}
 	save := func(path string, objects ...doc.Object) {
 		clean := make([]doc.Object, len(objects))
 		for i, object := range objects {
@@ -99,7 +106,7 @@ func (d *Drafter) writeInto(ctx context.Context, folder string, s *subject) ([]c
 		}
 		drafted.Cases = append(drafted.Cases, c)
 	}
-	text, err := yaml.Marshal(drafted)
+	text, err := inOrder(drafted)
 	return drafted.Cases, errors.Join(append(errs, err, state.WriteFile(contractIn(folder), append([]byte(heading), text...)))...)
 }
 
@@ -123,4 +130,29 @@ func (d *Drafter) caseOf(e example, number int) contract.Case {
 	}
 	c.Name = strings.Join([]string{cmp.Or(string(c.Reason), string(e.decision)), string(e.origin), strings.ToLower(e.kind), strconv.Itoa(number)}, "-")
 	return c
+}
+
+// inOrder writes YAML with the keys in the format's order, for people to edit.
+func inOrder(drafted contract.Contract) ([]byte, error) {
+	var root yaml.Node
+	text, err := json.Marshal(drafted)
+	if err := errors.Join(err, yaml.Unmarshal(text, &root)); err != nil {
+		return nil, err
+	}
+	var unquote func(*yaml.Node)
+	unquote = func(node *yaml.Node) {
+		// Kubernetes reads a bare yes, no, on or off as a boolean.
+		if node.Kind != yaml.ScalarNode || len(node.Value) > 3 || node.Value == oldImplementation {
+			node.Style = 0
+		}
+		for _, child := range node.Content {
+			unquote(child)
+		}
+	}
+	unquote(&root)
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err = encoder.Encode(&root)
+	return out.Bytes(), err
 }

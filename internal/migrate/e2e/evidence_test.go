@@ -80,7 +80,7 @@ func TestEvidence(t *testing.T) {
 		b.createAs(person, good),
 		contains(b.createAs(person, b.deployment("leaky", password+"@example.net "+password)), "foreign-owner", person, password),
 	))
-	if alone := b.bundle(4).Window; alone.Verdict != window.ObjectsOnly || alone.Objects.Compared != 1 {
+	if alone := b.bundle(0).Window; alone.Verdict != window.ObjectsOnly || alone.Objects.Compared != 1 {
 		t.Errorf("with only a kubeconfig: %s", alone.Line())
 	}
 	p := b.bundle(0, logs...)

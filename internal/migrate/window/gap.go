@@ -60,7 +60,6 @@ func Admitted(ctx context.Context, api *inspect.API, rules []*policy.Rule, from,
 	slices.SortStableFunc(records, func(a, b evidence.Record) int { return a.Time.Compare(b.Time) })
 	redactor.LearnCluster(ctx, api)
 	for i, record := range records {
-		record.Blocks = false
 		records[i] = redactor.Export(record)
 	}
 	return records, err

@@ -58,8 +58,8 @@ func (m metrics) of(rules []*policy.Rule, observed Observed) Observed {
 		case s.isSum:
 			seconds += s.value
 		default:
-			if observed.Calls += int(s.value); s.native && s.labels["error_type"] != "no_error" {
-				observed.Failures += int(s.value)
+			if observed.Calls += int(s.value); s.native && s.labels["enforcement_action"] == "allow" {
+				observed.IgnoredErrors += int(s.value)
 			}
 		}
 	}

@@ -79,7 +79,6 @@ func (p passage) answer(ctx context.Context, judge *replay.Judge, records []evid
 	again := replayed(judge.Decide(ctx, p.write))
 	for i := range again.records {
 		p.Stamp(&again.records[i])
-		again.records[i].Blocks = false
 	}
 	rules := replay.Validations(judge.Rules)
 	for _, record := range p.Results {

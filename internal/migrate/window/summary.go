@@ -72,8 +72,9 @@ type Observed struct {
 	Scanned int `json:"scanViolations"`
 	// The rest is from kube-apiserver's metrics, so since it started. A webhook's are for all of its policies.
 	Calls       int     `json:"calls"`
-	Failures    int     `json:"failures"`
 	MeanSeconds float64 `json:"meanSeconds"`
+	// IgnoredErrors are those of a native policy that fails open, as it does in the shadow. No log has them.
+	IgnoredErrors int `json:"ignoredErrors"`
 }
 
 // Difference is a request or a stored object on which the sides part.
