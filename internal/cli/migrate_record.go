@@ -96,7 +96,7 @@ func (c *recordCommand) run(cmd *cobra.Command, named []string) error {
 	results, err := drafter.Draft(cmd.Context(), ids)
 	var empty []string
 	for _, result := range results {
-		line := "no contract: no request was found that it validates"
+		line := "no contract, for want of a case"
 		if cases := result.Allowed + result.Violations; cases > 0 {
 			line = fmt.Sprintf("%d allowed and %s (%d logged, %d stored, %d made up) in %s", result.Allowed, report.Count(result.Violations, "violation"),
 				result.Origins[draft.Logged], result.Origins[draft.Stored], result.Origins[draft.MadeUp], draft.Path(dir, result.PolicyID))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -166,7 +167,7 @@ func (r *Reader) learn(e *event) {
 	}
 	returned := decodeObject(e.ResponseObject)
 	for _, secret := range append(doc.Get[[]any](returned, "items"), returned, decodeObject(e.RequestObject)) {
-		r.Redactor.LearnSecret(doc.Get[doc.Object](secret))
+		r.Redactor.learnData(doc.Get[doc.Object](secret))
 	}
 }
 
@@ -184,7 +185,7 @@ func (r *Reader) join(request *Request) {
 	// A denial is in both, and the engine's own record says more.
 	request.Results = slices.DeleteFunc(request.Results, func(denial Record) bool {
 		return denial.Webhook != "" && denial.Message != "" && slices.ContainsFunc(logged, func(own Record) bool {
-			return own.Blocks && !own.Shadow && own.Message == denial.Message && own.Rule == denial.Rule
+			return own.Blocks && !own.Shadow && strings.Contains(own.Message, denial.Message) && own.Rule == denial.Rule
 		})
 	})
 	if request.Results = append(logged, request.Results...); len(request.Results) > 0 && request.About.UID == "" {

@@ -60,11 +60,14 @@ func (r *Redactor) LearnUser(name string) {
 	}
 }
 
-// LearnSecret adds the data of a Secret.
-func (r *Redactor) LearnSecret(object doc.Object) {
-	if r == nil {
-		return
+// Learn adds the data of object, if it is a Secret.
+func (r *Redactor) Learn(object doc.Object) {
+	if r != nil && object["kind"] == "Secret" {
+		r.learnData(object)
 	}
+}
+
+func (r *Redactor) learnData(object doc.Object) {
 	for _, text := range secret.Spellings(object) {
 		if len(text) <= maxSecretBytes {
 			r.secrets[text] = true
@@ -144,14 +147,6 @@ func (r *Redactor) Object(object doc.Object) doc.Object {
 	if r == nil || object == nil {
 		return object
 	}
-	if object["kind"] == "Secret" {
-		r.LearnSecret(object)
-		for _, field := range []string{"data", "stringData"} {
-			for key := range doc.Get[doc.Object](object, field) {
-				object = doc.Set(object, doc.Path{field, key}, placeholder)
-			}
-		}
-	}
 	return doc.Get[doc.Object](r.value(object, false))
 }
 
@@ -172,6 +167,14 @@ func (r *Redactor) value(value any, private bool) any {
 		return clean
 	case doc.Object:
 		clean := make(doc.Object, len(value))
+		r.Learn(value)
+		for _, field := range []string{"data", "stringData"} {
+			for key := range doc.Get[doc.Object](value, field) {
+				if value["kind"] == "Secret" {
+					value = doc.Set(value, doc.Path{field, key}, placeholder)
+				}
+			}
+		}
 		for key, field := range value {
 			named := key == "value" && privateKey.MatchString(doc.Get[string](value, "name")) || key == "name" && value["kind"] == "User"
 			if _, isText := field.(string); isText && (key == "apiVersion" || key == "kind" || key == "app.kubernetes.io/managed-by") {

@@ -13,7 +13,7 @@ func informed() *Redactor {
 	for _, user := range []string{"admin", "https://id.example#carol", "system:kube-scheduler"} {
 		r.LearnUser(user)
 	}
-	r.LearnSecret(doc.Object{"data": doc.Object{"key": "aHVudGVyMg=="}})
+	r.Learn(doc.Object{"kind": "Secret", "data": doc.Object{"key": "aHVudGVyMg=="}})
 	return r
 }
 

@@ -19,6 +19,9 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 )
 
+// nearby is more than a request lasts, or clocks differ.
+const nearby = 5 * time.Minute
+
 // Trace is one request with every executor's result. Scripts rely on its JSON keys.
 type Trace struct {
 	Version   int               `json:"version"`
@@ -39,14 +42,22 @@ func Find(ctx context.Context, auditID string, dir state.Dir, logs evidence.Logs
 		return nil, err
 	}
 	var found *evidence.Request
-	reader := evidence.Reader{Types: kube.NewTypes(), Redactor: redactor}
 	// A client that retries sends its id again. The last attempt counts.
-	if _, err := reader.Read(ctx, logs, func(request *evidence.Request) {
+	find := func(request *evidence.Request) {
 		if request.AuditID == auditID {
 			found = request
 		}
-	}); err != nil || found == nil {
+	}
+	reader := evidence.Reader{Types: kube.NewTypes(), Redactor: redactor}
+	if _, err := reader.Read(ctx, evidence.Logs{Audit: logs.Audit}, find); err != nil || found == nil {
 		return nil, err
+	}
+	if at := found.Time; len(logs.Engine) > 0 {
+		// A second pass, so that only the records of that moment are held.
+		reader.Keep = func(record *evidence.Record) bool { return record.Time.Sub(at).Abs() < nearby }
+		if _, err := reader.Read(ctx, logs, find); err != nil {
+			return nil, err
+		}
 	}
 	var about evidence.Record
 	found.Stamp(&about)

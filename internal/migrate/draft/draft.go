@@ -54,6 +54,8 @@ type subject struct {
 	examples []example
 	// disputed counts what Sanmon and the old engine decide differently, and failed what a rule could not decide.
 	disputed, failed int
+	// incomplete says where examples could not be looked for.
+	incomplete error
 }
 
 // Draft replaces the contracts of some policies. It reads the logs once.
@@ -63,7 +65,9 @@ func (d *Drafter) Draft(ctx context.Context, ids []string) (results []Result, er
 	for _, id := range ids {
 		s, err := d.open(ctx, id)
 		if err != nil {
-			return nil, err
+			// A cluster's policies have many owners, so a broken one does not hold up the others.
+			results = append(results, Result{PolicyID: id, Notes: []string{err.Error()}})
+			continue
 		}
 		subjects, rules = append(subjects, s), append(rules, s.rules...)
 	}
@@ -84,9 +88,7 @@ func (d *Drafter) Draft(ctx context.Context, ids []string) (results []Result, er
 	}
 	d.Redactor.LearnCluster(ctx, d.API)
 	for _, s := range subjects {
-		if err := errors.Join(d.addStored(ctx, s), s.makeUp(ctx)); err != nil {
-			return nil, fmt.Errorf("%s: %w", s.id, err)
-		}
+		s.incomplete = errors.Join(d.addStored(ctx, s), s.makeUp(ctx))
 	}
 	for _, s := range subjects {
 		result, err := d.write(ctx, s)
@@ -108,7 +110,11 @@ func (d *Drafter) open(ctx context.Context, id string) (*subject, error) {
 		return nil, err
 	}
 	judge, err := replay.New(ctx, d.API, set.Rules, nil)
-	return &subject{id: id, sources: sources, rules: replay.Validations(set.Rules), judge: judge}, err
+	if err != nil {
+		return nil, err
+	}
+	judge.OnLookUp(d.Redactor.Learn)
+	return &subject{id: id, sources: sources, rules: replay.Validations(set.Rules), judge: judge}, nil
 }
 
 // addLogged takes the old engine's word on a request where it has given one.
@@ -135,9 +141,7 @@ func (d *Drafter) addStored(ctx context.Context, s *subject) error {
 		violating[about] = violating[about] || record.Decision == policy.Violation
 	}
 	return replay.EachStored(ctx, d.API, s.rules, func(object doc.Object) {
-		if object["kind"] == "Secret" {
-			d.Redactor.LearnSecret(object)
-		}
+		d.Redactor.Learn(object)
 		var said policy.Decision
 		about := report.ResourceOf(object)
 		if violates, onRecord := violating[report.Resource{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}]; violates {

@@ -10,6 +10,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"sanmon.dev/sanmon/internal/admissible"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
@@ -176,4 +177,21 @@ func (s *subject) defaulted(object doc.Object) doc.Object {
 		return completed
 	}
 	return object
+}
+
+// inventory returns what the rules read of the cluster to decide the examples, and the examples' Namespaces.
+func (s *subject) inventory(ctx context.Context) (objects []doc.Object) {
+	found, cluster := map[string]doc.Object{}, s.judge.World.Cluster
+	keep := func(object doc.Object) { found[inspect.Key(object)] = asWritten(object, "status") }
+	s.judge.OnLookUp(keep)
+	for _, e := range s.examples {
+		if namespace := cluster.Namespace(kube.Namespace(e.Object)); namespace != nil {
+			keep(namespace)
+		}
+		s.judge.Decide(ctx, e.Write)
+	}
+	for _, key := range slices.Sorted(maps.Keys(found)) {
+		objects = append(objects, found[key])
+	}
+	return objects
 }

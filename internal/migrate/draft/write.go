@@ -38,6 +38,9 @@ func (d *Drafter) write(ctx context.Context, s *subject) (Result, error) {
 	}
 	note(s.disputed, "that Sanmon decides otherwise than the old engine did; the policy or what it reads may have changed since")
 	note(s.failed, "on which a rule fails")
+	if s.incomplete != nil {
+		result.Notes = append(result.Notes, s.incomplete.Error())
+	}
 	if len(s.rules) == 0 {
 		result.Notes = append(result.Notes, "it validates nothing, and a contract is about validation")
 	}

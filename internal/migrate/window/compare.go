@@ -44,10 +44,16 @@ func CompareAll(ctx context.Context, api *inspect.API, pairs []Pair, logs eviden
 		if err != nil {
 			return nil, err
 		}
+		c.old.OnLookUp(redactor.Learn)
+		c.new.OnLookUp(redactor.Learn)
 		comparisons, rules = append(comparisons, c), append(rules, c.rules...)
 	}
 	history := replay.History{}
-	reader := evidence.Reader{Types: api.Types(), Redactor: redactor, Keep: func(record *evidence.Record) bool { return slices.ContainsFunc(rules, record.IsOf) }}
+	reader := evidence.Reader{Types: api.Types(), Redactor: redactor, Keep: func(record *evidence.Record) bool {
+		return slices.ContainsFunc(comparisons, func(c *comparison) bool {
+			return (record.Objects() || c.covers(record.Time)) && slices.ContainsFunc(c.rules, record.IsOf)
+		})
+	}}
 	logged, err := reader.Read(ctx, logs, func(request *evidence.Request) {
 		var write replay.Write
 		var known bool
@@ -94,6 +100,8 @@ func newComparison(ctx context.Context, api *inspect.API, pair Pair) (*compariso
 	}, errors.Join(oldErr, newErr)
 }
 
+func (c *comparison) covers(moment time.Time) bool { return !moment.Before(c.From) && !moment.After(c.To) }
+
 func (c *comparison) note(err error) {
 	if err != nil {
 		c.Summary.Notes = append(c.Summary.Notes, err.Error())
@@ -108,9 +116,7 @@ func (c *comparison) keep(records ...evidence.Record) {
 }
 
 func (c *comparison) addStored(ctx context.Context, object doc.Object, redactor *evidence.Redactor) {
-	if object["kind"] == "Secret" {
-		redactor.LearnSecret(object)
-	}
+	redactor.Learn(object)
 	write := replay.Write{Operation: policy.Create, Object: object}
 	before, after := replayed(c.old.Decide(ctx, write)), replayed(c.new.Decide(ctx, write))
 	if len(before.records)+len(after.records) == 0 {

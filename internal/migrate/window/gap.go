@@ -21,6 +21,7 @@ func Admitted(ctx context.Context, api *inspect.API, rules []*policy.Rule, from,
 		return nil, err
 	}
 	redactor, history, audited := evidence.NewRedactor(), replay.History{}, map[report.Resource]bool{}
+	judge.OnLookUp(redactor.Learn)
 	reader := evidence.Reader{Types: api.Types(), Redactor: redactor}
 	_, err = reader.Read(ctx, evidence.Logs{Audit: logs.Audit}, func(request *evidence.Request) {
 		if !replay.Sees(rules, request) {

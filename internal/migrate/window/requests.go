@@ -16,7 +16,7 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 	if request.Probe || request.AuditID == "" && request.DryRun {
 		return
 	}
-	inWindow := !request.Time.Before(c.From) && !request.Time.After(c.To)
+	inWindow := c.covers(request.Time)
 	if inWindow && c.changesParameters(request) {
 		c.seen[parameterChange] = true
 	}

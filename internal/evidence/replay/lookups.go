@@ -1,47 +1,36 @@
-package draft
+package replay
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// lookUps is a cluster that keeps what it is asked for.
+// lookUps is a cluster that tells what it is asked for.
 type lookUps struct {
 	policy.Cluster
-	found map[string]doc.Object
+	use func(doc.Object)
 }
 
-// inventory returns what the rules read of the cluster to decide the examples, and the examples' Namespaces.
-func (s *subject) inventory(ctx context.Context) (objects []doc.Object) {
-	watched := &lookUps{Cluster: s.judge.World.Cluster, found: map[string]doc.Object{}}
-	s.judge.World.Cluster = watched
-	defer func() { s.judge.World.Cluster = watched.Cluster }()
-	for _, e := range s.examples {
-		watched.keep(watched.Namespace(kube.Namespace(e.Object)))
-		s.judge.Decide(ctx, e.Write)
-	}
-	for _, rule := range s.rules {
+// OnLookUp hands use each object that the rules read from now on, and at once those in Gatekeeper's inventory that they can.
+func (j *Judge) OnLookUp(use func(doc.Object)) {
+	watched := &lookUps{Cluster: j.World.Cluster, use: use}
+	j.World.Cluster = watched
+	for _, rule := range j.Rules {
 		if rule.Executor == policy.GatekeeperRego && rule.Reads.Inventory {
 			watched.keepSynced(watched.Inventory(), rule.Reads.Kinds)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(watched.found)) {
-		objects = append(objects, watched.found[key])
-	}
-	return objects
 }
 
 func (l *lookUps) keep(object doc.Object) {
 	if kube.Name(object) != "" && object["kind"] != nil {
-		l.found[inspect.Key(object)] = asWritten(object, "status")
+		l.use(object)
 	}
 }
 
