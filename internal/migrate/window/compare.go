@@ -100,7 +100,9 @@ func newComparison(ctx context.Context, api *inspect.API, pair Pair) (*compariso
 	}, errors.Join(oldErr, newErr)
 }
 
-func (c *comparison) covers(moment time.Time) bool { return !moment.Before(c.From) && !moment.After(c.To) }
+func (c *comparison) covers(moment time.Time) bool {
+	return !moment.Before(c.From) && !moment.After(c.To)
+}
 
 func (c *comparison) note(err error) {
 	if err != nil {
