@@ -115,7 +115,7 @@ func TestEvidence(t *testing.T) {
 		}
 	})
 
-	b.ok(contains(b.sanmon(0, append([]string{"migrate", "record", "evidence"}, logs...)...), "1 allowed and 3 violations (3 logged, 0 stored, 1 made up)"))
+	b.ok(contains(b.sanmon(0, append([]string{"migrate", "record", "evidence"}, logs...)...), "1 allowed and 3 violations (4 logged, 0 stored, 0 made up)"))
 	b.ok(contains(b.sanmon(0, "test", ".sanmon/contracts"), "4 passed, 0 failed"))
 	b.ok(filepath.WalkDir(filepath.Join(b.work, ".sanmon", "contracts"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
