@@ -8,7 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -27,12 +31,13 @@ func eachLine(ctx context.Context, path string, use func(line []byte) error) err
 	}
 	defer file.Close()
 	var in io.Reader = file
-	if strings.HasSuffix(path, ".gz") {
+	if strings.EqualFold(filepath.Ext(path), ".gz") {
 		if in, err = gzip.NewReader(file); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	lines, unfinished := bufio.NewScanner(in), false
+	// PowerShell saves a command's output as UTF-16.
+	lines, unfinished := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop))), false
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line, err := bufio.ScanLines(data, atEOF)

@@ -66,3 +66,17 @@ func Outline(request *evidence.Request) Write {
 	object := doc.Object{"apiVersion": request.About.APIVersion, "kind": request.About.Kind, "metadata": metadata}
 	return Write{Operation: request.Operation, Subresource: request.Subresource, Object: object, Old: object, User: request.User}
 }
+
+// AsWritten leaves out what kube-apiserver and controllers have added.
+func AsWritten(object doc.Object, subresource string) doc.Object {
+	if object == nil {
+		return nil
+	}
+	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+		object = doc.Delete(object, doc.Path{"metadata", key})
+	}
+	if subresource != "status" {
+		object = doc.Delete(object, doc.Path{"status"})
+	}
+	return doc.Delete(object, doc.Path{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"})
+}

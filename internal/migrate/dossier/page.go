@@ -17,9 +17,13 @@ func (b *Bundle) Page() *page.Page {
 	whole := PageOf(b.Records())
 	for _, p := range b.Policies {
 		for _, d := range p.Window.Differences {
+			var witness []page.Exhibit
+			if d.Object != nil {
+				witness = []page.Exhibit{page.YAML("Witness", d.Object)}
+			}
 			whole.Rows = append(whole.Rows, page.Row{
 				Outcome: cmp.Or(d.Direction, different), Policy: p.ID, Namespace: d.Resource.Namespace, Subject: d.Resource.String(),
-				Message: cmp.Or(d.New.Message, d.Old.Message), Source: cmp.Or(d.AuditID, "stored object"),
+				Message: cmp.Or(d.New.Message, d.Old.Message), Source: cmp.Or(d.AuditID, "stored object"), Exhibits: witness,
 				Verdicts: []page.Verdict{
 					{Side: fmt.Sprintf("Old (%s)", p.Old.Executor), Decision: d.Old.Decision, Message: d.Old.Message},
 					{Side: fmt.Sprintf("New (%s)", p.New.Executor), Decision: d.New.Decision, Message: d.New.Message},

@@ -46,7 +46,7 @@ type class struct {
 
 // consider keeps an example unless there are enough like it. Said is the old engine's decision, if that is on record.
 func (s *subject) consider(ctx context.Context, e example, said policy.Decision) {
-	e.Object, e.Old = asWritten(e.Object, e.Subresource), asWritten(e.Old, e.Subresource)
+	e.Object, e.Old = replay.AsWritten(e.Object, e.Subresource), replay.AsWritten(e.Old, e.Subresource)
 	records := s.judge.Decide(ctx, e.Write)
 	if len(records) == 0 {
 		return
@@ -79,20 +79,6 @@ func (s *subject) consider(ctx context.Context, e example, said policy.Decision)
 		e.Write = anonymous
 	}
 	s.examples = append(s.examples, e)
-}
-
-// asWritten leaves out what kube-apiserver and controllers have added.
-func asWritten(object doc.Object, subresource string) doc.Object {
-	if object == nil {
-		return nil
-	}
-	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds"} {
-		object = doc.Delete(object, doc.Path{"metadata", key})
-	}
-	if subresource != "status" {
-		object = doc.Delete(object, doc.Path{"status"})
-	}
-	return doc.Delete(object, doc.Path{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"})
 }
 
 // makeUp adds the violations that a cluster which denies them never holds: the requests on which the policy
@@ -182,7 +168,7 @@ func (s *subject) defaulted(object doc.Object) doc.Object {
 // inventory returns what the rules read of the cluster to decide the examples, and the examples' Namespaces.
 func (s *subject) inventory(ctx context.Context) (objects []doc.Object) {
 	found, cluster := map[string]doc.Object{}, s.judge.World.Cluster
-	keep := func(object doc.Object) { found[inspect.Key(object)] = asWritten(object, "status") }
+	keep := func(object doc.Object) { found[inspect.Key(object)] = replay.AsWritten(object, "status") }
 	s.judge.OnLookUp(keep)
 	for _, e := range s.examples {
 		if namespace := cluster.Namespace(kube.Namespace(e.Object)); namespace != nil {

@@ -110,7 +110,14 @@ func TestEvidence(t *testing.T) {
 	html := b.sanmon(1, append([]string{"migrate", "report", "-o", "html"}, logs...)...)
 	b.requireRedacted("the page", html)
 	t.Run("page", func(t *testing.T) {
-		if err := contains(pagetest.Open(t, []byte(html[:strings.LastIndex(html, "</html>")])).Rows()[0], "weaker", "evidence/parting"); err != nil {
+		tab := pagetest.Open(t, []byte(html[:strings.LastIndex(html, "</html>")]))
+		all := len(tab.Rows())
+		for filter, value := range map[string]string{"policy": "evidence", "namespace": "evidence", "decision": "violation"} {
+			tab.Choose(filter, value)
+		}
+		if rows := tab.Rows(); len(rows) == 0 || len(rows) >= all {
+			t.Errorf("the filters leave %d of %d rows", len(rows), all)
+		} else if err := contains(rows[0], "weaker", "evidence/parting", "redacted@example.org"); err != nil {
 			t.Error(err)
 		}
 	})
@@ -124,5 +131,5 @@ func TestEvidence(t *testing.T) {
 		return err
 	}))
 	b.ok(contains(b.sanmon(0, "migrate", "record", "evidence"), "kept"))
-	b.ok(contains(b.sanmon(0, "migrate", "record", "evidence", "--replace"), "1 allowed and 2 violations (0 logged, 1 stored, 2 made up)"))
+	b.ok(contains(b.sanmon(0, "migrate", "record", "evidence", "--replace"), "1 allowed and 1 violation (0 logged, 1 stored, 1 made up)"))
 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/inspect"
-	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/kube"
@@ -68,10 +67,6 @@ func TestLiveContracts(t *testing.T) {
 		b := newTestbed(t, "live")
 		b.writeContract()
 		b.apply(b.deployment("legacy", ""))
-		// No controller is there to fill the role "view", with which Sanmon scans.
-		for _, source := range corpustest.Parse(t, scanRights) {
-			b.apply(source.Object)
-		}
 		output := b.sanmon(0, "test", "--cluster", "--disruptive", "--wait="+patience.String(), "-o", "jsonl", "contract.yaml")
 		got := map[string]string{}
 		for _, r := range recordsIn(output) {
@@ -145,12 +140,6 @@ func TestLiveContracts(t *testing.T) {
 			"not run: cutting off the evaluator needs --disruptive", "not run: storing Deployment guards/web needs --disruptive"))
 	})
 }
-
-const scanRights = `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: live-scans},
-  rules: [{apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: live-scans},
-  roleRef: {kind: ClusterRole, name: live-scans}, subjects: [{kind: ServiceAccount, namespace: sanmon, name: sanmon}]}`
 
 const mutating = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: guards}, spec: {rules: [
   {name: label, match: {any: [{resources: {kinds: [Deployment]}}]}, mutate: {patchStrategicMerge: {metadata: {labels: {a: b}}}}}]}}`

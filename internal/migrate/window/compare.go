@@ -127,7 +127,7 @@ func (c *comparison) addStored(ctx context.Context, object doc.Object, redactor 
 	about := report.ResourceOf(object)
 	c.uids[report.Resource{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}] = about.UID
 	c.keep(slices.Concat(before.records, after.records)...)
-	c.count(&c.Summary.Objects, before, after, Difference{Resource: about})
+	c.count(&c.Summary.Objects, before, after, Difference{Resource: about, Object: object})
 }
 
 // addScans prefers what the cluster holds now to what a log has.

@@ -27,6 +27,7 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 	}
 	before, after := recorded(old), recorded(now)
 	if inWindow {
+		d := Difference{Resource: request.About, Operation: request.Operation, AuditID: request.AuditID, Object: write.Object}
 		if !known {
 			write = replay.Outline(request)
 		}
@@ -35,7 +36,7 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 		// A rule that selects by label does not match an outline, so a request may go uncounted, but none counts wrongly.
 		if before.matched || after.matched {
 			c.seen.add(request, before, after)
-			c.count(&c.Summary.Requests, before, after, Difference{Resource: request.About, Operation: request.Operation, AuditID: request.AuditID})
+			c.count(&c.Summary.Requests, before, after, d)
 		}
 	}
 	if before.objects() || after.objects() {

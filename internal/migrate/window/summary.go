@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
+	"sanmon.dev/sanmon/internal/evidence/replay"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -87,6 +89,8 @@ type Difference struct {
 	Resource   report.Resource  `json:"resource"`
 	Operation  policy.Operation `json:"operation,omitempty"`
 	AuditID    string           `json:"auditId,omitempty"`
+	// Object is nil if the audit log has no bodies.
+	Object doc.Object `json:"-"`
 }
 
 // Answer is one side of a [Difference].
@@ -136,6 +140,7 @@ func (s *Summary) redact(redactor *evidence.Redactor) {
 	for i := range s.Differences {
 		d := &s.Differences[i]
 		about := d.Resource
+		d.Object = redactor.Object(replay.AsWritten(d.Object, ""))
 		for _, answer := range []*Answer{&d.Old, &d.New} {
 			clean := redactor.Export(evidence.Record{Record: report.Record{Resource: about, Reason: answer.Reason, Message: answer.Message}})
 			d.Resource, answer.Reason, answer.Message = clean.Resource, clean.Reason, clean.Message
