@@ -98,6 +98,14 @@ func (v *vetter) validation(rulePath doc.Path, rule *spec.Rule) {
 	if len(rule.Context) > 0 {
 		v.refuse(rulePath.Child("context"), "validate.cel cannot read context entries; use cel.variables or parameters")
 	}
+	for i, check := range written.CEL.Expressions {
+		if check.Expression == "" {
+			v.refuse(path.Child("cel", "expressions").Index(i), "expression is required")
+		}
+	}
+	if kind := written.CEL.ParamKind; kind != nil && (kind.APIVersion == "" || kind.Kind == "") {
+		v.refuse(path.Child("cel", "paramKind"), "apiVersion and kind are required")
+	}
 	if reference := written.CEL.ParamRef; reference != nil && reference.ParameterNotFoundAction == nil {
 		v.refuse(path.Child("cel", "paramRef"), "parameterNotFoundAction is required")
 	}

@@ -83,6 +83,7 @@ func TestRefusals(t *testing.T) {
 			exception("", "{resources: {namespaceSelector: {matchExpressions: [{key: a}]}}}"), exception("", "{resources: {namespaceSelector: {matchExpressions: [{key: a, operator: Exists}]}}}"),
 		},
 		"needs a jmesPath":         {cluster("", "context: [{name: a, variable: {default: 1}}], "+kinds("Pod")), cluster("", "context: [{name: a, variable: {value: 1}}], "+kinds("Pod"))},
+		"apiVersion and kind":      {cluster("", pods+", validate: {cel: {paramKind: {kind: A}}}"), cluster("", pods+", validate: {cel: {paramKind: {apiVersion: v1, kind: A}}}")},
 		"only with method: POST":   {global("apiCall: {data: []}"), global("apiCall: {data: [], method: POST}")},
 		"longer than 0s":           {global("apiCall: {refreshInterval: 0s}"), global("apiCall: {refreshInterval: 1s}")},
 		"not the entry's":          {global("projections: [{name: g}]"), global("projections: [{name: h}]")},
