@@ -201,10 +201,14 @@ func actionOf(actions ...string) policy.Action {
 	return policy.ActionObserve
 }
 
+// complete adds what an audit event's reference lacks: a generated name, and the UID of a new object.
+func (r *Request) complete(from report.Resource) {
+	r.About.Name, r.About.UID = cmp.Or(r.About.Name, from.Name), cmp.Or(r.About.UID, from.UID)
+}
+
 // Stamp completes record with what is known of the request.
 func (r *Request) Stamp(record *Record) {
-	// The audit log lacks a generated name, and the UID of a new object.
-	r.About.Name, r.About.UID = cmp.Or(r.About.Name, record.Resource.Name), cmp.Or(r.About.UID, record.Resource.UID)
+	r.complete(record.Resource)
 	record.AuditID, record.Time, record.Resource, record.Phase = r.AuditID, r.Time, r.About, Admission
 	record.Operation, record.Subresource, record.User, record.DryRun = r.Operation, r.Subresource, r.User.Username, r.DryRun
 }

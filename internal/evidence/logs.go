@@ -188,9 +188,8 @@ func (r *Reader) join(request *Request) {
 			return own.Blocks && !own.Shadow && strings.Contains(own.Message, denial.Message) && own.Rule == denial.Rule
 		})
 	})
-	if request.Results = append(logged, request.Results...); len(request.Results) > 0 && request.About.UID == "" {
-		stored := report.ResourceOf(request.Object())
-		request.Stamp(&Record{Record: report.Record{Resource: stored}})
+	if request.Results = slices.Concat(logged, request.Results); len(request.Results) > 0 && request.About.UID == "" {
+		request.complete(report.ResourceOf(request.Object()))
 	}
 	for i := range request.Results {
 		request.Stamp(&request.Results[i])

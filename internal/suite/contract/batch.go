@@ -39,10 +39,11 @@ func (l *liveRun) batches(scenarios []*scenario) (batches []*batch) {
 			old = s.subject()
 		}
 		setup := l.setupFor(s, old)
-		if cause := l.obstacle(request, setup); err != nil {
+		if err != nil {
 			*l.outcomes[s] = outcome{problem: err.Error()}
 			continue
-		} else if cause != "" {
+		}
+		if cause := l.obstacle(request, setup); cause != "" {
 			*l.outcomes[s] = outcome{notRun: cause}
 			continue
 		}
