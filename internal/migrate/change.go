@@ -34,6 +34,8 @@ type change struct {
 	object doc.Object
 	// edit makes a patch's result of whatever is stored when it is sent.
 	edit func(doc.Object) doc.Object
+	// subresource, if set, is where a patch is sent.
+	subresource []string
 	// overruled says that the step has dealt with the object's owner.
 	overruled bool
 }
@@ -167,7 +169,7 @@ func (r *run) send(ctx context.Context, c change, dryRun ...string) (result *uns
 			patch = doc.Set(patch, doc.Path{"metadata", "resourceVersion"}, doc.Get[string](c.object, "metadata", "resourceVersion"))
 		}
 		text, _ := json.Marshal(patch) // A tree always encodes.
-		return client.Patch(ctx, name, types.MergePatchType, text, metav1.PatchOptions{DryRun: dryRun, FieldManager: owner.Manager})
+		return client.Patch(ctx, name, types.MergePatchType, text, metav1.PatchOptions{DryRun: dryRun, FieldManager: owner.Manager}, c.subresource...)
 	}
 }
 

@@ -57,7 +57,7 @@ func (s *Session) RetireEngine(ctx context.Context, name string, watch *time.Dur
 	p := plan{
 		{"webhooks", "Remove its webhooks", e.own(changes(state.Delete, e.webhooks...))},
 		{"rights", "Revoke its rights", e.own(e.revocations())},
-		{"scale", "Scale it down", e.own(edits(e.deployments, func(object doc.Object) doc.Object { return doc.Set(object, doc.Path{"spec", "replicas"}, int64(0)) }))},
+		{"scale", "Scale it down", e.own(e.scaleDown())},
 	}
 	apply, err := r.propose(ctx, p, func(entry state.Entry) error {
 		if !resumed {
@@ -144,6 +144,15 @@ func (e *installation) readWebhooks(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// scaleDown goes through the subresource, since a policy about Deployments may refuse an edit of the engine's own.
+func (e *installation) scaleDown() []change {
+	all := edits(e.deployments, func(object doc.Object) doc.Object { return doc.Set(object, doc.Path{"spec", "replicas"}, int64(0)) })
+	for i := range all {
+		all[i].subresource = []string{"scale"}
+	}
+	return all
 }
 
 // own lets changes pass that only the engine itself or, behind its gate, Helm would undo.

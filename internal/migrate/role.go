@@ -60,7 +60,7 @@ func Role(ctx context.Context, clients *connect.Clients, expires time.Time, with
 	}
 	if withEngine {
 		grant([]string{"delete"}, admissionGroup, webhooks...)
-		grant([]string{"patch"}, "apps", "deployments")
+		grant([]string{"patch"}, "apps", "deployments/scale")
 		grant([]string{"delete"}, rbacv1.GroupName, "clusterrolebindings", "rolebindings")
 		grant([]string{"list"}, "", "secrets")
 	}
