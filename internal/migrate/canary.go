@@ -85,13 +85,11 @@ func (r *run) removeCanaries(ctx context.Context) error {
 	return nil
 }
 
-// warnOfLastReader warns if no bound policy will be left with the ConfigMap parameters that one which is to go has.
-func (r *run) warnOfLastReader(going census.Side) {
-	reads := func(i *census.Implementation) bool {
-		return len(i.Bindings) > 0 && doc.Get[string](i.Main, "spec", "paramKind", "kind") == "ConfigMap"
-	}
-	if slices.ContainsFunc(going, reads) && !slices.ContainsFunc(r.cluster.All.Without(going), reads) {
-		r.tell("WARNING", "%s is the last policy with ConfigMap parameters. Once it is gone, kube-apiserver may not follow "+
-			"the ConfigMaps of a later one until it is restarted", going)
-	}
+func readsConfigMaps(i *census.Implementation) bool {
+	return len(i.Bindings) > 0 && doc.Get[string](i.Main, "spec", "paramKind", "kind") == "ConfigMap"
+}
+
+// isLastReader reports whether no bound policy with ConfigMap parameters would be left without a side that has one.
+func (r *run) isLastReader(going census.Side) bool {
+	return slices.ContainsFunc(going, readsConfigMaps) && !slices.ContainsFunc(r.cluster.All.Without(going), readsConfigMaps)
 }

@@ -52,7 +52,9 @@ func (s *Session) Retire(ctx context.Context, id string, watch *time.Duration) e
 	if err != nil {
 		return err
 	}
-	r.warnOfLastReader(stored)
+	if r.isLastReader(stored) {
+		r.tell("WARNING", "%s is the last policy with ConfigMap parameters. Once it is gone, kube-apiserver may not follow those of a later one until it is restarted", stored)
+	}
 	p := append(r.removal(old), stage{"", fmt.Sprintf("Nothing may re-create them for %s", cycle), nil})
 	apply, err := r.propose(ctx, p, func(entry state.Entry) error {
 		if err := r.save(state.Old, old.objects); err != nil {

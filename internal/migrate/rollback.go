@@ -101,9 +101,7 @@ func (r *run) goBack(ctx context.Context, p plan, missing []doc.Object) error {
 		if err := r.expectLoaded(ctx, restored); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(restored, func(i *census.Implementation) bool {
-			return doc.Get[string](i.Main, "spec", "paramKind", "kind") == "ConfigMap"
-		}) {
+		if slices.ContainsFunc(restored, readsConfigMaps) {
 			r.tell("WARNING", "kube-apiserver may not follow the ConfigMaps of %s. %s", restored, frozenAdvice)
 		}
 	}

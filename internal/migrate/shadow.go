@@ -62,7 +62,7 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 		return err
 	}
 	p := plan{{"observe", "Install the new policy so that it cannot deny", installs}}
-	if stale := r.staleParts(updated, earlier); stale != nil {
+	if stale := r.staleParts(updated, earlier); len(stale) > 0 {
 		p = append(p, stage{"remove", "Remove what only the last shadow had", changes(state.Delete, stale...)})
 	}
 	apply, err := r.propose(ctx, p, func(entry state.Entry) error {
@@ -270,10 +270,10 @@ func (r *run) hasNoEffect(ctx context.Context, c change, wanted doc.Object) bool
 
 // staleParts returns the bindings, and then the policies, of an earlier shadow that the new one lacks.
 func (r *run) staleParts(updated form, earlier census.Side) []doc.Object {
-	stale := slices.DeleteFunc(earlier.Own(), func(object doc.Object) bool { return census.Find(updated.objects, object) != nil })
-	slices.Reverse(stale)
-	if len(stale) == 0 {
-		return nil
+	if going := earlier.Without(updated.side); r.isLastReader(going) && !slices.ContainsFunc(updated.side, readsConfigMaps) {
+		kept := going.Where(readsConfigMaps)
+		r.tell("NOTE", "%s of the last shadow goes on observing: without any policy that has ConfigMap parameters, kube-apiserver would not follow those of a later one", kept)
+		earlier = earlier.Without(kept)
 	}
-	return stale
+	return slices.DeleteFunc(bindingsFirst(earlier), func(object doc.Object) bool { return census.Find(updated.objects, object) != nil })
 }
