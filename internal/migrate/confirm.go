@@ -183,7 +183,7 @@ func (h *handover) andGood() string {
 // arrive, so it has the new side warn, and takes the end of those warnings for the start of its denials.
 func (h *handover) lookBehind(ctx context.Context, hiding dryrun.Answer) error {
 	blocked := slices.ContainsFunc(edits(h.new.stored.Own(), action.Observe), change.isOwned)
-	if blocked || hiding.Denials()[0].Executor == policy.VAP && h.new.stored[0].Family() != policy.NativeFamily {
+	if blocked || hiding.Denials()[0].Executor == policy.VAP && !h.new.stored[0].IsNative() {
 		h.tell("WARNING", "%s hides what %s says. Its status has to do until the second probe", h.old.stored, h.new.stored)
 		return await(ctx, 0, settling, func() error { return h.checkGood(ctx) })
 	}

@@ -15,7 +15,6 @@ import (
 	"sanmon.dev/sanmon/internal/migrate/owner"
 	"sanmon.dev/sanmon/internal/migrate/probe"
 	"sanmon.dev/sanmon/internal/migrate/state"
-	"sanmon.dev/sanmon/internal/policy"
 )
 
 // party is one side of a hand-over.
@@ -191,7 +190,7 @@ func (h *handover) takeOver(ctx context.Context) error {
 	}
 	// A native policy first denies only violations: were its parameters not found, it would refuse every request.
 	// Kyverno's failure policy chooses the webhook, so there one write does both, and what a probe sees is final.
-	native := h.new.stored.Where(func(i *census.Implementation) bool { return i.Family() == policy.NativeFamily })
+	native := h.new.stored.Where((*census.Implementation).IsNative)
 	lenient := edits(native.Own(), func(object doc.Object) doc.Object {
 		return action.RestoreAction(object, census.Find(h.new.objects, object))
 	})
@@ -223,7 +222,7 @@ func (h *handover) canPass(p party) bool {
 	return len(h.probes.Bad) > 0 && (p.name == h.new.name || p.stored.Denies()) && !slices.ContainsFunc(p.stored, func(i *census.Implementation) bool {
 		// A tool that writes any of the policy would see the pass as drift.
 		_, owned := owner.Of(i.Main, doc.Path{"spec"})
-		return owned || i.Family() != policy.NativeFamily
+		return owned || !i.IsNative()
 	})
 }
 

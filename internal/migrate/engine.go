@@ -1,15 +1,21 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/doctor"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/owner"
 	"sanmon.dev/sanmon/internal/migrate/state"
@@ -46,8 +52,7 @@ func (s *Session) RetireEngine(ctx context.Context, name string, watch *time.Dur
 	if denying := r.cluster.Denying(e.dependants()); len(denying) > 0 {
 		return refuse("nothing was changed: only %s denies for %s. Migrate and retire them, or install Sanmon to run them", r.engine, denying)
 	}
-	resumed := r.isRetiringEngine(r.engine)
-	if !resumed {
+	if !r.isRetiringEngine(r.engine) {
 		if err := r.pass(ctx, gate{policiesGate, e.checkPolicies}, gate{scansGate, e.checkOtherScanners}, gate{watchGate, e.checkWatched}, gate{helmGate, e.checkHelm}); err != nil {
 			return err
 		}
@@ -60,10 +65,8 @@ func (s *Session) RetireEngine(ctx context.Context, name string, watch *time.Dur
 		{"scale", "Scale it down", e.own(e.scaleDown())},
 	}
 	apply, err := r.propose(ctx, p, func(entry state.Entry) error {
-		if !resumed {
-			if err := writeExport(saved, slices.Concat(e.bindings, e.deployments, e.webhooks)); err != nil {
-				return err
-			}
+		if err := e.saveTo(saved); err != nil {
+			return err
 		}
 		return r.begin(entry)
 	})
@@ -85,6 +88,17 @@ func (s *Session) RetireEngine(ctx context.Context, name string, watch *time.Dur
 	return nil
 }
 
+// saveTo adds the installation to a file. What an earlier run saved stays, since this one finds only what that left.
+func (e *installation) saveTo(path string) error {
+	var earlier manifest.Batch
+	if _, err := os.Stat(path); err == nil {
+		if earlier, err = (&manifest.Reader{}).Read(path); err != nil {
+			return err
+		}
+	}
+	return writeExport(path, census.Distinct(slices.Concat(earlier.Objects(), e.bindings, e.deployments, e.webhooks)))
+}
+
 func (r *run) isRetiringEngine(name string) (unfinished bool) {
 	for _, entry := range r.journal {
 		if entry.Engine == name && (entry.Event == state.Begin || entry.Event == state.Done) {
@@ -104,13 +118,19 @@ func (r *run) findEngine(ctx context.Context, name string) (*installation, error
 			return string(w.Engine) == engine && (name == engine || doc.Get[int64](w.Object, "spec", "replicas") > 0)
 		})
 	})
+	if len(present) == 0 {
+		// Once more for an engine that is retired: that confirms it.
+		present = slices.DeleteFunc(Engines(), func(engine string) bool {
+			return !slices.ContainsFunc(r.journal, func(entry state.Entry) bool { return entry.Engine == engine })
+		})
+	}
 	switch {
 	case name == "" && len(present) > 1:
 		return nil, fmt.Errorf("the cluster has both engines; name one: --engine %s", strings.Join(present, " or --engine "))
 	case name == "" && len(present) == 1:
 		name = present[0]
 	case !slices.Contains(present, name):
-		return nil, refuse("the cluster has no webhook and no Deployment of %s; sanmon uninstall removes Sanmon itself", map[bool]string{true: "Kyverno or Gatekeeper", false: name}[name == ""])
+		return nil, refuse("the cluster has no webhook and no Deployment of %s; sanmon uninstall removes Sanmon itself", cmp.Or(name, "Kyverno or Gatekeeper"))
 	}
 	r.engine = name
 	e := &installation{run: r, family: policy.GatekeeperFamily}
@@ -129,21 +149,23 @@ func (r *run) findEngine(ctx context.Context, name string) (*installation, error
 	return e, e.readBindings(ctx)
 }
 
+// readWebhooks also finds the configurations that Kyverno keeps without a webhook while it has no policy.
 func (e *installation) readWebhooks(ctx context.Context) (err error) {
 	if e.cluster.Webhooks, err = doctor.ReadWebhooks(ctx, e.cluster.API); err != nil {
 		return err
 	}
-	e.webhooks = nil
-	for _, configuration := range e.cluster.Webhooks.Configurations(doctor.Engine(e.engine)) {
-		stored, err := e.get(ctx, census.Stub(configuration))
-		if err != nil {
-			return err
-		}
-		if stored != nil {
-			e.webhooks = append(e.webhooks, stored)
-		}
-	}
-	return nil
+	all, err := e.webhookConfigurations(ctx)
+	e.webhooks = slices.DeleteFunc(all, func(configuration doc.Object) bool {
+		return kube.Labels(configuration).Get("webhook.kyverno.io/managed-by") != e.engine &&
+			!slices.Contains(e.cluster.Webhooks.Configurations(doctor.Engine(e.engine)), census.ResourceOf(configuration))
+	})
+	return err
+}
+
+func (r *run) webhookConfigurations(ctx context.Context) ([]doc.Object, error) {
+	validating, err := r.cluster.API.All(ctx, schema.GroupKind{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"})
+	mutating, mutatingErr := r.cluster.API.All(ctx, schema.GroupKind{Group: admissionGroup, Kind: "MutatingWebhookConfiguration"})
+	return append(validating, mutating...), errors.Join(err, mutatingErr)
 }
 
 // scaleDown goes through the subresource, since a policy about Deployments may refuse an edit of the engine's own.

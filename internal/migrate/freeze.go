@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/kube"
@@ -98,7 +96,7 @@ func writeExport(path string, objects []doc.Object) error {
 }
 
 func (r *run) export(ctx context.Context, folder string) error {
-	files := map[string][]doc.Object{"policies": nil, "exceptions": nil, "generated": r.cluster.All.Generated(), "webhooks": nil}
+	files := map[string][]doc.Object{"policies": nil, "exceptions": nil, "generated": r.cluster.All.Generated()}
 	for _, object := range r.cluster.Objects {
 		if kube.KindOf(object).Kind == "PolicyException" {
 			files["exceptions"] = append(files["exceptions"], object)
@@ -110,12 +108,8 @@ func (r *run) export(ctx context.Context, folder string) error {
 	if files["parameters"], err = r.cluster.Parameters(ctx, r.cluster.All); err != nil {
 		return err
 	}
-	for _, kind := range []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"} {
-		configurations, err := r.cluster.API.All(ctx, schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: kind})
-		if err != nil {
-			return err
-		}
-		files["webhooks"] = append(files["webhooks"], configurations...)
+	if files["webhooks"], err = r.webhookConfigurations(ctx); err != nil {
+		return err
 	}
 	files["engines"] = r.engineSettings(ctx)
 	files["generated"] = append(files["generated"], r.generatedByRules(ctx)...)

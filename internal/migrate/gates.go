@@ -17,7 +17,6 @@ import (
 	"sanmon.dev/sanmon/internal/migrate/draft"
 	"sanmon.dev/sanmon/internal/migrate/state"
 	"sanmon.dev/sanmon/internal/migrate/window"
-	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/contract"
 )
@@ -163,7 +162,7 @@ func (r *run) checkScans(ctx context.Context, old, updated census.Side, oldStays
 }
 
 func scanAdvice(updated census.Side) string {
-	if slices.ContainsFunc(updated, func(i *census.Implementation) bool { return i.Family() == policy.NativeFamily }) {
+	if slices.ContainsFunc(updated, (*census.Implementation).IsNative) {
 		return "kube-apiserver does not scan. Sanmon does, and so does Kyverno's reports controller for a policy with the label reports.kyverno.io/enabled=true"
 	}
 	return "see that the new policy has background scans on, and that its engine's scanner runs"
@@ -179,7 +178,7 @@ func (r *run) checkParameters(ctx context.Context, side census.Side) (string, er
 		return "", refuse("the cluster lacks %s, without which the policy refuses every request or checks none", strings.Join(missing, " and "))
 	}
 	found := "the new policy has " + report.Count(len(parameters), "parameter object")
-	for _, parameter := range side.Where(func(i *census.Implementation) bool { return i.Family() == policy.NativeFamily }).ParametersIn(parameters) {
+	for _, parameter := range side.Where((*census.Implementation).IsNative).ParametersIn(parameters) {
 		if kube.KindOf(parameter).GroupKind().String() != "ConfigMap" {
 			continue
 		}

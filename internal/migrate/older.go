@@ -14,7 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/state"
-	"sanmon.dev/sanmon/internal/policy"
 )
 
 // firstNativeRelease made ValidatingAdmissionPolicy stable.
@@ -35,7 +34,7 @@ func (r *run) warnOfOlderReaders(ctx context.Context, updated census.Side) {
 			}
 		}
 	}
-	for _, i := range updated.Where(func(i *census.Implementation) bool { return i.Family() == policy.NativeFamily }) {
+	for _, i := range updated.Where((*census.Implementation).IsNative) {
 		if minor := firstReleaseFor(i.Main["spec"]); minor > firstNativeRelease {
 			r.tell("WARNING", "%s stays in the cluster, and uses CEL that a kube-apiserver before 1.%d cannot compile", i, minor)
 		}

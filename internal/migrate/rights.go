@@ -74,7 +74,6 @@ func (e *installation) revocations() (all []change) {
 
 // rightsLeft returns what an account may do, of the things that only an engine or a migration has reason to.
 func (r *run) rightsLeft(ctx context.Context, account report.Resource) (left []string, err error) {
-	const admissionGroup = "admissionregistration.k8s.io"
 	subject := admission.Impersonate(serviceaccount.MakeUsername(account.Namespace, account.Name), nil)
 	for _, right := range []authorizer.AttributesRecord{
 		{Verb: "create", APIGroup: admissionGroup, Resource: "validatingwebhookconfigurations"},

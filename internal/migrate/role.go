@@ -22,6 +22,7 @@ const (
 	RoleName      = "sanmon-migration"
 	RoleNamespace = metav1.NamespaceSystem
 
+	admissionGroup    = "admissionregistration.k8s.io"
 	expiresAnnotation = "sanmon.dev/expires"
 )
 
@@ -37,7 +38,6 @@ func Role(ctx context.Context, clients *connect.Clients, expires time.Time, with
 		rules = append(rules, doc.Object{"apiGroups": []any{group}, "resources": doc.List(resources), "verbs": doc.List(verbs)})
 	}
 	read, write := []string{"get", "list"}, []string{"get", "list", "create", "patch", "delete"}
-	const admissionGroup = "admissionregistration.k8s.io"
 	webhooks := []string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"}
 	grant(write, admissionGroup, "validatingadmissionpolicies", "validatingadmissionpolicybindings")
 	grant(read, admissionGroup, append(webhooks, "mutatingadmissionpolicies", "mutatingadmissionpolicybindings")...)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -80,6 +81,10 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 	}
 	if err := r.expectLoaded(ctx, updated.side); err != nil {
 		return err
+	}
+	// No status says when kube-apiserver runs a policy, and the window must not start before that.
+	if slices.ContainsFunc(chosen, (*census.Implementation).IsNative) {
+		time.Sleep(settling)
 	}
 	if err := r.record(state.Entry{Event: state.Done}); err != nil {
 		return err
@@ -171,7 +176,7 @@ func (r *run) arm(chosen census.Side, others []doc.Object, oldDenies bool) form 
 	}
 	objects := slices.Concat(parameters, chosen.Objects())
 	for i, object := range objects {
-		if object = census.Manifest(object); census.Language(object) != "" {
+		if object = census.Manifest(owner.WithoutMarks(object)); census.Language(object) != "" {
 			object = withID(object, r.id)
 		}
 		// Files that were written as a shadow say nothing of the action to come.

@@ -72,7 +72,7 @@ func (c *Census) ByID(id string) Side {
 
 // Runners returns the programs that are sent requests for an implementation to validate.
 func (c *Census) Runners(i *Implementation) (runners []string) {
-	if i.Family() == policy.NativeFamily {
+	if i.IsNative() {
 		return []string{APIServer}
 	}
 	var engines []doctor.Engine
@@ -116,5 +116,5 @@ func (c *Census) Settings(side Side) []doc.Object {
 
 // HasEngine reports whether the cluster has a program for an implementation's language.
 func (c *Census) HasEngine(i *Implementation) bool {
-	return i.Family() == policy.NativeFamily || len(c.Webhooks.Running(i.Family())) > 0
+	return i.IsNative() || len(c.Webhooks.Running(i.Family())) > 0
 }

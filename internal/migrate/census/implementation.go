@@ -153,6 +153,9 @@ func (i *Implementation) Family() policy.Family {
 	return policy.GatekeeperFamily
 }
 
+// IsNative reports whether kube-apiserver runs it.
+func (i *Implementation) IsNative() bool { return i.Family() == policy.NativeFamily }
+
 // Own returns the objects that choose its action: the main one, then its bindings.
 func (i *Implementation) Own() []doc.Object { return append([]doc.Object{i.Main}, i.Bindings...) }
 

@@ -63,11 +63,12 @@ func retireEngine(b *testbed) {
 	b.migrate(1, []string{"retire", "--engine", "--apply"}, "CLOSED    policies", "kyverno is the only scanner of kyverno/engine", "CLOSED    helm")
 	b.delete(classic)
 
-	b.killAfterEachWrite([]string{"retire", "--engine", "--apply", "--watch", "0s", "--skip-gate", "helm", "--because", "a test"}, 4, "kyverno is retired")
-	b.isGone(installation[2], installation[4])
+	b.killAfterEachWrite([]string{"retire", "--engine", "--apply", "--watch", "0s", "--skip-gate", "helm", "--because", "a test"}, 5, "kyverno is retired")
+	b.isGone(installation[2], installation[4], installation[5])
 	b.has(installation[0], "0", "spec", "replicas")
 	b.has(installation[3], "[map[kind:ServiceAccount name:other]]", "subjects")
 	b.migrate(0, all, "ServiceAccount engine/kyverno has lost its rights", "LEFT      Secret engine/kyverno-tls", "LEFT      CustomResourceDefinition clusterpolicies.kyverno.io")
+	b.ok(contains(string(must(os.ReadFile(filepath.Join(b.work, ".sanmon", "engines", "kyverno.yaml")))), "replicas: 3", "validate.kyverno.svc-ignore"))
 }
 
 // frozenParameters goes from one native policy to another, with no more rights than the printed role has.

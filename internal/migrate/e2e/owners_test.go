@@ -83,11 +83,26 @@ func TestEmit(t *testing.T) {
 	}
 }
 
-// Sanmon makes a native policy and a binding of this ValidatingPolicy, and writes them back if they are changed.
+// Sanmon makes a native policy and a binding of a ValidatingPolicy with this, and writes them back if they are changed.
+const generate = "spec:\n  autogen: {podControllers: {controllers: []}, validatingAdmissionPolicy: {enabled: true}}"
+
+func TestRetireAGenerator(t *testing.T) {
+	t.Parallel()
+	b := newTestbed(t, "source")
+	old, generated := b.read("cel.yaml", "spec:", generate), b.read("vap.yaml", "Binding\nmetadata: {name: NAME", "Binding\nmetadata: {name: vpol-NAME-binding", "{name: NAME}", "{name: vpol-NAME}")[1:]
+	b.apply(old...)
+	b.awaitDenial(b.deployment("bad", ""), "vpol-source-binding")
+	b.enforce("kubectl", nil)
+	b.stream()
+	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("gatekeeper.yaml")))
+	b.migrate(0, b.ungated("cutover"), "kyverno-cel/source hides what gatekeeper/source says", "gatekeeper/source is the only denier")
+	b.migrate(0, b.ungated("retire", "--watch", "1s"), "delete ValidatingAdmissionPolicyBinding vpol-source-binding", "is retired")
+	b.isGone(append(generated, old...)...)
+}
+
 func TestGeneratedBinding(t *testing.T) {
 	t.Parallel()
 	b := newTestbed(t, "generated")
-	const generate = "spec:\n  autogen: {podControllers: {controllers: []}, validatingAdmissionPolicy: {enabled: true}}"
 	binding := b.read("vap.yaml", "{name: NAME}", "{name: vpol-NAME-binding}")[2]
 	b.enforce("kubectl", b.read("gatekeeper.yaml"))
 	traffic := b.stream()

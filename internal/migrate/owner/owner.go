@@ -57,7 +57,7 @@ func Of(object doc.Object, paths ...doc.Path) (Owner, bool) {
 				return found, true
 			}
 		}
-		// A tool's manifest may leave the field to its default, and the mark of a copied manifest says nothing.
+		// A tool's manifest may leave the field to its default.
 		if tracked && !slices.Equal(managers, []string{Manager}) {
 			return marked, true
 		}
@@ -96,20 +96,34 @@ func GeneratorOf(object doc.Object) string {
 	return ""
 }
 
+// The labels and annotations by which the tools track an object.
+const (
+	argoID, argoInstance        = "argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"
+	fluxKustomization, fluxHelm = "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"
+	helmRelease, helmNamespace  = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+)
+
 // Release returns the Helm release that holds an object.
 func Release(object doc.Object) (namespace, name string) {
-	annotations := kube.Annotations(object)
-	return annotations.Get("meta.helm.sh/release-namespace"), annotations.Get("meta.helm.sh/release-name")
+	return kube.Annotations(object).Get(helmNamespace), kube.Annotations(object).Get(helmRelease)
+}
+
+// WithoutMarks returns a manifest without the tracking marks that it may have kept from the policy
+// that it was converted from. A tool prunes an object that has its mark and is not in its source.
+func WithoutMarks(object doc.Object) doc.Object {
+	for _, key := range []string{argoID, argoInstance, fluxKustomization, fluxHelm, helmRelease, helmNamespace} {
+		object = doc.Delete(doc.Delete(object, doc.Path{"metadata", "labels", key}), doc.Path{"metadata", "annotations", key})
+	}
+	return object
 }
 
 func markOf(object doc.Object) (Owner, bool) {
-	labels := kube.Labels(object)
-	application, _, _ := strings.Cut(kube.Annotations(object).Get("argocd.argoproj.io/tracking-id"), ":")
-	_, release := Release(object)
+	labels, annotations := kube.Labels(object), kube.Annotations(object)
+	application, _, _ := strings.Cut(annotations.Get(argoID), ":")
 	for _, marked := range []Owner{
-		{Name: ArgoCD, Source: cmp.Or(application, labels.Get("argocd.argoproj.io/instance"))},
-		{Name: Flux, Source: cmp.Or(labels.Get("kustomize.toolkit.fluxcd.io/name"), labels.Get("helm.toolkit.fluxcd.io/name"))},
-		{Name: Helm, Source: release},
+		{Name: ArgoCD, Source: cmp.Or(application, labels.Get(argoInstance))},
+		{Name: Flux, Source: cmp.Or(labels.Get(fluxKustomization), labels.Get(fluxHelm))},
+		{Name: Helm, Source: annotations.Get(helmRelease)},
 	} {
 		if marked.Source != "" {
 			return marked, true

@@ -140,7 +140,7 @@ func (s *Search) bad(ctx context.Context, i *census.Implementation) (bad, blocke
 
 // exempt finds what an engine's own settings leave out, and no comparison of policies shows. kube-apiserver leaves out nothing.
 func (s *Search) exempt(ctx context.Context, bad Bad) (namespaces []string) {
-	if bad.By.Family() != policy.NativeFamily || !s.Leaving.Denies() {
+	if !bad.By.IsNative() || !s.Leaving.Denies() {
 		return nil
 	}
 	for _, object := range s.placed(bad.Object) {

@@ -10,7 +10,7 @@ type Progress struct {
 	Unfinished Step
 	// Old and New are nil until a step names them.
 	Old, New *Side
-	// Observed is when the new side, in its present revision, last began to observe: the start of the shadow window.
+	// Observed is when the last shadow or rollback ended: the start of the shadow window.
 	Observed time.Time
 	// HandedOver is when the first cut-over since then began, and Gap when the first rollback since that acted or was emitted.
 	HandedOver, Gap time.Time
@@ -37,9 +37,6 @@ func (p *Progress) add(entry Entry) {
 		p.Old = entry.Old
 	}
 	if entry.New != nil {
-		if p.New == nil || p.New.Revision != entry.New.Revision {
-			p.Observed = time.Time{}
-		}
 		p.New = entry.New
 	}
 	switch entry.Event {
@@ -68,9 +65,6 @@ func (p *Progress) add(entry Entry) {
 		}
 	case Done:
 		p.Last, p.Unfinished, p.WatchUntil = entry.Step, "", entry.Until
-		if entry.Step == Rollback {
-			p.Observed = time.Time{}
-		}
 		if entry.Step == Shadow || entry.Step == Rollback {
 			p.observe(entry.Time)
 		}
@@ -78,7 +72,5 @@ func (p *Progress) add(entry Entry) {
 }
 
 func (p *Progress) observe(since time.Time) {
-	if p.HandedOver = (time.Time{}); p.Observed.IsZero() {
-		p.Observed = since
-	}
+	p.Observed, p.HandedOver = since, time.Time{}
 }

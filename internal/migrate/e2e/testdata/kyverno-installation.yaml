@@ -48,6 +48,12 @@ webhooks:
     rules:
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kyverno-resource-mutating-webhook-cfg
+  labels: {webhook.kyverno.io/managed-by: kyverno}
+---
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata: {name: kyverno-reports-controller, namespace: NAME}
