@@ -3,6 +3,7 @@ package kyverno
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -166,30 +167,39 @@ func (p imagePinner) answerEach(checks []*imageCheck, outcome policy.Outcome, ob
 
 // pinned returns object with the digests of the checks that it may pin, and with the record of all.
 func pinned(checks []*imageCheck, object doc.Object, may func(*imageCheck) bool) doc.Object {
-	own := map[string]string{}
+	own := map[string]policy.Decision{}
 	for _, c := range checks {
 		named := c.Reference
 		if c.resolved != "" && may(c) {
 			object, named.Digest = doc.Set(object, c.Path, c.Pinned(c.resolved)), c.resolved
 		}
-		status := map[policy.Decision]string{policy.Allow: "pass", policy.Skip: "skip", policy.Violation: "fail", policy.Error: "fail"}[c.outcome.Decision]
-		if status != "" && own[named.String()] != "fail" {
-			own[named.String()] = status
+		if c.outcome.Decision != "" && own[named.String()] != policy.Violation {
+			own[named.String()] = c.outcome.Decision
 		}
 	}
 	if len(own) == 0 {
 		return object
 	}
-	annotations := doc.Path{"metadata", "annotations"}
+	return recorded(object, own)
+}
+
+// recorded keeps what other rules have written of the object's other images. Of an error there is no record.
+func recorded(object doc.Object, decisions map[string]policy.Decision) doc.Object {
+	verified, scoped := doc.Path{"metadata", "annotations", verifiedAnnotation}, doc.Path{"metadata", "annotations", scopedAnnotation}
 	var earlier map[string]string
-	// Other rules have written theirs. What does not parse is replaced.
-	_ = json.Unmarshal([]byte(doc.Get[string](object, annotations.Child(verifiedAnnotation)...)), &earlier)
+	_ = json.Unmarshal([]byte(doc.Get[string](object, verified...)), &earlier) // What does not parse is replaced.
+	record := map[string]string{}
 	present, _ := image.Containers(doc.Get[string](object, "kind"), object)
 	for _, found := range present {
-		if name := found.String(); own[name] == "" && earlier[name] != "" {
-			own[name] = earlier[name]
-		}
+		record[found.String()] = earlier[found.String()]
 	}
-	record, _ := json.Marshal(own) // A map of strings always encodes.
-	return doc.Set(doc.Delete(object, annotations.Child(scopedAnnotation)), annotations.Child(verifiedAnnotation), string(record))
+	for name, decision := range decisions {
+		record[name] = map[policy.Decision]string{policy.Allow: "pass", policy.Skip: "skip", policy.Violation: "fail"}[decision]
+	}
+	maps.DeleteFunc(record, func(_, status string) bool { return status == "" })
+	if object = doc.Delete(object, scoped); len(record) == 0 {
+		return doc.Delete(object, verified)
+	}
+	text, _ := json.Marshal(record) // A map of strings always encodes.
+	return doc.Set(object, verified, string(text))
 }
