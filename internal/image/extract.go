@@ -48,7 +48,9 @@ func PodSpecPath(kind string) doc.Path {
 }
 
 // ContainerLists names the lists of a Pod that hold images.
-func ContainerLists() []string { return []string{"initContainers", "containers", "ephemeralContainers"} }
+func ContainerLists() []string {
+	return []string{"initContainers", "containers", "ephemeralContainers"}
+}
 
 // Containers returns the images of an object of a built-in kind.
 func Containers(kind string, object doc.Object) ([]Found, error) {

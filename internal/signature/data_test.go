@@ -125,7 +125,7 @@ func TestRegistryData(t *testing.T) {
 		g.expect(g.admit(pod(c.sent)), violation, "<"+c.want+">")
 		g.expect(g.admit(pod(single.Repository+":absent")), failure, "MANIFEST_UNKNOWN")
 	}
-	g := newGate(t, online(), modern(modernKey(s.key.PublicKey()), "getImageData(image).config.config.User == '1000' && object.spec.containers.all(c, isImage(c.image))", "validationConfigurations: {required: false}"))
+	g := newGate(t, online(), modern(modernKey(s.key.PublicKey()), "[getImageData(image)].all(d, d.config.config.User == d.ConfigData.Config.User && d.ImageDescriptor.Manifest.Layers[0].Size == 14 && d.ConfigData.Created.Time.getFullYear() == 2024)", "validationConfigurations: {required: false}"))
 	g.expect(g.admit(pod(index.Tagged())), allow)
 }
 

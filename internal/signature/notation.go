@@ -40,8 +40,10 @@ func (o *opened) verifyNotation(ctx context.Context, attestor *policy.Attestor) 
 	if err != nil {
 		return err
 	}
-	_, err = visiting(ctx, holder, func(v *visit) (any, error) { return nil, v.checkNotation(ctx, notary, *subject) })
-	return err
+	if _, err = visiting(ctx, holder, func(v *visit) (any, error) { return nil, v.checkNotation(ctx, notary, *subject) }); err != nil {
+		return fmt.Errorf("failed to verify %s: %w", o.name.Digest(o.digest), err)
+	}
+	return nil
 }
 
 // artifacts returns, as statements, the image's referrers of a type. Unless the format is

@@ -84,7 +84,9 @@ func visiting[T any](ctx context.Context, r repository, run func(*visit) (T, err
 func (r repository) resolve(ctx context.Context, tag name.Reference) (string, error) {
 	return visiting(ctx, r, func(v *visit) (string, error) {
 		descriptor, err := v.head(tag)
-		if err != nil {
+		if statusOf(err) == http.StatusNotFound {
+			return "", fmt.Errorf("image tag not found: %w", err)
+		} else if err != nil {
 			return "", err
 		}
 		return descriptor.Digest.String(), nil

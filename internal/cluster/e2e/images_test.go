@@ -25,6 +25,7 @@ func images(b *testbed) {
 		return b.object(`{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: %s}, stringData: {.dockerconfigjson: %q}}`, namespace, name, registry.DockerConfig())
 	}
 	existing := doc.Set(pod("shop", unsigned.Pinned()), doc.Path{"metadata", "name"}, "existing")
+	b.grant("pods")
 	b.enforce(login("shop", "pull"), login("sanmon", "shared"), existing)
 	b.enforce(b.read("images.yaml", "REGISTRY", registry.Host, "KEY", string(must(json.Marshal(cosign.PublicKey))))...)
 	b.eventually(func() error {

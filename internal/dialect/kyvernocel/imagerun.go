@@ -75,6 +75,12 @@ func (r *imageRun) decide(activation *cel.Activation) policy.Outcome {
 		r.resolved[r.attestors[i].name] = resolvedAttestor{resolved, err}
 	}
 	defer image.Ahead(r.ctx, r.lookups())()
+	// As in Kyverno, a tag that does not exist is an error whatever the validations ask.
+	for _, reference := range r.covered {
+		if _, err := r.lookup(reference).Digest(r.ctx); err != nil && !image.Unavailable(err) {
+			return failed(evaluationFailed, err)
+		}
+	}
 	outcome := r.validate(activation)
 	if outcome.Decision != policy.Allow {
 		return outcome
@@ -161,6 +167,7 @@ func (r *imageRun) checkDigests() (outage error) {
 // lookups returns all that the policy's functions may ask. They will get the errors themselves.
 func (r *imageRun) lookups() (all []func(context.Context)) {
 	for _, reference := range r.covered {
+		all = append(all, func(ctx context.Context) { _, _ = r.lookup(reference).Digest(ctx) })
 		for _, attestor := range r.resolved {
 			if attestor.err != nil {
 				continue
@@ -251,7 +258,7 @@ func (r *imageRun) Payload(reference, name string) (any, error) {
 }
 
 func (r *imageRun) Metadata(reference string) (doc.Object, error) {
-	data, err := library.Metadata(r.ctx, r.lookup(reference))
+	data, err := library.ImageData(r.ctx, r.lookup(reference))
 	if err != nil {
 		return nil, fmt.Errorf("failed to get imagedata: %w", err)
 	}

@@ -192,7 +192,9 @@ func (b *Builder) entry(path doc.Path, written *spec.Attestor, splitKeys bool) E
 		path, logs = path.Child("keys"), written.Keys.Logs
 		b.keys(path, written.Keys, &a)
 	case written.Certificates != nil:
-		path, logs = path.Child("certificates"), written.Certificates.Logs
+		if logs = written.Certificates.Logs; a.Format != policy.Notation {
+			path = path.Child("certificates")
+		}
 		if written.Certificates.Cert+written.Certificates.CertChain == "" {
 			b.fault(path, "cert or certChain is required")
 		}

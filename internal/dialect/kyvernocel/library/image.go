@@ -39,7 +39,7 @@ func imageFunctions() []cel.EnvOption {
 		cel.Variable(Image, self),
 		method("GetMetadata", overload{[]*cel.Type{self, cel.StringType}, cel.DynType, func(args ...ref.Val) ref.Val {
 			host := unwrap[*Host](args[0])
-			data, err := Metadata(host.Context, image.Lookup{Session: image.For(host.Request), Reference: text(args[1]), Access: host.Access})
+			data, err := metadata(host.Context, image.Lookup{Session: image.For(host.Request), Reference: text(args[1]), Access: host.Access})
 			return explained("failed to get image data", data, err)
 		}}),
 	}
