@@ -50,7 +50,7 @@ func (c *explainCommand) run(paths []string) error {
 	if err := c.refuseMisuse(nil); err != nil {
 		return err
 	}
-	if c.live.enabled {
+	if c.explainer.AllSteps = c.verbose; c.live.enabled {
 		return c.explainLive(paths)
 	}
 	run, err := c.open(paths)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 
+	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/doc"
@@ -44,7 +45,9 @@ type Change struct {
 // Explainer listens to rules. They must decide one object at a time.
 type Explainer struct {
 	// Trace is for the loader of the rules.
-	Trace       *policy.Trace
+	Trace *policy.Trace
+	// AllSteps keeps also the steps that were not decisive.
+	AllSteps    bool
 	evaluations map[writtenRule][]policy.Evaluation
 }
 
@@ -106,6 +109,9 @@ func (e *Explainer) Explain(ctx context.Context, rules []*policy.Rule, subject S
 			all = append(all, r.result(ctx, record, i))
 		}
 	}
+	for i := 0; i < len(all) && !e.AllSteps; i++ {
+		all[i].Steps = decisiveOnly(all[i].Steps)
+	}
 	return all
 }
 
@@ -159,8 +165,8 @@ func (r *ruleRun) result(ctx context.Context, record report.Record, n int) Expla
 
 // written is the object without the defaults and mutations that would crowd a list of its fields.
 func (r *ruleRun) written() doc.Object {
-	if request := doc.Get[doc.Object](r.Source.Object, "request"); r.Source.Object["kind"] == "AdmissionReview" {
-		return r.Request(r.variants[0]).WithObject(doc.Get[doc.Object](request, "object")).Subject()
+	if admission.IsReview(r.Source.Object) {
+		return r.Request(r.variants[0]).Subject()
 	}
 	return r.Source.Object
 }

@@ -23,6 +23,8 @@ type Step struct {
 
 	// binds is set for a step that, if it holds, does little but give a name to a value.
 	binds bool
+	// value is a variable's.
+	value any
 }
 
 // Variable is a value that the rule computed.
@@ -43,6 +45,8 @@ func convert(traced []policy.Step) (steps []Step) {
 		}
 		if t.Err != nil {
 			step.Error = t.Err.Error()
+		} else if clause.Role == policy.Variable {
+			step.value = t.Facts[0].Value
 		}
 		// A fact that repeats its clause, such as the bare reference x.y, adds nothing to true or false.
 		step.Facts = slices.DeleteFunc(slices.Clone(t.Facts), func(fact policy.Fact) bool {
@@ -103,70 +107,4 @@ func pick(steps []Step, wanted func(*Step) bool) (picked []*Step) {
 
 func having(steps []Step, result policy.Truth) []*Step {
 	return pick(steps, func(s *Step) bool { return s.Result == result })
-}
-
-func markCriteria(criteria []Step) []Step { return mark(having(criteria, policy.False)) }
-
-// markDecisive marks the steps that account for a decision, and returns the innermost of them.
-func markDecisive(steps []Step, decision policy.Decision, reason policy.Reason) []Step {
-	is := func(role policy.Role, result policy.Truth) []*Step {
-		return pick(steps, func(s *Step) bool { return s.Role == role && s.Result == result })
-	}
-	// The first of these groups that is not empty accounts for the decision.
-	var groups [][]*Step
-	switch failed := having(steps, policy.Undecided); {
-	case reason == policy.Excepted:
-		groups = [][]*Step{is(policy.Exemption, policy.True)}
-	case decision == policy.Error:
-		// A variable's error may have been absorbed, unless nothing came after it.
-		groups = [][]*Step{slices.DeleteFunc(slices.Clone(failed), func(s *Step) bool { return s.Role == policy.Variable && s != failed[len(failed)-1] }), is(policy.Requirement, policy.False)}
-	case decision == policy.Violation:
-		groups = [][]*Step{slices.Concat(is(policy.Requirement, policy.False), is(policy.Prohibition, policy.True))}
-	case decision == policy.Allow:
-		groups = [][]*Step{slices.Concat(is(policy.Requirement, policy.True), is(policy.Prohibition, policy.False), is(policy.Change, policy.True), is(policy.Change, ""))}
-	default:
-		groups = [][]*Step{is(policy.Precondition, policy.False), is(policy.Requirement, policy.False), slices.Concat(is(policy.Change, policy.False), is(policy.Change, ""))}
-	}
-	for _, group := range groups {
-		if len(group) > 0 {
-			return mark(group)
-		}
-	}
-	return nil
-}
-
-func mark(steps []*Step) (innermost []Step) {
-	for _, step := range steps {
-		step.Decisive = true
-		below := mark(step.causes())
-		if len(below) == 0 {
-			below = []Step{*step}
-			below[0].Steps = nil
-		}
-		innermost = append(innermost, below...)
-	}
-	return innermost
-}
-
-// causes returns the parts that gave a step its result. Of and, or, all and exists they are those
-// with the same result. Where there are none, it is a negation or something held the parts back.
-func (s *Step) causes() []*Step {
-	if s.Result == policy.Undecided {
-		return having(s.Steps, policy.Undecided)
-	}
-	tests := func(part *Step) bool {
-		return part.Role != policy.Variable && (part.Result == policy.False || part.Result == policy.True && !part.binds)
-	}
-	for _, wanted := range []func(*Step) bool{
-		func(part *Step) bool {
-			return tests(part) && part.Role != policy.Precondition && part.Result == s.Result
-		},
-		func(part *Step) bool { return tests(part) && part.Result == policy.False },
-		tests,
-	} {
-		if parts := pick(s.Steps, wanted); len(parts) > 0 {
-			return parts
-		}
-	}
-	return nil
 }

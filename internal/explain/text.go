@@ -20,12 +20,14 @@ const (
 	margin     = 12
 )
 
-// WriteText writes the explanations about one object. Unless style is verbose it shows only
-// the decisive steps, and a rule that did not match takes one line.
+// WriteText writes the explanations about one object. Unless style is verbose,
+// long values are cut, and a rule that did not match takes one line.
 func WriteText(w io.Writer, heading string, all []Explanation, style report.Style) error {
 	t := &text{bufio.NewWriter(w), style}
 	fmt.Fprintln(t, style.Paint(report.Bold, report.OneLine(heading)))
-	isBrief := func(x *Explanation) bool { return x.Decision == policy.NoMatch && len(x.Steps) == 0 && !style.Verbose }
+	isBrief := func(x *Explanation) bool {
+		return x.Decision == policy.NoMatch && len(x.Steps)+len(x.Variables) == 0 && !style.Verbose
+	}
 	for i := range all {
 		if isBrief(&all[i]) {
 			t.unmatched(&all[i])
@@ -81,7 +83,7 @@ func (t *text) explanation(x *Explanation) error {
 	if x.Message != "" && x.Decision != policy.Allow {
 		t.section("message", []string{report.OneLine(x.Message)})
 	}
-	t.section("match", t.steps(x.Match, "", func(*Step) bool { return true }))
+	t.section("match", t.steps(x.Match, ""))
 	var variables []string
 	for _, variable := range x.Variables {
 		if variable.Error == "" {
@@ -92,9 +94,9 @@ func (t *text) explanation(x *Explanation) error {
 	}
 	t.section("variables", t.few(variables))
 	if t.Verbose {
-		t.section("steps", t.steps(x.Steps, "", func(*Step) bool { return true }))
+		t.section("steps", t.steps(x.Steps, ""))
 	} else {
-		t.section("decided by", t.steps(x.Steps, "", func(step *Step) bool { return step.Decisive }))
+		t.section("decided by", t.steps(x.Steps, ""))
 	}
 	for _, change := range x.Changes {
 		if change.before == nil {
@@ -122,12 +124,11 @@ func (t *text) section(label string, lines []string) {
 	}
 }
 
-// steps returns the lines of the steps that are shown, with their facts and parts below them.
-func (t *text) steps(steps []Step, indent string, shown func(*Step) bool) (lines []string) {
-	picked := pick(steps, shown)
-	for i, step := range picked {
+// steps returns the lines of steps, with their facts and parts below them.
+func (t *text) steps(steps []Step, indent string) (lines []string) {
+	for i, step := range steps {
 		if i == mostListed && !t.Verbose {
-			return append(lines, indent+more(len(picked)-i))
+			return append(lines, indent+more(len(steps)-i))
 		}
 		result := string(step.Result)
 		if step.Role == policy.Change {
@@ -150,7 +151,7 @@ func (t *text) steps(steps []Step, indent string, shown func(*Step) bool) (lines
 		if step.Error != "" && len(having(step.Steps, policy.Undecided)) == 0 {
 			lines = append(lines, indent+"       "+t.Paint(report.Red, report.OneLine(step.Error)))
 		}
-		lines = append(lines, t.steps(step.Steps, indent+"  ", shown)...)
+		lines = append(lines, t.steps(step.Steps, indent+"  ")...)
 	}
 	return lines
 }

@@ -13,6 +13,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/admission"
+	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/dialect/kyverno"
 	"sanmon.dev/sanmon/internal/diff/hints"
 	"sanmon.dev/sanmon/internal/doc"
@@ -109,7 +110,16 @@ func (s sample) apply(ctx context.Context, m mutation, operation policy.Operatio
 	if operation == policy.Update {
 		request.OldObject = object
 	}
-	return m.alone.Run(ctx, request, policy.Mutate).Object
+	mutated := m.alone.Run(ctx, request, policy.Mutate).Object
+	if doc.Equal(mutated, object) {
+		return object
+	}
+	// kube-apiserver drops the fields that a kind does not have.
+	_, unknown, _ := defaults.Normalize(mutated, s.world.Cluster.Types())
+	for _, path := range unknown {
+		mutated = doc.Delete(mutated, path)
+	}
+	return mutated
 }
 
 // checkSettles reports a rule under which an object grows each time that it is updated, or mutated again.

@@ -96,10 +96,16 @@ type Clause struct {
 	Branches, Taken Ways
 
 	trace *Trace
+	at    Location
 }
 
-// Location returns where the clause is written.
-func (c *Clause) Location() Location { return c.Source.AtRow(c.Path, c.Row) }
+// Location returns where the clause is written. That may mean parsing its document, so it is kept, for one goroutine.
+func (c *Clause) Location() Location {
+	if c.at == (Location{}) {
+		c.at = c.Source.AtRow(c.Path, c.Row)
+	}
+	return c.at
+}
 
 // AtRow returns the location of a line, counted from 1, of the code at path.
 func (s *Source) AtRow(path doc.Path, row int) Location {

@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -35,6 +36,9 @@ func (q *Query) retrace(ctx context.Context, review *Review, input machine.Input
 			root.rule.Note(step)
 		}
 	}
+	if err != nil && ctx.Err() == nil && r.latest != nil {
+		r.latest.Note(policy.Step{Truth: policy.Undecided, Err: err})
+	}
 }
 
 // frame is one evaluation of a body.
@@ -61,6 +65,8 @@ type retracer struct {
 	*clauses
 	frames map[uint64]*frame
 	roots  []*frame
+	// latest is the rule that held last, which is the one to blame for a conflict.
+	latest *policy.Clause
 }
 
 func (*retracer) Enabled() bool               { return true }
@@ -94,6 +100,7 @@ func (r *retracer) TraceEvent(event topdown.Event) {
 		if len(body) > 0 {
 			body[len(body)-1].clause.Take(policy.True)
 		}
+		r.latest = cmp.Or(f.rule, r.latest)
 		// A caller goes on with the latest success.
 		if f.depth > 0 {
 			f.passed = nil
