@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -113,7 +112,7 @@ func (c *explainCommand) show(ctx context.Context, heading string, rules []*poli
 	case report.JSONL:
 		return report.WriteJSONL(c.cmd.OutOrStdout(), explanations)
 	default:
-		return explain.WriteText(c.cmd.OutOrStdout(), strings.TrimSpace(heading), explanations, c.style())
+		return explain.WriteText(c.cmd.OutOrStdout(), heading, explanations, c.style())
 	}
 }
 

@@ -38,7 +38,7 @@ type stray struct {
 func follow(node *schema.Node, path doc.Path) *stray {
 	var parent doc.Path
 	for _, key := range path {
-		isIndex := key == anyKey || key == "-" || strings.Trim(key, "0123456789") == ""
+		isIndex := key == anyKey || strings.Trim(key, "-0123456789") == ""
 		if node.Form == schema.List && isIndex {
 			node = node.Element
 			continue

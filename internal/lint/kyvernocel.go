@@ -62,7 +62,7 @@ func (d *document) checkKyvernoCall(e expression, part ast.Expr) {
 		}
 	case "orValue":
 		text := e.text(args[0])
-		if args[0].Kind() != ast.SelectKind || strings.Contains(text, "?") || strings.HasPrefix(text, "variables.") || slices.Contains(d.reported[d.At(e.at)], CELQuirk) {
+		if args[0].Kind() != ast.SelectKind || strings.ContainsAny(text, "?(") || strings.HasPrefix(text, "variables.") || slices.Contains(d.reported[d.At(e.at)], CELQuirk) {
 			return
 		}
 		if !d.says(e.at, "?"+args[0].AsSelect().FieldName()) && !d.says(e.at, "has("+text) {

@@ -147,9 +147,12 @@ func (c *regoCode) hoistedOptional(rule *ast.Rule, index int) string {
 		if !expr.Generated {
 			break
 		}
-		operand := termsOf(expr)[len(termsOf(expr))-1]
+		if !expr.IsEquality() {
+			continue
+		}
+		operand := expr.Operand(1)
 		ref, isRef := operand.Value.(ast.Ref)
-		if !isRef || !expr.IsEquality() || operand.Location == nil || !slices.ContainsFunc(c.origins(rule, operand), func(o origin) bool { return slices.Contains(o.path, "object") }) {
+		if !isRef || operand.Location == nil || !slices.ContainsFunc(c.origins(rule, operand), func(o origin) bool { return slices.Contains(o.path, "object") }) {
 			continue
 		}
 		isOptional := slices.ContainsFunc(ref, func(key *ast.Term) bool {

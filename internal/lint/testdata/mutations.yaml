@@ -66,7 +66,7 @@ spec:
             patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "mirror.example.com/{{ element.image }}"}]}}
     - name: only-once
       match: {any: [{resources: {kinds: [ConfigMap], operations: [CREATE]}}]}
-      mutate: {patchesJson6902: '- {op: add, path: /metadata/finalizers/-, value: example.com/keep}'}
+      mutate: {patchesJson6902: '- {op: add, path: /metadata/finalizers/-1, value: example.com/keep}'}
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
