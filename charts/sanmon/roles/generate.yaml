@@ -9,7 +9,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces, configmaps], verbs: [get, list, watch]}
   # It makes sure of a policy before it writes.
   - {apiGroups: [kyverno.io], resources: [clusterpolicies, policies, policyexceptions], verbs: [get, list, watch]}
-  - {apiGroups: [policies.kyverno.io], resources: [generatingpolicies, namespacedgeneratingpolicies], verbs: [get]}
+  - {apiGroups: [policies.kyverno.io], resources: [generatingpolicies, namespacedgeneratingpolicies, policyexceptions], verbs: [get, list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   # What Kyverno's chart lets its background controller write.
   - apiGroups: ["", events.k8s.io, networking.k8s.io, rbac.authorization.k8s.io, resource.k8s.io, kyverno.io]

@@ -194,6 +194,13 @@ func mutateExisting(b *testbed) {
 	b.apply(b.valued("shop", "entry", "case: append", "b"), b.valued("shop", "entry", "case: append", "c"))
 	b.awaitValue("log", "--abc")
 
+	// The old Secret's data is not kept, so its conditions are decided on admission.
+	b.apply(b.valued("shop", "rotations", "", "seen"))
+	for _, password := range []string{"one", "one", "two"} {
+		b.apply(b.object(`{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: key, labels: {case: rotated}}, stringData: {password: %s}}`, password))
+	}
+	b.awaitValue("rotations", "seen one two")
+
 	web := b.object(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: web}, spec: {selector: {matchLabels: {app: web}},
 		template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}}}`)
 	b.apply(web)

@@ -131,7 +131,8 @@ type patchEdit struct {
 
 func (p *patchEdit) apply(s *scope.Scope, object doc.Object) (doc.Object, error) {
 	tree, err := p.template.Render(s)
-	if err == nil && p.restOfRule != nil {
+	// A request that was kept for later lacks the data of an old Secret, which its preconditions may name.
+	if err == nil && p.restOfRule != nil && s.Request.Duty != policy.Resume {
 		_, err = p.restOfRule.Render(s)
 	}
 	if err != nil {

@@ -91,3 +91,10 @@ spec:
         targets: [{apiVersion: v1, kind: ConfigMap, namespace: shop, name: log}]
         patchStrategicMerge:
           data: {value: "{{ target.data.value }}{{ request.object.data.value }}"}
+    - name: rotated
+      match: {any: [{resources: {kinds: [Secret], names: [key], operations: [UPDATE], selector: {matchLabels: {case: rotated}}}}]}
+      preconditions: {all: [{key: "{{ request.object.data }}", operator: NotEquals, value: "{{ request.oldObject.data }}"}]}
+      mutate:
+        targets: [{apiVersion: v1, kind: ConfigMap, namespace: shop, name: rotations}]
+        patchStrategicMerge:
+          data: {value: "{{ target.data.value }} {{ base64_decode(request.object.data.password) }}"}
