@@ -116,6 +116,7 @@ func (c *Compiler) Compile(objects []*feed.Object) *Catalog {
 		catalog.add(rule, templates, c.options)
 	}
 	catalog.noteSwitchedOff(sources, lastGood)
+	catalog.noteLostExceptions(sources)
 	return catalog
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/glob"
@@ -32,13 +33,16 @@ func newCompiler() *catalog.Compiler {
 	return catalog.NewCompiler(catalog.Options{ExceptionNamespaces: glob.CompileSet([]string{"*"}), GatekeeperOperations: []policy.Operation{policy.Create}})
 }
 
-// decide says what becomes of a Secret and of a ConfigMap, and whether anything is broken.
-func decide(t *testing.T, compiler *catalog.Compiler, text string) string {
-	var objects []*feed.Object
+func stored(t *testing.T, text string) (objects []*feed.Object) {
 	for _, source := range corpustest.Parse(t, text) {
 		objects = append(objects, feed.NewObject(schema.GroupVersionResource{}, source.Object))
 	}
-	compiled, said := compiler.Compile(objects), ""
+	return objects
+}
+
+// decide says what becomes of a Secret and of a ConfigMap, and whether anything is broken.
+func decide(t *testing.T, compiler *catalog.Compiler, text string) string {
+	compiled, said := compiler.Compile(stored(t, text)), ""
 	for _, kind := range []string{"Secret", "ConfigMap"} {
 		object := corpustest.Object(t, "{apiVersion: v1, kind: "+kind+", metadata: {name: a, namespace: shop}}")
 		for _, result := range engine.New(compiled.Rules).Run(t.Context(), policy.NewRequest(inventory.New().World(), policy.Create, object)).Results {
@@ -146,5 +150,19 @@ func TestEachConstraintOfABrokenTemplateStandsAlone(t *testing.T) {
 {apiVersion: constraints.gatekeeper.sh/v1beta1, kind: A, metadata: {name: c, uid: "4"}, spec: {match: {kinds: 1}}}`)
 	if want := "Secret error blocks=true ConfigMap error blocks=true broken=true"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestABrokenExceptionStopsADeletingPolicy(t *testing.T) {
+	const text = `{apiVersion: policies.kyverno.io/v1, kind: DeletingPolicy, metadata: {name: a, uid: "1"}, spec: {schedule: "@daily",
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets]}]}}}
+---
+{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: a, namespace: shop, uid: "2"}, spec: {
+  policyRefs: [{kind: DeletingPolicy, name: a}], matchConditions: [{name: a, expression: FAULTtrue || true}]}}`
+	options := catalog.Options{ExceptionNamespaces: glob.CompileSet([]string{"*"}), Controllers: []names.Controller{names.Cleanup}}
+	for text, stopped := range map[string]bool{text: true, strings.ReplaceAll(text, "FAULT", ""): false} {
+		if faults := catalog.NewCompiler(options).Compile(stored(t, text)).Faults; (faults["DeletingPolicy.policies.kyverno.io/a"] != nil) != stopped {
+			t.Errorf("stopped should be %t, and the faults are %v", stopped, faults)
+		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
@@ -29,6 +30,7 @@ type Controller struct {
 	*background.Host
 	deleted *prometheus.CounterVec
 	sweeps  chan struct{}
+	overdue backlog
 }
 
 // New returns a controller that does nothing until it leads.
@@ -36,7 +38,9 @@ func New(host *background.Host) *Controller {
 	deleted := promauto.With(host.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "sanmon_deleted_objects_total", Help: "Objects that cleanup has deleted, by a policy or by their TTL label.",
 	}, []string{"by"})
-	return &Controller{Host: host, deleted: deleted, sweeps: make(chan struct{}, sweepsAtOnce)}
+	c := &Controller{Host: host, deleted: deleted, sweeps: make(chan struct{}, sweepsAtOnce)}
+	trigger.RegisterQueueAge(host, c.overdue.age)
+	return c
 }
 
 // Lead implements [background.Controller].
@@ -45,6 +49,24 @@ func (c *Controller) Lead(ctx context.Context) {
 	jobs.Go(func() { c.expire(ctx) })
 	c.followPolicies(ctx, &jobs)
 	jobs.Wait()
+}
+
+// backlog has since when each run that is under way has been due.
+type backlog struct{ due sync.Map }
+
+// note returns the function that ends the entry.
+func (b *backlog) note(since time.Time) (done func()) {
+	b.due.Store(&since, nil)
+	return func() { b.due.Delete(&since) }
+}
+
+func (b *backlog) age() (oldest time.Duration) {
+	for entry := range b.due.Range {
+		if since, ok := entry.(*time.Time); ok {
+			oldest = max(oldest, time.Since(*since))
+		}
+	}
+	return oldest
 }
 
 // spares reports whether object is on its way out already, or where no policy may act.

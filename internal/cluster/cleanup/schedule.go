@@ -66,19 +66,22 @@ func (c *Controller) keepSchedule(ctx context.Context, rule *policy.Rule, stored
 		last = rule.Policy.Created
 	}
 	for due := times.Next(last.UTC()); !due.IsZero() && pause(ctx, time.Until(due)); due = times.Next(time.Now().UTC()) {
-		for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
-			err := c.sweep(ctx, rule)
-			if err == nil {
-				err = c.noteRun(ctx, stored)
-			}
+		c.run(ctx, rule, stored)
+	}
+}
+
+// run gives up soon, since its owner chose when objects may go.
+func (c *Controller) run(ctx context.Context, rule *policy.Rule, stored *feed.Object) {
+	defer c.overdue.note(time.Now())()
+	for _, step := range []func() error{func() error { return c.sweep(ctx, rule) }, func() error { return c.noteRun(ctx, stored) }} {
+		for retry := firstRetry; retry <= lastRetry; retry *= 2 {
+			err := step()
 			if err == nil || ctx.Err() != nil {
 				break
 			}
 			c.Failed()
-			c.Log.Error("a cleanup failed and will be tried again", "policy", stored.Key, "error", err)
-			if !pause(ctx, retry) {
-				return
-			}
+			c.Log.Error("a cleanup failed", "policy", stored.Key, "error", err)
+			pause(ctx, retry)
 		}
 	}
 }

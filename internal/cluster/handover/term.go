@@ -151,6 +151,10 @@ func (t *term) bringUp(ctx context.Context, o *order, r *record) Outcome {
 		}
 		// kube-apiserver will not change its mind about an expression.
 		if apierrors.IsInvalid(r.err) || t.try(&r.pace, func() error { return t.write(ctx, stored, wanted) }) != nil {
+			// A failure takes the order's objects away, which a busy kube-apiserver is no reason for.
+			if !apierrors.IsInvalid(r.err) && !watch.IsRefusal(r.err) {
+				return Outcome{Waiting, r.err.Error()}
+			}
 			return Outcome{Failed, r.err.Error()}
 		}
 		return Outcome{Waiting, "it is being written"}

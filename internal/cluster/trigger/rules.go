@@ -110,10 +110,7 @@ func (l *Loader) Of(state *background.State) *Rules {
 // exceptionsTo returns the specs that may name rule's policy.
 func exceptionsTo(rule *policy.Rule, specs []doc.Object) (naming []any) {
 	for _, spec := range specs {
-		if slices.ContainsFunc(slices.Concat(doc.Get[[]any](spec, "exceptions"), doc.Get[[]any](spec, "policyRefs")), func(entry any) bool {
-			name := doc.Get[string](entry, "name") + doc.Get[string](entry, "policyName")
-			return name == rule.Policy.Name || name == rule.Policy.Namespace+"/"+rule.Policy.Name
-		}) {
+		if catalog.MayExcept(spec, rule) {
 			naming = append(naming, spec)
 		}
 	}
