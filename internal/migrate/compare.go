@@ -46,6 +46,20 @@ func asOnePolicy(f form) diff.Side {
 	return diff.Side{Sources: census.Sources(objects)}
 }
 
+// withoutGrace returns a form whose classic rules also deny an update that keeps a violation. Else a
+// request that one rule excepts and another lets pass for that reason would look like a lost exception.
+func withoutGrace(f form) form {
+	f.objects = slices.Clone(f.objects)
+	for i, object := range f.objects {
+		for j, rule := range doc.Get[[]any](object, "spec", "rules") {
+			if len(doc.Get[doc.Object](rule, "validate")) > 0 {
+				f.objects[i] = doc.Set(f.objects[i], doc.Path{"spec", "rules"}.Index(j).Child("validate", "allowExistingViolations"), false)
+			}
+		}
+	}
+	return f
+}
+
 func withID(object doc.Object, id string) doc.Object {
 	return doc.Set(object, doc.Path{"metadata", "annotations", policy.IDAnnotation}, id)
 }

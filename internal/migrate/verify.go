@@ -240,7 +240,7 @@ func (r *run) checkExceptions(ctx context.Context, old form, updated census.Side
 	if err != nil {
 		return "", err
 	}
-	found, err := r.compare(ctx, old, wanted)
+	found, err := r.compare(ctx, withoutGrace(old), wanted)
 	if err != nil {
 		return "", refuse("the exceptions cannot be compared: %v", err)
 	}

@@ -94,7 +94,7 @@ func (s Side) Writers() []string {
 }
 
 func (s Side) String() string {
-	return cmp.Or(strings.Join(collect(s, func(i *Implementation) []string { return []string{i.String()} }), ", "), "none")
+	return cmp.Or(strings.Join(collect(s, func(i *Implementation) []string { return []string{i.String()} }), " + "), "none")
 }
 
 // Distinct returns the first object of each kind and name.
