@@ -11,6 +11,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/doctor"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/state"
@@ -75,9 +76,13 @@ func (r *run) checkDiff(ctx context.Context, old, updated form) (string, error) 
 			return "", err
 		}
 	}
+	workloads, err := r.cluster.Workloads(ctx)
+	if err != nil {
+		return "", err
+	}
 	var lines []string
 	for _, difference := range found.Differences() {
-		if r.matters(difference, old.side, updated.side) {
+		if r.matters(difference, old.side, updated.side, workloads) {
 			lines = append(lines, report.OneLine(difference.Line(report.Style{})))
 		}
 	}
@@ -99,7 +104,7 @@ func (r *run) checkDiff(ctx context.Context, old, updated form) (string, error) 
 }
 
 // matters is false of a difference that cannot show here, and of one that another gate covers.
-func (r *run) matters(d diff.Difference, old, updated census.Side) bool {
+func (r *run) matters(d diff.Difference, old, updated census.Side, workloads []census.Workload) bool {
 	switch {
 	case d.Ability == diff.Scans:
 		return false
@@ -113,16 +118,26 @@ func (r *run) matters(d diff.Difference, old, updated census.Side) bool {
 	}
 	// What a side would say of a request does not count if its webhook is never sent one.
 	objects := func(answer diff.Answer, side census.Side) bool {
-		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && r.isSent(d.Witness, side)
+		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && r.isSent(d.Witness, side, workloads)
 	}
 	return objects(d.Old, old) || objects(d.New, updated)
 }
 
-// isSent is false only for Gatekeeper, whose webhook leaves out requests that constraints match.
-func (r *run) isSent(witness *diff.Witness, side census.Side) bool {
+// isSent is false only for a constraint, which matches requests that its engine leaves out.
+func (r *run) isSent(witness *diff.Witness, side census.Side, workloads []census.Workload) bool {
 	stored, known := r.cluster.API.Find(kube.KindOf(witness.Object).GroupKind())
 	return !known || slices.ContainsFunc(side, func(i *census.Implementation) bool {
-		return i.Family() != policy.GatekeeperFamily || len(i.Generated) > 0 ||
-			r.cluster.Webhooks.Sent(i.Family(), schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, witness.SubResource, witness.Operation)
+		if i.Family() != policy.GatekeeperFamily || len(i.Generated) > 0 {
+			return true
+		}
+		onlySanmon := slices.Equal(r.cluster.Runners(i), []string{string(doctor.Sanmon)})
+		return r.cluster.Webhooks.Sent(i.Family(), schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, witness.SubResource, witness.Operation) &&
+			(!onlySanmon || maySanmonRun(i, witness.Operation, workloads))
 	})
+}
+
+// maySanmonRun is needed because Sanmon's webhook is also sent what policies of other languages ask for.
+func maySanmonRun(constraint *census.Implementation, operation policy.Operation, workloads []census.Workload) bool {
+	return operation == policy.Create || operation == policy.Update || doc.Get[any](constraint.Template, "spec", "targets", "0", "operations") != nil ||
+		slices.ContainsFunc(workloads, func(w census.Workload) bool { return w.Flag("gatekeeper-operation") != nil })
 }

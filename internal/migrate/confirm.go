@@ -12,6 +12,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/draft"
@@ -253,4 +254,24 @@ func (h *handover) confirmAlone(ctx context.Context) error {
 		return err
 	}
 	return h.confirmed(last, "%s is the only denier", h.new.stored)
+}
+
+// warnOfUnguarded names the namespaces that the new side's engine leaves out, and the old side did not.
+func (h *handover) warnOfUnguarded(ctx context.Context) error {
+	var open []string
+	for _, object := range h.probes.Guarded {
+		answer, err := probe.Send(ctx, h.cluster.API, object)
+		if err != nil {
+			return err
+		}
+		if answer.Admitted {
+			open = append(open, kube.Namespace(object))
+		}
+	}
+	if open == nil {
+		return nil
+	}
+	text := fmt.Sprintf("nothing denies any more in these namespaces, which the engine of %s exempts: %s", h.new.stored, strings.Join(open, ", "))
+	h.tell("WARNING", "%s", text)
+	return h.record(state.Entry{Event: state.Probe, Text: text})
 }

@@ -180,7 +180,10 @@ func (h *handover) handOver(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w\nThe cut-over stopped half-way, and both policies may deny. Go on with: %s\nor go back with: %s", err, h.next(), h.command("rollback %s --apply", h.id))
 	}
-	return h.apply(ctx, h.withoutPasses()...)
+	if err := h.apply(ctx, h.withoutPasses()...); err != nil {
+		return err
+	}
+	return h.warnOfUnguarded(ctx)
 }
 
 // takeOver makes the new side deny, while the old one still does.

@@ -14,13 +14,13 @@ import (
 	"sanmon.dev/sanmon/internal/kube"
 )
 
-// Workload is a Deployment of Kyverno or Gatekeeper.
+// Workload is a Deployment of Kyverno, Gatekeeper or Sanmon.
 type Workload struct {
 	Engine doctor.Engine
 	Object doc.Object
 }
 
-// Workloads returns those of both engines, known by their charts' labels or by their images.
+// Workloads returns those of all engines, known by their charts' labels or by their images.
 func (c *Census) Workloads(ctx context.Context) ([]Workload, error) {
 	if c.workloads != nil {
 		return c.workloads, nil
@@ -42,6 +42,8 @@ func engineOf(deployment doc.Object) doctor.Engine {
 	controllers := []string{"admission-controller", "background-controller", "cleanup-controller", "reports-controller"}
 	labels := kube.Labels(deployment)
 	switch {
+	case labels.Get("app.kubernetes.io/name") == string(doctor.Sanmon):
+		return doctor.Sanmon
 	case labels.Get("gatekeeper.sh/system") == "yes":
 		return doctor.Gatekeeper
 	case strings.Contains(labels.Get("app.kubernetes.io/part-of"), "kyverno") && slices.Contains(controllers, labels.Get("app.kubernetes.io/component")):
@@ -61,11 +63,15 @@ func engineOf(deployment doc.Object) doctor.Engine {
 	}
 }
 
-// Flag returns the values of a flag that is given as --name=value.
+// Flag returns the values of a flag that takes one.
 func (w Workload) Flag(name string) (values []string) {
-	for _, argument := range doc.Get[[]any](w.Object, "spec", "template", "spec", "containers", "0", "args") {
-		if value, found := strings.CutPrefix(strings.TrimLeft(doc.Get[string](argument), "-"), name+"="); found {
+	arguments := doc.Get[[]any](w.Object, "spec", "template", "spec", "containers", "0", "args")
+	for i, argument := range arguments {
+		word := strings.TrimLeft(doc.Get[string](argument), "-")
+		if value, found := strings.CutPrefix(word, name+"="); found {
 			values = append(values, value)
+		} else if word == name && i+1 < len(arguments) {
+			values = append(values, doc.Get[string](arguments[i+1]))
 		}
 	}
 	return values

@@ -121,10 +121,11 @@ func TestGeneratedBinding(t *testing.T) {
 func TestRecreatedBinding(t *testing.T) {
 	t.Parallel()
 	b := newTestbed(t, "again")
-	old := b.read("vap.yaml")
+	widen := []string{"matchLabels: {kubernetes.io/metadata.name: NAME}", "matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [NAME, kube-system]}]"}
+	old := b.read("vap.yaml", widen...)
 	b.enforce("kubectl", old)
-	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("cel.yaml")))
-	b.migrate(0, b.ungated("cutover"))
+	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("cel.yaml", widen...)))
+	b.migrate(0, b.ungated("cutover"), "which the engine of kyverno-cel/again exempts: kube-system\n")
 
 	// An operator that nothing gives away puts the binding back as soon as its policy is gone too.
 	output, _ := b.intercept(b.ungated("retire", "--watch", "20s"), func(write bool, path string) bool {

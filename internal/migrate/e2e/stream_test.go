@@ -48,7 +48,7 @@ func (b *testbed) stream() *stream {
 				b.Errorf("at %s a bad request was not denied: %v", time.Now().UTC().Format(time.StampMilli), err)
 				return
 			}
-			time.Sleep(60 * time.Millisecond)
+			time.Sleep(100 * time.Millisecond)
 		}
 	})
 	b.Cleanup(func() {

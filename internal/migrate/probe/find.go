@@ -42,6 +42,8 @@ type Set struct {
 	Objection string
 	// Exempt are the namespaces in which a bad object is admitted now, and a native policy would deny it.
 	Exempt []string
+	// Guarded is a bad object in each namespace where the other side denies it now, if a webhook is to take over.
+	Guarded []doc.Object
 }
 
 // Bad is an object that an implementation denies.
@@ -104,7 +106,8 @@ func (s *Search) Run(ctx context.Context) (set Set, err error) {
 		}
 	}
 	if len(set.Bad) > 0 {
-		refused, set.Exempt = set.Bad[0].Object, s.exempt(ctx, set.Bad[0])
+		refused = set.Bad[0].Object
+		set.Exempt, set.Guarded = s.sweep(ctx, set.Bad[0])
 	}
 	if refused != nil {
 		set.Good, set.Objection = s.good(ctx, refused)
@@ -138,17 +141,23 @@ func (s *Search) bad(ctx context.Context, i *census.Implementation) (bad, blocke
 	return bad, blocked
 }
 
-// exempt finds what an engine's own settings leave out, and no comparison of policies shows. kube-apiserver leaves out nothing.
-func (s *Search) exempt(ctx context.Context, bad Bad) (namespaces []string) {
-	if !bad.By.IsNative() || !s.Leaving.Denies() {
-		return nil
+// sweep sends a bad object to each namespace in which it is bad. That finds what an engine's own settings leave out, which no comparison of policies shows.
+func (s *Search) sweep(ctx context.Context, bad Bad) (exempt []string, guarded []doc.Object) {
+	if !s.Leaving.Denies() || kube.Namespace(bad.Object) == "" {
+		return nil, nil
 	}
 	for _, object := range s.placed(bad.Object) {
-		if result, _ := s.decide(ctx, bad.By.Rules, object); result != nil && s.err == nil && kube.Namespace(object) != "" && s.send(ctx, object).Admitted {
-			namespaces = append(namespaces, kube.Namespace(object))
+		if result, _ := s.decide(ctx, bad.By.Rules, object); result == nil || s.err != nil {
+			continue
+		}
+		// kube-apiserver leaves out no namespace.
+		if answer := s.send(ctx, object); answer.Admitted && bad.By.IsNative() {
+			exempt = append(exempt, kube.Namespace(object))
+		} else if len(Denials(answer, s.Leaving)) > 0 && !bad.By.IsNative() {
+			guarded = append(guarded, object)
 		}
 	}
-	return namespaces
+	return exempt, guarded
 }
 
 // good looks for an object of the kind and in the namespace of a refused one. It prefers one that the rules look at.
