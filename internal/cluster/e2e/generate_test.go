@@ -41,6 +41,8 @@ func TestGenerateAndMutateExisting(t *testing.T) {
 		step{"adoption", adoption},
 		step{"synchronization", synchronization},
 		step{"foreign objects", foreignObjects},
+		step{"labels that lie", lyingLabels},
+		step{"conditions that look elsewhere", outsideConditions},
 		step{"dry runs and rejected requests", refusedRequests},
 		step{"mutate existing", mutateExisting},
 		step{"a tenant's policy", tenantPolicy},
@@ -133,6 +135,49 @@ func foreignObjects(b *testbed) {
 	}
 }
 
+func (b *testbed) awaitIdle() {
+	b.Helper()
+	b.eventually(func() error {
+		return contains(b.replica.get("/metrics"), `sanmon_queue_age_seconds{controller="generate"} 0`+"\n")
+	})
+}
+
+func lyingLabels(b *testbed) {
+	claim := func(name, policy, account string) doc.Object {
+		return b.valued("shop", name, "generate.kyverno.io/"+strings.Join([]string{"policy-name: " + policy, `policy-namespace: ""`, "rule-name: " + policy,
+			"trigger-kind: ServiceAccount", "trigger-namespace: shop", "trigger-name: " + account}, ", generate.kyverno.io/"), "mine")
+	}
+	b.enforce(b.object(`{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: private}, spec: {background: false, rules: [{name: private,
+		match: {any: [{resources: {kinds: [ServiceAccount], names: [private]}, subjects: [{kind: User, name: alice}]}]},
+		generate: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: private, synchronize: true, clone: {namespace: other, name: source}}}]}}`))
+	b.apply(b.labelled("ServiceAccount", "shop", "private", ""), claim("private", "private", "private"), claim("not-made", "copy", "missing"))
+	// Events come in order, so once this is put back those have been seen.
+	b.apply(b.valued("shop", "taken-copy", "", "tampered"))
+	b.awaitValue("taken-copy", "second")
+	b.awaitIdle()
+	b.ok(b.hasValue("private", "mine"))
+	b.ok(b.hasValue("not-made", "mine"))
+}
+
+func outsideConditions(b *testbed) {
+	b.apply(b.valued("other", "switch", "", "open"))
+	b.enforce(b.object(`{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: switched}, spec: {rules: [{name: switched,
+		match: {any: [{resources: {kinds: [ServiceAccount], names: [switched]}}]},
+		context: [{name: switch, apiCall: {urlPath: /api/v1/namespaces/other/configmaps/switch}}],
+		preconditions: {all: [{key: "{{ switch.data.value }}", operator: Equals, value: open}]},
+		generate: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: switched, synchronize: true, data: {data: {value: made}}}}]}}`))
+	b.apply(b.labelled("ServiceAccount", "shop", "switched", ""))
+	b.awaitValue("switched", "made")
+	b.remove(b.inShop("switched"))
+	b.awaitValue("switched", "made")
+	b.apply(b.valued("other", "switch", "", "shut"), b.labelled("ServiceAccount", "shop", "switched", "unrelated: change"), b.labelled("ServiceAccount", "shop", "later", "case: copy"))
+	b.awaitValue("later", "second")
+	b.awaitIdle()
+	b.ok(b.hasValue("switched", "made"))
+	b.remove(b.labelled("ServiceAccount", "shop", "switched", ""))
+	b.awaitDeleted(b.inShop("switched"))
+}
+
 func refusedRequests(b *testbed) {
 	awaitReceipts := func(want ...string) {
 		b.Helper()
@@ -179,9 +224,7 @@ func refusedRequests(b *testbed) {
 	b.eventually(func() error {
 		return contains(b.replica.get("/metrics"), `sanmon_pending_requests{controller="generate"} 0`)
 	})
-	b.eventually(func() error {
-		return contains(b.replica.get("/metrics"), `sanmon_queue_age_seconds{controller="generate"} 0`+"\n")
-	})
+	b.awaitIdle()
 }
 
 func mutateExisting(b *testbed) {
@@ -226,6 +269,10 @@ func tenantPolicy(b *testbed) {
 	b.apply(b.labelled("ServiceAccount", "other", "outsider", "case: tenant, into: shop"),
 		b.labelled("ServiceAccount", "shop", "escape", "case: tenant, into: other"), b.labelled("ServiceAccount", "shop", "inside", "case: tenant, into: shop"))
 	b.awaitValue("inside", "made")
+	b.enforce(b.object(`{apiVersion: policies.kyverno.io/v1, kind: NamespacedGeneratingPolicy, metadata: {namespace: shop, name: odd-kind}, spec: {evaluation: {generateExisting: {enabled: true}},
+		matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts], resourceNames: [inside]}]},
+		generate: [{template: {value: "{apiVersion: v1, kind: ../other/ConfigMap, metadata: {name: escape}}"}}]}}`))
+	b.eventually(func() error { return contains(b.replica.output("stderr"), "is not a kind") })
 	b.eventually(func() error { return contains(b.replica.output("stderr"), "cross-namespace generation denied") })
 	if b.get(b.labelled("ConfigMap", "other", "escape", "")) != nil || b.get(b.inShop("outsider")) != nil {
 		b.Error("a namespaced policy has reached beyond its namespace")

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/cluster/events"
 	"sanmon.dev/sanmon/internal/cluster/journal"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -146,20 +148,34 @@ func (j *job) reconcile(ctx context.Context, causes cause) (err error) {
 	for _, operation := range j.operationsFor(causes) {
 		asked := trigger.Evaluation{Duty: policy.Decide, Request: j.rules.Request(operation, j.trigger)}
 		if !trigger.Declines(j.rules.Evaluate(ctx, j.rule.Rule, asked)) {
-			asked.Duty = policy.CarryOut
+			if asked.Duty = policy.CarryOut; !j.fired && j.rule.Personal && !j.needsNoRequest(ctx) {
+				if j.drifted {
+					j.Failed(j.rule.Rule, j.trigger, errors.New("what it made from a request has changed, and cannot be put back without that request"))
+				}
+				return nil
+			}
 			return j.generate(ctx, asked)
 		}
 	}
-	switch {
-	case j.rule.Watched() && (causes&changed != 0 || j.edited && !j.rule.Classic()):
+	if j.rule.Watched() && (causes&changed != 0 || j.edited && !j.rule.Classic()) {
 		return j.withdraw(ctx)
-	case j.rule.Watched() || len(j.members) == 0 || causes&repairing == 0 || j.rule.Personal && causes == review:
-		return nil
-	default:
-		// Whether the rule applies was up to a request, so labels, which anyone can write, must not make it create more.
-		j.onlyMembers, j.prunes = true, false
-		return j.generate(ctx, trigger.Evaluation{Duty: policy.Resume, Request: j.rules.Request(j.rule.standing(), j.trigger)})
 	}
+	return nil
+}
+
+// needsNoRequest reports whether the rule makes the same for two requests that have only the trigger in common.
+func (j *job) needsNoRequest(ctx context.Context) bool {
+	plain, other := j.rules.Request(j.rule.storedOperation(), j.trigger), j.rules.Request(j.rule.storedOperation(), j.trigger)
+	other.UID, other.OldObject, other.Options = "other", doc.Object{"metadata": doc.Object{}}, doc.Object{}
+	other.User = admission.Impersonate(names.User("other", "other"), nil)
+	if j.rule.Admits(policy.Update) {
+		other.Operation = policy.Update
+	}
+	made := func(request *policy.Request) policy.Outcome {
+		return j.rules.Evaluate(ctx, j.rule.Rule, trigger.Evaluation{Duty: policy.Resume, Request: request})
+	}
+	first, second := made(plain), made(other)
+	return first.Decision == second.Decision && doc.Equal(doc.List(first.Generated), doc.List(second.Generated))
 }
 
 // stillCalledFor drops the causes that have lapsed, such as the echo of the controller's own write.
@@ -183,8 +199,9 @@ func (j *job) operationsFor(causes cause) (operations []policy.Operation) {
 		operations = append(operations, j.rule.ExistingOperation)
 	}
 	if !j.rule.Watched() {
-		if _, known := j.index.of(j.pair); known && causes&repairing != 0 && !j.rule.Personal && !j.rule.Reads.User {
-			operations = append(operations, j.rule.standing())
+		// Whether the rule applied was up to a request, so labels, which anyone can write, are no proof that it did.
+		if causes&repairing != 0 && j.index.isVouched(j.pair) {
+			operations = append(operations, j.rule.storedOperation())
 		}
 		return operations
 	}
@@ -201,8 +218,8 @@ func (j *job) operationsFor(causes cause) (operations []policy.Operation) {
 	return operations
 }
 
-// standing returns the operation as which a stored trigger is shown to a rule that is set off by requests.
-func (r *tracked) standing() policy.Operation {
+// storedOperation returns the operation as which a stored trigger is shown to a rule that is set off by requests.
+func (r *tracked) storedOperation() policy.Operation {
 	if r.Admits(policy.Create) {
 		return policy.Create
 	}
@@ -231,6 +248,8 @@ func (j *job) probe(ctx context.Context) {
 	}
 	asked := trigger.Evaluation{Duty: policy.CarryOut, Request: j.rules.Request(policy.Create, j.trigger)}
 	for _, object := range j.rules.Evaluate(ctx, j.rule.Rule, asked).Generated {
-		j.learn(ctx, j.rule, j.rules.ResourceOf(kube.KindOf(object)))
+		if j.rules.Reach(j.rule.Rule, kube.KindOf(object), kube.Namespace(object)) == nil {
+			j.learn(ctx, j.rule, j.rules.ResourceOf(kube.KindOf(object)))
+		}
 	}
 }

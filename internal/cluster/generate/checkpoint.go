@@ -36,9 +36,11 @@ func checkpoints() schema.GroupVersionResource {
 type checkpoint struct {
 	Policy struct {
 		metav1.GroupVersionResource
-		Key       string `json:"key"`
-		Namespace string `json:"namespace,omitempty"`
-		Name      string `json:"name"`
+		// Definition is the UID of the CustomResourceDefinition under which it was last seen.
+		Definition string `json:"definition"`
+		Key        string `json:"key"`
+		Namespace  string `json:"namespace,omitempty"`
+		Name       string `json:"name"`
 	} `json:"policy"`
 	Rules []*record `json:"rules"`
 
@@ -104,6 +106,7 @@ func (t *term) readCheckpoints(ctx context.Context) error {
 		return err
 	}
 	t.firstRan, t.checkpoints = historyOf(root).created.Add(-startSlack), map[string]*checkpoint{}
+	t.secret = trigger.UID(root)
 	stored, err := t.host.Clients.List(ctx, checkpoints(), t.host.Namespace)
 	for _, object := range stored {
 		c := &checkpoint{saved: object["spec"]}
@@ -141,6 +144,7 @@ func (t *term) recordFor(rule *trigger.Rule) *record {
 	}
 	c.Policy.GroupVersionResource, c.Policy.Key = metav1.GroupVersionResource(stored.Resource), rule.Key
 	c.Policy.Namespace, c.Policy.Name = rule.Policy.Namespace, rule.Policy.Name
+	c.Policy.Definition = trigger.UID(t.types().ForKind(stored.Kind).Definition)
 	i := slices.IndexFunc(c.Rules, func(r *record) bool { return r.Name == rule.Name })
 	if i < 0 {
 		i, c.Rules = len(c.Rules), append(c.Rules, &record{Name: rule.Name, First: trigger.Edition(rule.Policy.Source.Object)})

@@ -56,6 +56,8 @@ type term struct {
 	group  sync.WaitGroup
 	// firstRan is when the controller first ran in this cluster. What was written earlier sets off no rule.
 	firstRan time.Time
+	// secret is the key of the seals: the UID of the root Checkpoint, which tenants cannot read.
+	secret string
 	// turns keep the journal's workers and the queue's from one pair at once.
 	turns [64]sync.Mutex
 	seed  maphash.Seed

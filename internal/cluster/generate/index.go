@@ -24,6 +24,18 @@ type index struct {
 	readers  map[ref]sets.Set[pair]
 }
 
+// standing is how sure it is that a rule has made an object.
+type standing uint8
+
+const (
+	// labelled only says so. inherited did before the controller first ran, when Kyverno had the say.
+	labelled standing = iota
+	inherited
+	// sealed is the least for which an object is deleted. right is also just as the rule wants it.
+	sealed
+	right
+)
+
 // member is a generated object.
 type member struct {
 	pair    pair
@@ -32,7 +44,7 @@ type member struct {
 	version uint64
 	// seen is its fingerprint, and wanted the one that was last found right.
 	seen, wanted doc.Digest
-	gone         bool
+	gone, sealed bool
 	// source is the namespace/name of what it is a copy of.
 	source string
 }
@@ -40,8 +52,10 @@ type member struct {
 // family is what one pair has made and read.
 type family struct {
 	members, reads sets.Set[ref]
-	repaired       time.Time
-	pause          time.Duration
+	// vouched says that the rule is known to have been set off for the trigger.
+	vouched  bool
+	repaired time.Time
+	pause    time.Duration
 }
 
 func newIndex() *index {
@@ -55,25 +69,40 @@ func (x *index) family(p pair) *family {
 	return x.families[p]
 }
 
-// put notes a version of an object, unless a later one is known. With right it is what the rule wants.
-func (x *index) put(key ref, p pair, object doc.Object, right bool) {
+// put notes a version of an object, unless a later one is known.
+func (x *index) put(key ref, p pair, object doc.Object, standing standing) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
 	m, known := x.members[key]
 	if known {
 		x.family(m.pair).members.Delete(key)
 	}
+	wasSealed := m.sealed && m.uid == trigger.UID(object) && m.pair == p
 	if version := watch.VersionOf(object); version > m.version || version == 0 {
 		m = member{
 			kind: kube.KindOf(object), uid: trigger.UID(object), version: version, seen: fingerprint(object), wanted: m.wanted,
 			gone: m.gone && m.uid == trigger.UID(object), source: kube.Annotations(object).Get(sourceAnnotation),
 		}
 	}
-	if m.pair = p; right {
+	if m.pair, m.sealed = p, wasSealed || standing >= sealed; standing == right {
 		m.wanted = fingerprint(object)
 	}
 	x.members[key] = m
-	x.family(p).members.Insert(key)
+	f := x.family(p)
+	f.members.Insert(key)
+	f.vouched = f.vouched || standing >= inherited
+}
+
+func (x *index) vouch(p pair) {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	x.family(p).vouched = true
+}
+
+func (x *index) isVouched(p pair) bool {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	return x.families[p] != nil && x.families[p].vouched
 }
 
 // observe applies an event to a member, and returns its pair. An object stays a member when it loses its labels.

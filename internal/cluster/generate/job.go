@@ -32,8 +32,8 @@ type job struct {
 	fired, edited, drifted bool
 	// follows says that what it makes goes into the index.
 	follows bool
-	// prunes says that members which the rule no longer makes are deleted, and onlyMembers that nothing else is written.
-	prunes, onlyMembers bool
+	// prunes says that members which the rule no longer makes are deleted.
+	prunes bool
 
 	// sources has, by UID, the namespace/name of what the rule has read. wanted has what it makes.
 	sources          map[string]string
@@ -48,6 +48,9 @@ func (j *job) generate(ctx context.Context, asked trigger.Evaluation) error {
 	outcome := j.rules.Evaluate(ctx, j.rule.Rule, asked)
 	if trigger.Declines(outcome) {
 		return nil
+	}
+	if j.fired && j.follows {
+		j.index.vouch(j.pair)
 	}
 	made, err := outcome.Generated, trigger.ErrorOf(outcome)
 	for i, object := range made {
@@ -90,7 +93,7 @@ func (j *job) dispose(ctx context.Context, key ref, m member, complete bool) err
 	switch {
 	case complete && j.prunes:
 		return j.remove(ctx, key, m)
-	case complete && j.edited && j.rule.Classic() && !j.rule.Personal:
+	case complete && j.edited && j.rule.Classic():
 		return j.release(ctx, key, m)
 	default:
 		return nil
@@ -117,7 +120,12 @@ func (j *job) confirm(ctx context.Context) (err error) {
 	return err
 }
 
+// remove only lets go of an object that has nothing but labels to show: it may be a copy, or someone's way to have it deleted.
 func (j *job) remove(ctx context.Context, key ref, m member) error {
+	if !m.sealed {
+		j.index.remove(key)
+		return nil
+	}
 	if err := j.confirm(ctx); err != nil {
 		return err
 	}

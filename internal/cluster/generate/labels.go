@@ -1,6 +1,10 @@
 package generate
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,9 +30,11 @@ const (
 
 // The annotations have what those labels lack: the names of the trigger and of the
 // source and, where a rule makes up names, a digest of the event that it answered.
+// Anyone can write or copy all of that, but not the seal.
 const (
 	triggerAnnotation = names.Group + "/trigger-name"
 	sourceAnnotation  = names.Group + "/source"
+	sealAnnotation    = names.Group + "/seal"
 	eventAnnotation   = names.Group + "/event"
 )
 
@@ -77,6 +83,28 @@ func triggerOf(object doc.Object, types *kube.Types) ref {
 	return named
 }
 
+// seal returns what shows that this controller has made an object for a pair.
+func (t *term) seal(p pair, key ref, object doc.Object) string {
+	mac := hmac.New(sha256.New, []byte(t.secret))
+	fmt.Fprintf(mac, "%q", []string{
+		p.namespace, p.policy, p.rule, p.trigger.resource.String(), p.trigger.namespace, p.trigger.name,
+		kube.Labels(object).Get(triggerPrefix + "uid"), key.resource.String(), key.namespace, key.name,
+	})
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// standingOf returns how far the labels that put an object with a pair can be believed.
+func (t *term) standingOf(p pair, key ref, object doc.Object) standing {
+	switch {
+	case hmac.Equal([]byte(kube.Annotations(object).Get(sealAnnotation)), []byte(t.seal(p, key, object))):
+		return sealed
+	case historyOf(object).written.Before(t.firstRan.Add(startSlack)):
+		return inherited
+	default:
+		return labelled
+	}
+}
+
 // withEntries returns object with some labels or annotations set. A nil value removes one.
 func withEntries(object doc.Object, field string, entries doc.Object) doc.Object {
 	merged := doc.Object{}
@@ -90,7 +118,7 @@ func withEntries(object doc.Object, field string, entries doc.Object) doc.Object
 }
 
 func withoutOwnAnnotations(object doc.Object) doc.Object {
-	return withEntries(object, "annotations", doc.Object{triggerAnnotation: nil, sourceAnnotation: nil, eventAnnotation: nil})
+	return withEntries(object, "annotations", doc.Object{triggerAnnotation: nil, sourceAnnotation: nil, eventAnnotation: nil, sealAnnotation: nil})
 }
 
 // statusEntries returns the labels or annotations that were written through the status subresource.

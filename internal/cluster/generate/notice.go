@@ -78,7 +78,7 @@ func (t *term) notice(ctx context.Context, e event) {
 	maker, made := t.index.observe(e)
 	if !made && e.object != nil {
 		if maker, made = t.makerOf(e.object); made && maker.trigger.name != "" {
-			t.index.put(e.key, maker, e.object, false)
+			t.index.put(e.key, maker, e.object, t.standingOf(maker, e.key, e.object))
 		}
 	}
 	if made && maker.trigger.name != "" {

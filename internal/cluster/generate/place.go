@@ -76,10 +76,8 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 			object = withEntries(object, "annotations", doc.Object{eventAnnotation: kube.Annotations(current)[eventAnnotation]})
 		}
 	}
-	if _, isMember := j.members[j.refOf(object)]; j.onlyMembers && !isMember {
-		return nil, nil
-	}
-	if j.follows {
+	if j.rule.Synchronize {
+		object = withEntries(object, "annotations", doc.Object{sealAnnotation: j.seal(j.pair, j.refOf(object), object)})
 		j.learn(ctx, j.rule, resource)
 	}
 	switch {
@@ -88,7 +86,7 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 	case !j.owns(current):
 		j.standBack(current)
 	case trigger.Terminating(current) && j.follows:
-		j.index.put(j.refOf(current), j.pair, current, false)
+		j.index.put(j.refOf(current), j.pair, current, j.standingOf(j.pair, j.refOf(current), current))
 	case !j.rule.Synchronize && j.rule.Classic(), j.isRight(current, object):
 		stored = current
 	default:
@@ -96,7 +94,7 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 	}
 	if stored != nil {
 		if j.wanted.Insert(j.refOf(stored)); j.follows {
-			j.index.put(j.refOf(stored), j.pair, stored, true)
+			j.index.put(j.refOf(stored), j.pair, stored, right)
 		}
 	}
 	return stored, err
@@ -146,9 +144,10 @@ func (j *job) standBack(current doc.Object) {
 
 // isRight reports whether current needs no write. Kyverno, running beside us, takes the annotations off, which is not worth a fight.
 func (j *job) isRight(current, object doc.Object) bool {
-	return fingerprint(current) == fingerprint(object) && (j.drifted || !slices.ContainsFunc([]string{triggerAnnotation, sourceAnnotation}, func(key string) bool {
-		return kube.Annotations(current).Get(key) != kube.Annotations(object).Get(key)
-	}))
+	return fingerprint(current) == fingerprint(object) && (j.drifted && j.members[j.refOf(current)].sealed ||
+		!slices.ContainsFunc([]string{triggerAnnotation, sourceAnnotation, sealAnnotation}, func(key string) bool {
+			return kube.Annotations(current).Get(key) != kube.Annotations(object).Get(key)
+		}))
 }
 
 // put writes object on the condition that current, which may be nil, is still what is there.

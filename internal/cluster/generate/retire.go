@@ -51,7 +51,7 @@ func (t *term) retire(ctx context.Context, rules *trigger.Rules, c *checkpoint, 
 	resource := schema.GroupVersionResource(c.Policy.GroupVersionResource)
 	// Uninstalling Kyverno's chart deletes its definitions, and so every policy. Nobody means that to delete what they made.
 	definition, err := t.host.Clients.Get(ctx, feed.Definitions(), "", resource.GroupResource().String())
-	if definition == nil || trigger.Terminating(definition) {
+	if definition == nil || trigger.Terminating(definition) || trigger.UID(definition) != c.Policy.Definition {
 		return err
 	}
 	current, err := t.host.Clients.Get(ctx, resource, c.Policy.Namespace, c.Policy.Name)
@@ -69,12 +69,12 @@ func (t *term) retire(ctx context.Context, rules *trigger.Rules, c *checkpoint, 
 	retired := c.owner(r)
 	for _, made := range r.resources() {
 		err = errors.Join(err, t.eachLabelled(ctx, made, retired.namespace, policyLabel+"="+retired.policy, func(object doc.Object) error {
+			p, key := pair{retired, triggerOf(object, rules.State.Stored.Types)}, refOf(made, object)
 			// A GeneratingPolicy leaves its copies behind.
-			if claimant(object, func(of owner) bool { return of == retired || t.exists(of) }) != retired || t.exists(retired) ||
-				retired.rule == "" && kube.Labels(object).Has(sourceLabel) || kube.Namespace(object) == t.host.Namespace {
+			if t.standingOf(p, key, object) != sealed || t.exists(retired) || retired.rule == "" && kube.Labels(object).Has(sourceLabel) {
 				return nil
 			}
-			return t.delete(ctx, made, refOf(made, object), trigger.UID(object))
+			return t.delete(ctx, made, key, trigger.UID(object))
 		}))
 	}
 	return err

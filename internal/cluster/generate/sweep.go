@@ -39,7 +39,7 @@ func (t *term) sweep(ctx context.Context, resource schema.GroupVersionResource) 
 	if slices.ContainsFunc(sweepers, func(s sweeper) bool { return s.Policy.Namespace != namespace }) {
 		namespace = ""
 	}
-	names := &triggerNames{t, map[schema.GroupVersionResource]map[string]string{}}
+	names := &triggerNames{t, map[ref]map[string]string{}}
 	err := t.host.Clients.Pages(ctx, resource, namespace, func(page []doc.Object) error {
 		for _, object := range page {
 			if err := t.adopt(ctx, resource, object, names); err != nil {
@@ -161,8 +161,8 @@ func (t *term) adopt(ctx context.Context, resource schema.GroupVersionResource, 
 		p.trigger.name, err = names.find(ctx, p, kube.Labels(object).Get(triggerPrefix+"uid"))
 	}
 	// A UID that is not there may be from before a restore, so its object is left alone.
-	if made && p.trigger.name != "" {
-		t.index.put(refOf(resource, object), p, object, false)
+	if key := refOf(resource, object); made && p.trigger.name != "" {
+		t.index.put(key, p, object, t.standingOf(p, key, object))
 	}
 	return err
 }
@@ -170,7 +170,7 @@ func (t *term) adopt(ctx context.Context, resource schema.GroupVersionResource, 
 // triggerNames finds triggers by UID, which is all that Kyverno's classic rules note of them.
 type triggerNames struct {
 	*term
-	byUID map[schema.GroupVersionResource]map[string]string
+	byUID map[ref]map[string]string
 }
 
 func (n *triggerNames) find(ctx context.Context, p pair, uid string) (string, error) {
@@ -179,16 +179,21 @@ func (n *triggerNames) find(ctx context.Context, p pair, uid string) (string, er
 		return "", nil
 	}
 	resource, _ := rule.resourceOf(p.trigger)
-	if n.byUID[resource] != nil {
-		return n.byUID[resource][uid], nil
+	all := ref{resource: p.trigger.resource, namespace: p.namespace}
+	if n.byUID[all] != nil {
+		return n.byUID[all][uid], nil
 	}
 	names := map[string]string{}
-	n.byUID[resource] = names
-	err := n.host.Clients.Pages(ctx, resource, "", func(page []doc.Object) error {
+	n.byUID[all] = names
+	err := n.host.Clients.Pages(ctx, resource, all.namespace, func(page []doc.Object) error {
 		for _, object := range page {
 			names[trigger.UID(object)] = kube.Name(object)
 		}
 		return nil
 	})
+	// Other rules share the sweep, which must not stop for what one of them may not read.
+	if watch.IsRefusal(err) {
+		return "", nil
+	}
 	return names[uid], err
 }

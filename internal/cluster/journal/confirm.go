@@ -58,13 +58,23 @@ func (t *trace) get(ctx context.Context, subresource ...string) (doc.Object, err
 	return object.Object, nil
 }
 
+func isOnPod(r *policy.Request, subresource string) bool {
+	return r.Resource.Group == "" && r.Resource.Resource == "pods" && r.SubResource == subresource
+}
+
+// leavesTrace reports whether the cluster will show that a request has happened.
+func leavesTrace(r *policy.Request) bool {
+	if r.Operation == policy.Update {
+		return !doc.Equal(content(r.OldObject), content(r.Object))
+	}
+	return isStored(r) || r.Operation == policy.Delete || isOnPod(r, "eviction") || isOnPod(r, "binding")
+}
+
 // fate returns, if the request has happened, its object as it was stored.
 // A request that leaves no trace, such as a CONNECT, is taken to have happened.
 func (t *trace) fate(ctx context.Context, changed *update) (fate, doc.Object, error) {
 	r := t.request
-	onPod := r.Resource.Group == "" && r.Resource.Resource == "pods"
-	evicts, binds := onPod && r.SubResource == "eviction", onPod && r.SubResource == "binding"
-	if !isStored(r) && r.Operation != policy.Delete && !evicts && !binds {
+	if changed == nil && !leavesTrace(r) {
 		return happened, r.Object, nil
 	}
 	current, err := t.get(ctx)
@@ -73,9 +83,9 @@ func (t *trace) fate(ctx context.Context, changed *update) (fate, doc.Object, er
 	}
 	same := current != nil && trigger.UID(current) == trigger.UID(r.Subject())
 	switch {
-	case evicts:
+	case isOnPod(r, "eviction"):
 		return seenIf(current == nil || trigger.Terminating(current)), r.Object, nil
-	case binds:
+	case isOnPod(r, "binding"):
 		return seenIf(doc.Get[string](current, "spec", "nodeName") == doc.Get[string](r.Object, "target", "name")), r.Object, nil
 	case r.Operation == policy.Delete:
 		return seenIf(!same || trigger.Terminating(current) && !trigger.Terminating(r.OldObject)), nil, nil

@@ -95,7 +95,7 @@ func newEntry(request *policy.Request, claims []claim, withOld bool) entry {
 	if request.Operation == policy.Update {
 		e.Update = &update{
 			From:  doc.Get[string](request.OldObject, "metadata", "resourceVersion"),
-			Empty: doc.Equal(content(request.OldObject), content(request.Object)), Writers: writersOf(request.Object),
+			Empty: !leavesTrace(request), Writers: writersOf(request.Object),
 			Changes: changes(nil, content(withoutSecrets(request.OldObject)), content(withoutSecrets(request.Object))),
 		}
 		e.Update.Changes = e.Update.Changes[:min(len(e.Update.Changes), maxChanges)]

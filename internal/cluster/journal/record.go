@@ -136,6 +136,13 @@ func (j *Journal) Hear(ctx context.Context, state *background.State, route regis
 			withOld = withOld || rule.ReadsOld
 		}
 	}
+	if len(byNamespace) > 0 && !leavesTrace(request) {
+		// Another of Sanmon's webhooks may be denying it, and the cluster will not tell.
+		var all engine.Verdict
+		if err := state.Judges.All.Run(ctx, &all, request.WithObject(request.Object), webhook.Validate.Stages()...); err == nil && ctx.Err() == nil && all.Denied() {
+			return nil
+		}
+	}
 	for namespace, claims := range byNamespace {
 		if err := j.store(ctx, namespace, newEntry(request, claims, withOld)); err != nil {
 			return j.lose(err)

@@ -3,6 +3,7 @@ package retrofit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,8 +59,12 @@ func (c *Controller) write(ctx context.Context, work journal.Work, target policy
 	if err := work.Rules.Reach(work.Rule, kind, kube.Namespace(target.Before)); err != nil {
 		return err
 	}
-	for _, field := range []string{"name", "resourceVersion"} {
-		after = doc.Set(after, doc.Path{"metadata", field}, doc.Get[string](target.Before, "metadata", field))
+	// An expression can make up a target.
+	if !trigger.IsStep(target.Subresource) || trigger.UID(target.Before) == "" || doc.Get[string](target.Before, "metadata", "resourceVersion") == "" {
+		return trigger.Refusal(fmt.Errorf("%s is not a stored object", trigger.Describe(target.Before)))
+	}
+	for _, path := range []doc.Path{{"apiVersion"}, {"kind"}, {"metadata", "namespace"}, {"metadata", "name"}, {"metadata", "uid"}, {"metadata", "resourceVersion"}} {
+		after = doc.Set(after, path, doc.Get[string](target.Before, path...))
 	}
 	var subresource []string
 	if target.Subresource != "" {

@@ -3,9 +3,11 @@ package trigger
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/doc"
@@ -33,15 +35,22 @@ func (r *Rules) ResourceOf(kind schema.GroupVersionKind) schema.GroupVersionReso
 	return kind.GroupVersion().WithResource(r.State.Stored.Types.ForKind(kind.GroupKind()).Resource)
 }
 
+// IsStep reports whether text can go into an API path without leading elsewhere.
+func IsStep(text string) bool { return len(rest.IsValidPathSegmentName(text)) == 0 }
+
 // Reach is the last check before a write. The languages have their own; this one holds whatever a rule gave.
 func (r *Rules) Reach(rule *Rule, kind schema.GroupVersionKind, namespace string) error {
-	home := rule.Policy.Namespace
+	home, known := rule.Policy.Namespace, r.State.Stored.Types.ForKind(kind.GroupKind())
 	switch {
+	case !IsStep(kind.Group) || !IsStep(kind.Version) || !IsStep(kind.Kind):
+		return Refusal(fmt.Errorf("%q of %q is not a kind", kind.Kind, kind.GroupVersion()))
 	case namespace == r.host.Namespace:
 		return Refusal(fmt.Errorf("no policy can write in Sanmon's namespace %s", namespace))
 	case home == "":
 		return nil
-	case namespace != home || !r.State.Stored.Types.ForKind(kind.GroupKind()).Namespaced:
+	case !slices.Contains(known.Versions, kind.Version):
+		return Refusal(fmt.Errorf("a policy in the namespace %s cannot write %s of %s, which has no definition", home, kind.Kind, kind.GroupVersion()))
+	case namespace != home || !known.Namespaced:
 		return Refusal(fmt.Errorf("a policy in the namespace %s cannot write a %s outside it", home, kind.Kind))
 	case kind.Kind == "PolicyException" && (kind.Group == feed.KyvernoGroup || kind.Group == feed.KyvernoCELGroup):
 		return Refusal(fmt.Errorf("a policy in the namespace %s cannot write a PolicyException, which reaches outside it", home))

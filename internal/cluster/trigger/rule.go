@@ -79,9 +79,18 @@ func describe(compiled *policy.Rule, types *kube.Types, exempt coverage.Exempt, 
 	gate := []any{conditions, exceptions, doc.Get[any](compiled.Policy.Source.Object, "spec", "webhookConfiguration")}
 	r.Selection, r.Personal, r.ReadsOld = doc.Hash(conditions), anyText(rest, readsRequest), anyText([]any{gate, rest}, readsOld)
 	r.Varies = compiled.Reads.Network || anyText(rest, varying().MatchString)
-	r.NeedsRequest = r.NeedsRequest || r.Personal || compiled.HasTargets || compiled.Reads.User || anyText(gate, readsRequest) || namesUsers(gate)
+	r.NeedsRequest = r.NeedsRequest || r.Personal || compiled.HasTargets || compiled.Reads.User || anyText(gate, readsRequest) || hasField(gate, "roles", "clusterRoles", "subjects")
 	r.cover(types, exempt)
+	// Only the old object tells whether it was an update that ended the match, or something else.
+	r.NeedsRequest = r.NeedsRequest || r.Synchronize && r.looksBeyondTrigger(conditions, doc.Get[[]any](written, "context"))
 	return r
+}
+
+// looksBeyondTrigger reports whether a rule can cease to apply while its trigger stays as it is.
+func (r *Rule) looksBeyondTrigger(conditions doc.Object, context []any) bool {
+	inNamespaces := slices.ContainsFunc(r.Resources, func(resource schema.GroupVersionResource) bool { return resource.Resource != "namespaces" })
+	return inNamespaces && hasField(conditions, "namespaceSelector") || anyText(conditions, outside().MatchString) ||
+		conditions["preconditions"] != nil && (hasField(context, "apiCall", "configMap", "globalReference", "imageRegistry") || anyText(context, outside().MatchString))
 }
 
 // describeClassic returns the rule as it is written.

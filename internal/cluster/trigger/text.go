@@ -20,6 +20,7 @@ var (
 	wholeRequest = pattern(`\brequest\s*([\[|),?:\]}]|\.\s*[*{\[])|^\s*request\s*$`)
 	oldObject    = pattern(`\boldObject\b`)
 	account      = pattern(`(^|[^.\w])serviceAccountName(space)?\b($|[^:])`)
+	outside      = pattern(`\b(resource|http|globalContext|image|time)\s*\.\s*\w+\s*\(|\b(random|time_\w+)\s*\(|\bnamespaceObject\b`)
 	varying      = pattern(`\b(random|time_\w+|time\s*\.\s*now)\s*\(|\bgenerateName\b`)
 )
 
@@ -51,12 +52,12 @@ func readsRequest(text string) bool {
 		slices.ContainsFunc(requestField().FindAllStringSubmatch(text, -1), func(found []string) bool { return slices.Contains(unstored, found[1]) })
 }
 
-// namesUsers reports whether a match or an exclude block anywhere in tree asks who made the request.
-func namesUsers(tree any) bool {
+// hasField reports whether a field of one of these names, anywhere in tree, holds anything.
+func hasField(tree any, names ...string) bool {
 	for key, value := range doc.Get[doc.Object](tree) {
-		if slices.Contains([]string{"roles", "clusterRoles", "subjects"}, key) && len(doc.Get[[]any](value)) > 0 || namesUsers(value) {
+		if slices.Contains(names, key) && len(doc.Get[[]any](value))+len(doc.Get[doc.Object](value)) > 0 || hasField(value, names...) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(doc.Get[[]any](tree), namesUsers)
+	return slices.ContainsFunc(doc.Get[[]any](tree), func(element any) bool { return hasField(element, names...) })
 }
