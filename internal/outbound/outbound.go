@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -141,16 +142,20 @@ func (n *Network) client(caBundle string) (*http.Client, error) {
 
 // Dialer keeps policies from cloud metadata services, whatever a name resolves to.
 func Dialer() *net.Dialer {
-	return &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error { return refuseLinkLocal(address) }}
+	return &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error { return refuseMetadata(address) }}
 }
 
-func refuseLinkLocal(address string) error {
+func refuseMetadata(address string) error {
 	resolved, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err
 	}
 	if resolved.Addr().Unmap().IsLinkLocalUnicast() {
 		return fmt.Errorf("%s is a link-local address, which policies may not call", resolved.Addr())
+	}
+	// Amazon's for IPv6, Google's for IPv6, and Alibaba's.
+	if slices.Contains([]string{"fd00:ec2::254", "fd20:ce::254", "100.100.100.200"}, resolved.Addr().Unmap().WithZone("").String()) {
+		return fmt.Errorf("%s is a metadata service, which policies may not call", resolved.Addr())
 	}
 	return nil
 }

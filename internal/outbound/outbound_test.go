@@ -47,8 +47,8 @@ func TestOnlyAllowedHostsAreResolved(t *testing.T) {
 
 // The guard is a function of the address's text, so nothing is dialled here.
 func TestLinkLocalAddressesAreRefused(t *testing.T) {
-	for address, refused := range map[string]bool{"169.254.0.9:80": true, "[::ffff:169.254.0.9]:80": true, "[fe80::9]:80": true, "127.0.0.1:80": false} {
-		if err := refuseLinkLocal(address); (err != nil) != refused {
+	for address, refused := range map[string]bool{"[fd00:ec2::254]:80": true, "169.254.0.9:80": true, "[::ffff:169.254.0.9]:80": true, "[fe80::9]:80": true, "127.0.0.1:80": false} {
+		if err := refuseMetadata(address); (err != nil) != refused {
 			t.Errorf("%s: %v", address, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -198,9 +199,18 @@ func TestOutageExcusesNothingElse(t *testing.T) {
 	s.Intercept("swapped/blobs/", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		fmt.Fprint(w, "not what the digest says")
 	})
-	g := newGate(t, online(), families(s.key.PublicKey(), "failurePolicy: Ignore")["classic"])
-	g.expect(g.admit(pod(unreachable.Tagged(), bad.Tagged())), violation, bad.Tagged())
-	g.expect(g.admit(pod(swapped.Tagged())), violation, "checksum")
+	const ignore = "failurePolicy: Ignore"
+	key := s.key.PublicKey()
+	for _, text := range []string{
+		families(key, ignore)["classic"], modern(modernKey(key), "images.containers.map(each, verifyImageSignatures(each, [attestors.a])).all(count, count > 0)", ignore),
+	} {
+		g := newGate(t, online(), text)
+		g.expect(g.admit(pod(unreachable.Tagged(), bad.Tagged())), violation)
+		g.expect(g.admit(pod(unreachable.Tagged(), s.signed("web:2").Tagged())), failure, "429")
+		g.expect(g.admit(pod(swapped.Tagged())), violation)
+	}
+	g := newGate(t, online(), modern(modernKey(key), "verifyImageSignatures(image, [attestors.a]) == 0", "validationConfigurations: {required: false}"))
+	g.expect(g.admit(pod(unreachable.Pinned())), failure, "429")
 }
 
 func TestWithoutRegistry(t *testing.T) {
@@ -350,4 +360,18 @@ spec:
 			g.expect(g.admit(task("oci://"+bad.Pinned())), violation)
 		}
 	})
+}
+
+func TestOtherRequestsPayNothing(t *testing.T) {
+	const other = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: other},
+  spec: {rules: [{name: named, match: {any: [{resources: {kinds: [ConfigMap]}}]}, validate: {pattern: {metadata: {name: "?*"}}}}]}}`
+	allocations := func(documents ...string) float64 {
+		g, object := newGate(t, online(), documents...), corpustest.Object(t, settings)
+		return testing.AllocsPerRun(100, func() { g.snapshot.Run(t.Context(), policy.NewRequest(g.world, policy.Create, object)) })
+	}
+	texts := families(signaturetest.NewKey(t).PublicKey())
+	without, with := allocations(other), allocations(other, texts["classic"], texts["CEL"])
+	if t.Logf("%v allocations", without); with != without {
+		t.Errorf("%v with image policies", with)
+	}
 }

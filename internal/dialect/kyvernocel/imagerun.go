@@ -27,6 +27,8 @@ type imageRun struct {
 	covered  []string
 	resolved map[string]resolvedAttestor
 	evidence *evidence
+	// outages has the images about which the registry gave no answer.
+	outages map[string]error
 }
 
 type resolvedAttestor struct {
@@ -49,7 +51,7 @@ type statementKey struct {
 type evidenceKey struct{ namespace string }
 
 func (v *imageValidator) newRun(ctx context.Context, request *policy.Request, activation *cel.Activation) *imageRun {
-	run := &imageRun{imageValidator: v, ctx: ctx, request: request, session: image.For(request)}
+	run := &imageRun{imageValidator: v, ctx: ctx, request: request, session: image.For(request), outages: map[string]error{}}
 	run.evidence = policy.Memo(request, evidenceKey{v.extras.namespace}, func(*policy.Request) *evidence {
 		return &evidence{map[string]error{}, map[statementKey]doc.Object{}}
 	})
@@ -65,9 +67,8 @@ func (r *imageRun) decide(activation *cel.Activation) policy.Outcome {
 	if err := r.extract(activation); err != nil {
 		return failed(evaluationFailed, err)
 	}
-	outage := r.checkDigests()
-	if outage != nil && !image.Unavailable(outage) {
-		return policy.Outcome{Decision: policy.Violation, Message: outage.Error()}
+	if unpinned := r.unpinned(); unpinned != "" {
+		return policy.Outcome{Decision: policy.Violation, Message: "image " + unpinned + " does not have a digest"}
 	}
 	r.resolved = make(map[string]resolvedAttestor, len(r.attestors))
 	for i := range r.attestors {
@@ -82,26 +83,33 @@ func (r *imageRun) decide(activation *cel.Activation) policy.Outcome {
 		}
 	}
 	outcome := r.validate(activation)
-	if outcome.Decision != policy.Allow {
-		return outcome
-	}
-	for _, reference := range r.covered {
-		switch fault, tried := r.evidence.byImage[reference]; {
-		case !r.required, tried && fault == nil:
-		case image.Unavailable(fault):
-			outage = fault
-		case tried:
-			outcome.Decision, outcome.Message = policy.Violation, "image "+reference+" failed signature or attestation verification"
-			return outcome
-		default:
-			outcome.Decision, outcome.Message = policy.Violation, "image "+reference+" is not verified: no policy performed a signature or attestation check on it"
-			return outcome
+	if outcome.Decision == policy.Allow && r.required {
+		if message := r.unverified(); message != "" {
+			outcome.Decision, outcome.Message = policy.Violation, message
 		}
 	}
-	if outage != nil {
-		return failed(evaluationFailed, outage)
+	// An image that could not be checked has counted as signed, so that it does not excuse the others.
+	someAnswered := slices.ContainsFunc(r.covered, func(reference string) bool { return r.outages[reference] == nil })
+	if len(r.outages) > 0 && (outcome.Decision == policy.Allow || !someAnswered) {
+		return failed(evaluationFailed, r.outages[slices.Min(slices.Collect(maps.Keys(r.outages)))])
 	}
 	return outcome
+}
+
+// unverified says which image no policy has verified, if any.
+func (r *imageRun) unverified() string {
+	for _, reference := range r.covered {
+		switch fault, tried := r.evidence.byImage[reference]; {
+		case tried && fault == nil:
+		case image.Unavailable(fault):
+			r.outages[reference] = fault
+		case tried:
+			return "image " + reference + " failed signature or attestation verification"
+		default:
+			return "image " + reference + " is not verified: no policy performed a signature or attestation check on it"
+		}
+	}
+	return ""
 }
 
 // extract finds the images that the policy covers, by the names of their lists.
@@ -146,8 +154,8 @@ func (r *imageRun) extract(activation *cel.Activation) error {
 	return nil
 }
 
-// checkDigests blames an outage for a digest that is missing because it could not be pinned.
-func (r *imageRun) checkDigests() (outage error) {
+// unpinned returns an image that lacks its digest, unless an outage kept that from being pinned.
+func (r *imageRun) unpinned() string {
 	for _, reference := range r.covered {
 		if !r.verifyDigest || strings.Contains(reference, "@") {
 			continue
@@ -157,11 +165,11 @@ func (r *imageRun) checkDigests() (outage error) {
 			_, err = r.lookup(reference).Digest(r.ctx)
 		}
 		if !image.Unavailable(err) {
-			return fmt.Errorf("image %s does not have a digest", reference)
+			return reference
 		}
-		outage = err
+		r.outages[reference] = err
 	}
-	return outage
+	return ""
 }
 
 // lookups returns all that the policy's functions may ask. They will get the errors themselves.
@@ -185,19 +193,10 @@ func (r *imageRun) lookups() (all []func(context.Context)) {
 	return all
 }
 
-// count returns how many of the attestors pass check. It is an error if that cannot be known.
+// count returns how many of the attestors pass check, or might but for an outage.
 func (r *imageRun) count(reference string, names []string, check func(*policy.Attestor) error) (passed int, err error) {
-	if covered, err := r.covers(r.ctx, r.request, reference); !covered || len(names) == 0 {
+	if covered, err := r.covers(r.ctx, r.request, reference); !covered {
 		return 0, err
-	}
-	record := func(fault error) {
-		if earlier, tried := r.evidence.byImage[reference]; !tried || earlier != nil {
-			r.evidence.byImage[reference] = fault
-		}
-	}
-	if _, err := r.lookup(reference).Digest(r.ctx); err != nil {
-		record(err)
-		return 0, fmt.Errorf("failed to get imagedata: %w", err)
 	}
 	for _, name := range names {
 		attestor, known := r.resolved[name]
@@ -205,11 +204,15 @@ func (r *imageRun) count(reference string, names []string, check func(*policy.At
 			return 0, cmp.Or(attestor.err, errors.New("the list must hold only entries of attestors"))
 		}
 		fault := check(attestor.Attestor)
-		if record(fault); image.Unavailable(fault) {
-			return 0, fmt.Errorf("failed to verify image %s: %w", reference, fault)
-		} else if fault == nil {
-			passed++
+		if earlier, tried := r.evidence.byImage[reference]; !tried || earlier != nil && !image.Unavailable(earlier) || fault == nil {
+			r.evidence.byImage[reference] = fault
 		}
+		if image.Unavailable(fault) {
+			r.outages[reference] = fmt.Errorf("failed to verify image %s: %w", reference, fault)
+		} else if fault != nil {
+			continue
+		}
+		passed++
 	}
 	return passed, nil
 }
@@ -247,6 +250,8 @@ func (r *imageRun) Payload(reference, name string) (any, error) {
 		return statement, nil
 	case verified:
 		return statement["predicate"], nil
+	case r.outages[reference] != nil:
+		return nil, r.outages[reference]
 	case wanted.inToto:
 		return nil, errors.New("failed to get payload: intoto attestation payload cannot be fetch before verifying intoto attestation")
 	}

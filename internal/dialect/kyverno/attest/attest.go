@@ -226,7 +226,9 @@ func (b *Builder) keys(path doc.Path, written *spec.Keys, a *policy.Attestor) {
 	case written.KMS != "":
 		key, field = written.KMS, "kms"
 	}
-	if err := image.SetKey(a, key); err != nil && !strings.HasPrefix(strings.TrimSpace(key), "{{") {
+	if strings.HasPrefix(strings.TrimSpace(key), "{{") {
+		a.Key = key
+	} else if err := image.SetKey(a, key); err != nil {
 		b.Faults = append(b.Faults, Fault{path.Child(field), err})
 	}
 }
