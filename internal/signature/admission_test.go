@@ -110,9 +110,9 @@ func TestRecord(t *testing.T) {
 	good, bad := s.signed("web:1"), s.Push("web:2")
 	g := newGate(t, online(), strings.Replace(classic("mutateDigest: false, verifyDigest: false, "+by(classicKey(s.key.PublicKey()))), "Enforce", "Audit", 1))
 	verdict := g.admit(doc.Set(pod(good.Tagged(), bad.Tagged()), doc.Path{"metadata", "annotations"}, doc.Object{
-		"kyverno.io/verify-images": fmt.Sprintf(`{%q: "pass", "other": "pass"}`, bad.Tagged()), "kyverno.io/verify-images-scoped": "{}",
+		"kyverno.io/verify-images": fmt.Sprintf(`{%q: "pass", "other": "pass"}`, bad.Tagged()), "kyverno.io/verify-images-scoped": "Kyverno's own",
 	}))
-	want := doc.Object{"kyverno.io/verify-images": fmt.Sprintf(`{%q:"pass",%q:"fail"}`, good.Tagged(), bad.Tagged())}
+	want := doc.Object{"kyverno.io/verify-images-scoped": "Kyverno's own", "kyverno.io/verify-images": fmt.Sprintf(`{%q:"pass",%q:"fail"}`, good.Tagged(), bad.Tagged())}
 	if got := doc.Object(kube.Annotations(verdict.Object)); g.expect(verdict, violation).Action != policy.ActionObserve || verdict.Denied() || !doc.Equal(got, want) || firstImage(verdict.Object) != good.Tagged() {
 		t.Errorf("denied is %t, with %v", verdict.Denied(), verdict.Object)
 	}
@@ -137,6 +137,7 @@ func TestDigestSettings(t *testing.T) {
 		{classic("required: true"), bare.Tagged(), "", violation, "unverified image"},
 		{classic(by(classicKey(key))), bare.Repository + ":absent", "", violation, "MANIFEST_UNKNOWN"},
 		{classic(by(classicKey(key)), "failurePolicy: Ignore"), "Not A Name", "", failure, "invalid image"},
+		{classic(by(classicKey("{{ request.object.metadata.annotations.key }}")), "failurePolicy: Ignore"), bare.Tagged(), "", failure, "failed to substitute variables"},
 		{modern(modernKey(key), isSigned, "validationConfigurations: {mutateDigest: false}"), good.Tagged(), "", violation, "image " + good.Tagged() + " does not have a digest"},
 		{modern(modernKey(key), isSigned, "validationConfigurations: {mutateDigest: false, verifyDigest: false}"), good.Tagged(), good.Tagged(), allow, "success"},
 		{modern(modernKey(key), isSigned, "failurePolicy: Ignore"), bare.Repository + ":absent", "", failure, "failed to resolve digest"},

@@ -76,6 +76,11 @@ func (c *checker) check(ctx context.Context, s *signed) error {
 	if c.key != nil {
 		return c.checkKeyHolder(ctx, s, times)
 	}
+	return c.checkHolder(ctx, s, times)
+}
+
+// checkHolder checks the certificate that came with the signature.
+func (c *checker) checkHolder(ctx context.Context, s *signed, times []time.Time) error {
 	if err := c.checkChain(ctx, s.certificate, s.chain, times); err != nil {
 		return err
 	}
@@ -107,7 +112,15 @@ func (c *checker) signingTimes(ctx context.Context, s *signed, signer verify.Ver
 			times = append(times, timestamp.Time)
 		}
 	}
-	if required := c.attestor.TimestampChain != ""; required && (s.isBundle || len(s.timestamps) > 0) || len(s.timestamps) > 0 && len(times) == 0 && c.key == nil {
+	required := c.attestor.TimestampChain != ""
+	mayHelp := len(s.timestamps) > 0 && len(times) == 0 && c.key == nil && time.Now().After(s.certificate.NotAfter)
+	if mayHelp && !required {
+		// Else any forgery with a timestamp could turn a missing trusted root into an error.
+		if err := c.checkHolder(ctx, s, []time.Time{s.certificate.NotBefore}); err != nil {
+			return nil, err
+		}
+	}
+	if mayHelp || required && (s.isBundle || len(s.timestamps) > 0) {
 		stamped, err := c.checkTimestamps(ctx, s)
 		if err != nil && (required || image.Unavailable(err)) {
 			return nil, fmt.Errorf("unable to verify RFC3161 timestamp bundle: %w", err)

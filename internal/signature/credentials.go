@@ -70,7 +70,12 @@ func (r registries) withKey(ctx context.Context, attestor *policy.Attestor) (*po
 func (r repository) authenticator(ctx context.Context) (found authn.Authenticator, unread []error, err error) {
 	unconfined := r.registries
 	unconfined.within = ""
-	for i, wanted := range slices.Concat(r.access.PullSecrets, r.PullSecrets) {
+	// A tenant cannot have the server's credentials sent in the clear.
+	shared, sharing := r.PullSecrets, r.within == "" || !r.access.Insecure
+	if !sharing {
+		shared = nil
+	}
+	for i, wanted := range slices.Concat(r.access.PullSecrets, shared) {
 		reader := r.registries
 		if i >= len(r.access.PullSecrets) {
 			reader = unconfined
@@ -81,6 +86,9 @@ func (r repository) authenticator(ctx context.Context) (found authn.Authenticato
 		} else if login, ok := loginFor(secret, r.name); ok {
 			return authn.FromConfig(login), unread, nil
 		}
+	}
+	if !sharing {
+		return authn.Anonymous, unread, nil
 	}
 	keychains := []authn.Keychain{authn.DefaultKeychain}
 	if r.access.GitHub {

@@ -81,6 +81,7 @@ func manifestCases(t *testing.T, key *signaturetest.Key) map[string]manifestCase
 		"an ignored field":         {doc.Set(signed, doc.Path{"data", "size"}, "2"), allow, ""},
 		"edited":                   {doc.Set(signed, doc.Path{"data", "mode"}, "lax"), violation, `diff found; {"items":[{"key":"data.mode","values":{"after":"lax","before":"strict"}}]}`},
 		"a field that is not one":  {doc.Set(signed, doc.Path{"data", "status"}, "x"), violation, "data.status"},
+		"an empty element":         {doc.Set(signed, doc.Path{"ingress"}, []any{doc.Object{}}), violation, "ingress.0"},
 		"renamed":                  {doc.Set(signed, doc.Path{"metadata", "name"}, "other"), violation, "metadata.name"},
 		"signed by another":        {signedSettings(t, message, stranger), violation, "invalid signature"},
 		"without a signature":      {signedSettings(t, message), violation, "signature not found"},

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -23,6 +24,9 @@ const DefaultCacheTTL = time.Hour
 
 // lookupLimit ends a look-up that a stream of new callers would keep waiting for.
 const lookupLimit = 30 * time.Second
+
+// statementTTL is short, since a statement that fails a policy's conditions is soon replaced.
+const statementTTL = time.Minute
 
 // Options are the same for all policies.
 type Options struct {
@@ -49,6 +53,8 @@ type service struct {
 	client  *http.Client
 	answers *cache
 	flights image.Flights[[][]byte]
+	// held counts the downloaded bytes that are still in memory.
+	held atomic.Int64
 }
 
 // New returns registries that know no Secret. It does no work until they are asked.
@@ -170,7 +176,7 @@ func (o *opened) Statements(ctx context.Context, attestor *policy.Attestor, pred
 	if err != nil {
 		return nil, err
 	}
-	texts, err := o.share(ctx, o.key("statements", attestor, predicateType), o.ttl(), func(ctx context.Context) ([][]byte, error) {
+	texts, err := o.share(ctx, o.key("statements", attestor, predicateType), min(o.ttl(), statementTTL), func(ctx context.Context) ([][]byte, error) {
 		if attestor.Format == policy.Notation || attestor.Format == policy.Unsigned {
 			return o.artifacts(ctx, attestor, predicateType)
 		}

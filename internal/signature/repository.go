@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -24,6 +27,8 @@ const (
 	maxAttachments   = 100
 	maxDownloadBytes = 64 << 20
 	maxConfigBytes   = 4 << 20
+	// maxHeldBytes is for all look-ups together.
+	maxHeldBytes = 192 << 20
 )
 
 const emptyArtifact = "application/vnd.oci.empty.v1+json"
@@ -58,6 +63,7 @@ type visit struct {
 	name    name.Repository
 	options []remote.Option
 	left    int64
+	held    *atomic.Int64
 }
 
 func visiting[T any](ctx context.Context, r repository, run func(*visit) (T, error)) (result T, err error) {
@@ -74,7 +80,7 @@ func visiting[T any](ctx context.Context, r repository, run func(*visit) (T, err
 	if err != nil {
 		return result, err
 	}
-	result, err = run(&visit{name: r.name, options: append(options, remote.Reuse(puller)), left: maxDownloadBytes})
+	result, err = run(&visit{name: r.name, options: append(options, remote.Reuse(puller)), left: maxDownloadBytes, held: &r.held})
 	if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
 		err = explainRefusal(err, unread)
 	}
@@ -146,7 +152,7 @@ func (v *visit) attachment(reference name.Reference) (attachment, error) {
 	if err != nil {
 		return attachment{}, err
 	}
-	if err := v.spend(len(source.Manifest)); err != nil {
+	if err := v.spend(int64(len(source.Manifest))); err != nil {
 		return attachment{}, err
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(source.Manifest))
@@ -196,6 +202,27 @@ func (v *visit) referrers(digest string, wanted func(artifactType string) bool) 
 
 // blob returns content that the library has checked against its digest.
 func (v *visit) blob(descriptor v1.Descriptor) ([]byte, error) {
+	size := max(descriptor.Size, 0)
+	if err := v.spend(size); err != nil {
+		return nil, err
+	}
+	held := v.held
+	if held.Add(size) > maxHeldBytes {
+		// Much of it may be garbage already, which then makes room for the next try.
+		held.Add(-size)
+		runtime.GC()
+		return nil, unavailable(errors.New("too many large downloads are under way"))
+	}
+	content, err := v.download(descriptor)
+	if len(content) == 0 || err != nil {
+		held.Add(-size)
+		return nil, err
+	}
+	runtime.AddCleanup(&content[0], func(size int64) { held.Add(-size) }, size)
+	return content, nil
+}
+
+func (v *visit) download(descriptor v1.Descriptor) ([]byte, error) {
 	layer, err := remote.Layer(v.name.Digest(descriptor.Digest.String()), v.options...)
 	if err != nil {
 		return nil, err
@@ -205,15 +232,15 @@ func (v *visit) blob(descriptor v1.Descriptor) ([]byte, error) {
 		return nil, err
 	}
 	defer reader.Close()
-	content, err := io.ReadAll(io.LimitReader(reader, v.left+1))
-	if err != nil {
-		return nil, err
+	content, err := io.ReadAll(io.LimitReader(reader, descriptor.Size+1))
+	if err == nil && int64(len(content)) != descriptor.Size {
+		err = fmt.Errorf("the blob %s does not have the size that its manifest gives", descriptor.Digest)
 	}
-	return content, v.spend(len(content))
+	return content, err
 }
 
-func (v *visit) spend(bytes int) error {
-	if v.left -= int64(bytes); v.left < 0 {
+func (v *visit) spend(bytes int64) error {
+	if v.left -= bytes; v.left < 0 {
 		return fmt.Errorf("what %s holds about the image is too large to read", v.name)
 	}
 	return nil

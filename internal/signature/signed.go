@@ -30,7 +30,9 @@ const (
 
 // signed is one of cosign's signatures, in either format. Nothing in it has been checked.
 type signed struct {
-	content verify.SignatureContent
+	// downloaded keeps its bytes counted for as long as their copies below are in use.
+	downloaded []byte
+	content    verify.SignatureContent
 	// payload is the message, or the statement inside an envelope.
 	payload     []byte
 	certificate *x509.Certificate
@@ -46,7 +48,7 @@ type signed struct {
 
 // readLayer reads a signature or, if the layer holds an envelope, an attestation.
 func readLayer(content []byte, annotations map[string]string, isEnvelope bool) *signed {
-	s := &signed{payload: content}
+	s := &signed{downloaded: content, payload: content}
 	blob := policy.SignedBlob{
 		Signature: []byte(annotations[signatureAnnotation]), Certificate: []byte(annotations[certificateAnnotation]), LogEntry: []byte(annotations[logAnnotation]),
 	}
@@ -119,7 +121,7 @@ func (s *signed) setEnvelope(envelope *bundle.Envelope) (err error) {
 }
 
 func readBundle(content []byte) *signed {
-	s := &signed{isBundle: true}
+	s := &signed{downloaded: content, isBundle: true}
 	s.err = s.fillFromBundle(content)
 	return s
 }

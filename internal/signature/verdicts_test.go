@@ -229,6 +229,8 @@ func certificateScenarios(t *testing.T, registry *signaturetest.Registry) []scen
 	ours, theirs := signaturetest.NewAuthority(t), signaturetest.NewAuthority(t)
 	key, image := ours.Issue("release"), registry.Push("certified/web:1")
 	image.SetLayers(".sig", signaturetest.Signing{Key: key}.Signature(image))
+	forged := registry.Push("certified/web:forged")
+	forged.SetLayers(".sig", signaturetest.Signing{Key: theirs.Keyless(workflow, issuer), StampedBy: theirs}.Signature(forged))
 	certified := func(certificate, chain string) (string, string) {
 		return classic(by(fmt.Sprintf(`{certificates: {cert: %s, certChain: %s, rekor: {ignoreTlog: true}, ctlog: {ignoreSCT: true}}}`, quoted(certificate), quoted(chain)))),
 			modern(fmt.Sprintf(`cosign: {certificate: {cert: {value: %s}, certChain: {value: %s}}, ctlog: {insecureIgnoreTlog: true, insecureIgnoreSCT: true}}`, quoted(certificate), quoted(chain)), isSigned)
@@ -261,6 +263,7 @@ func certificateScenarios(t *testing.T, registry *signaturetest.Registry) []scen
 		both("another certificate", image, violation, "invalid signature")(certified(ours.Issue("other").Certificate(), "")),
 		both("certificate of another chain", image, violation, "failed to load validate certificate chain")(certified(key.Certificate(), theirs.Root.Certificate())),
 		both("another chain", image, violation, "cert verification failed")(certified("", theirs.Root.Certificate())),
+		both("a timestamp that needs no looking into", forged, violation, "cert verification failed")(certified("", ours.Root.Certificate())),
 		both("notarized", notarized, allow, "")(notary(ours)),
 		both("notarized by another", notarized, violation, "signature verification failed")(notary(theirs)),
 		both("not notarized", unsigned, violation, "no signature is associated with")(notary(ours)),

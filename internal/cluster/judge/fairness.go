@@ -11,7 +11,7 @@ import (
 // sharingTime keeps a rule that fails open and calls a service from using up the time of the later ones
 // on its webhook, whose denials and mutations would be lost without a word. One that fails closed denies.
 func sharingTime(rule *policy.Rule, later []*policy.Rule) *policy.Rule {
-	if rule.FailurePolicy != policy.Ignore || !rule.Reads.Network {
+	if rule.FailurePolicy != policy.Ignore || !rule.Reads.Network && !rule.Reads.Registry {
 		return rule
 	}
 	var followers []policy.Scope

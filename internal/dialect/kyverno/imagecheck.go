@@ -35,9 +35,7 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 	images, err := r.images(s)
 	if err != nil {
 		// Else one name that does not parse would excuse the images beside it.
-		outcome := failed("failed to extract images", err)
-		outcome.FailurePolicy = policy.Fail
-		return nil, outcome
+		return nil, failedClosed("failed to extract images", err)
 	}
 	if len(images) == 0 || r.leaving(s, images) {
 		return nil, policy.Outcome{Decision: policy.NoMatch}
@@ -53,11 +51,15 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 			continue
 		}
 		plan, err := entry.plan(s)
-		if err != nil {
-			return nil, failed("failed to substitute variables", err)
+		var unplanned policy.Outcome
+		if scope.Fatal(err) {
+			plan, unplanned = &imagePlan{Plan: &attest.Plan{}}, failed("failed to substitute variables", err)
+		} else if err != nil {
+			// Whoever sends the object can make a variable fail.
+			return nil, failedClosed("failed to substitute variables", err)
 		}
 		for _, found := range covered {
-			c := &imageCheck{Found: found, entry: entry, plan: plan, lookup: lookupOf(s, found, plan.Access)}
+			c := &imageCheck{Found: found, entry: entry, plan: plan, lookup: lookupOf(s, found, plan.Access), outcome: unplanned}
 			checks, ahead = append(checks, c), append(ahead, c.lookups(r.pins)...)
 		}
 	}
@@ -71,6 +73,13 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 		}
 	}
 	return checks, policy.Outcome{}
+}
+
+// failedClosed is an error that no failure policy forgives.
+func failedClosed(doing string, err error) policy.Outcome {
+	outcome := failed(doing, err)
+	outcome.FailurePolicy = policy.Fail
+	return outcome
 }
 
 // leaving reports whether an object that is being deleted keeps its images. Its

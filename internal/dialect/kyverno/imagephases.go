@@ -13,12 +13,8 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// The annotations in which Kyverno records what it verified. Sanmon writes the first for people and their
-// tools, and decides nothing by either. It removes the second, which a Kyverno beside it would trust.
-const (
-	verifiedAnnotation = "kyverno.io/verify-images"
-	scopedAnnotation   = "kyverno.io/verify-images-scoped"
-)
+// verifiedAnnotation records what was verified, for people and their tools. Sanmon decides nothing by it.
+const verifiedAnnotation = "kyverno.io/verify-images"
 
 // apply is the validating phase.
 func (r *imageRule) apply(parent *rule, s *scope.Scope) policy.Outcome {
@@ -28,7 +24,7 @@ func (r *imageRule) apply(parent *rule, s *scope.Scope) policy.Outcome {
 	}
 	checks, outcome := r.examine(parent, s)
 	if checks != nil {
-		outcome = r.verdict(checks, s.CLI())
+		outcome = r.verdict(checks, s.Request.Origin)
 	}
 	outcome.Action = overridden(r.overrides, s)
 	outcome.Warn = r.warns && (outcome.Decision == policy.Violation || outcome.Decision == policy.Error)
@@ -36,7 +32,8 @@ func (r *imageRule) apply(parent *rule, s *scope.Scope) policy.Outcome {
 }
 
 // verdict puts a violation before an error, so that an image which cannot be checked does not excuse another.
-func (r *imageRule) verdict(checks []*imageCheck, cli bool) policy.Outcome {
+func (r *imageRule) verdict(checks []*imageCheck, origin policy.Origin) policy.Outcome {
+	cli := origin == policy.KyvernoCLI
 	var unsigned, incomplete []policy.Finding
 	var passedOver []string
 	var failure policy.Outcome
@@ -51,7 +48,7 @@ func (r *imageRule) verdict(checks []*imageCheck, cli bool) policy.Outcome {
 		case image.Unavailable(c.unresolved):
 			failure = failed("failed to update digest", c.unresolved)
 		// A tag that should have been pinned could move once it is admitted.
-		case c.Digest == "" && (c.entry.verifyDigest || r.pins && !cli):
+		case c.Digest == "" && (c.entry.verifyDigest || r.pins && origin == policy.Admission):
 			incomplete = append(incomplete, finding("missing digest for "+c.String()))
 		case c.entry.required && (c.outcome.Decision == policy.Violation || !slices.ContainsFunc(checks, c.isDecidedBy)):
 			incomplete = append(incomplete, finding("unverified image "+c.String()))
@@ -119,7 +116,7 @@ func (p imagePinner) apply(parent *rule, s *scope.Scope) policy.Outcome {
 		return slices.ContainsFunc(checks, func(c *imageCheck) bool { return c.outcome.Decision == decision })
 	}
 	patched := pinned(checks, s.Request.Object, func(c *imageCheck) bool {
-		return c.outcome.Decision != policy.Violation && c.outcome.Decision != policy.Error
+		return c.outcome.Decision != policy.Violation
 	})
 	switch {
 	case doc.Equal(patched, s.Request.Object):
@@ -185,7 +182,7 @@ func pinned(checks []*imageCheck, object doc.Object, may func(*imageCheck) bool)
 
 // recorded keeps what other rules have written of the object's other images. Of an error there is no record.
 func recorded(object doc.Object, decisions map[string]policy.Decision) doc.Object {
-	verified, scoped := doc.Path{"metadata", "annotations", verifiedAnnotation}, doc.Path{"metadata", "annotations", scopedAnnotation}
+	verified := doc.Path{"metadata", "annotations", verifiedAnnotation}
 	var earlier map[string]string
 	_ = json.Unmarshal([]byte(doc.Get[string](object, verified...)), &earlier) // What does not parse is replaced.
 	record := map[string]string{}
@@ -197,7 +194,7 @@ func recorded(object doc.Object, decisions map[string]policy.Decision) doc.Objec
 		record[name] = map[policy.Decision]string{policy.Allow: "pass", policy.Skip: "skip", policy.Violation: "fail"}[decision]
 	}
 	maps.DeleteFunc(record, func(_, status string) bool { return status == "" })
-	if object = doc.Delete(object, scoped); len(record) == 0 {
+	if len(record) == 0 {
 		return doc.Delete(object, verified)
 	}
 	text, _ := json.Marshal(record) // A map of strings always encodes.

@@ -60,6 +60,9 @@ func (u *unit) attestors(compiler *validation.Compiler, written []api.Attestor, 
 		if c.fixed.TUF.RootFile != "" && u.policy.Namespace != "" {
 			c.errorf(path.Child("cosign", "tuf", "root", "path"), "a namespaced policy cannot read the server's files; use data")
 		}
+		if c.fixed.TUF.Mirror != "" && u.policy.Namespace != "" {
+			c.errorf(path.Child("cosign", "tuf", "mirror"), "a namespaced policy cannot call an address of its own; use trustedRoot")
+		}
 		if err := image.Check(&c.fixed); err != nil {
 			u.build.Warnf(u.source, path, "no signature can meet this attestor: %v", err)
 		}

@@ -202,6 +202,9 @@ func (b *Builder) entry(path doc.Path, written *spec.Attestor, splitKeys bool) E
 	default:
 		keyless := written.Keyless
 		path, logs = path.Child("keyless"), keyless.Logs
+		if a.Format == policy.SigstoreBundles && (keyless.Subject+keyless.SubjectRegExp == "" || keyless.Issuer+keyless.IssuerRegExp == "") {
+			b.fault(path, "the type SigstoreBundle needs an attestor with both a subject and an issuer")
+		}
 		a.Identities = []policy.Identity{{Subject: keyless.Subject, SubjectRegExp: keyless.SubjectRegExp, Issuer: keyless.Issuer, IssuerRegExp: keyless.IssuerRegExp}}
 		a.Roots, a.Extensions, a.Wildcards = cmp.Or(keyless.Roots, a.Roots), keyless.AdditionalExtensions, a.Format != policy.SigstoreBundles
 	}

@@ -55,10 +55,10 @@ func Compare(message []byte, object doc.Object, types *kube.Types, domain string
 	return fmt.Errorf("failed to verify signature. diff found; %s", text)
 }
 
-// differences lists the leaves that differ. An empty object or list has none.
+// differences lists the leaves that differ. An empty object or list has none, unless it means "all".
 func differences(found []difference, key string, before, after any) []difference {
 	old, updated := children(before), children(after)
-	if was, is := leaf(before), leaf(after); !doc.Equal(was, is) {
+	if was, is := leaf(key, before), leaf(key, after); !doc.Equal(was, is) {
 		found = append(found, difference{key, map[string]any{"before": was, "after": is}})
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(updated))
@@ -69,9 +69,15 @@ func differences(found []difference, key string, before, after any) []difference
 	return found
 }
 
-func leaf(value any) any {
-	switch value.(type) {
-	case doc.Object, []any:
+func leaf(key string, value any) any {
+	switch value := value.(type) {
+	case doc.Object:
+		_, err := strconv.Atoi(key[strings.LastIndex(key, ".")+1:])
+		if isElement := err == nil; len(value) == 0 && (isElement || strings.HasSuffix(strings.ToLower(key), "selector")) {
+			return value
+		}
+		return nil
+	case []any:
 		return nil
 	default:
 		return value
