@@ -24,7 +24,7 @@ func TestExplainAgreesWithCheck(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reviews := strings.Join(strings.SplitAfterN(string(workload), "\n", 5)[:4], "")
+	reviews := strings.Join(strings.SplitAfterN(string(workload), "\n", 7)[:6], "")
 	sets, _ := filepath.Glob(filepath.Join(corpustest.Path(t, "bench", "sets"), "*.yaml"))
 	violations := 0
 	for _, set := range sets {
