@@ -22,19 +22,8 @@ const (
 )
 
 var (
-	address = regexp.MustCompile(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
-	// credentials match a token, after the context that is kept.
-	credentials = []*regexp.Regexp{
-		regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		regexp.MustCompile(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
-		regexp.MustCompile(`(?i)(\bbearer |authorization"?: ?"?basic )[\w.~+/=-]{8,}`),
-		regexp.MustCompile(`(?i)((?:password|passwd|token|secret|api[_-]?key)(?:=|"\s*:\s*"))[^\s"'&,;]+`),
-		regexp.MustCompile(`(?i)((?:password|passwd|token|api[_-]?key):? )[\w.~+/=-]*\d[\w.~+/=-]{7,}`),
-	}
-	userInfo       = regexp.MustCompile(`(://)[^/\s:@]*:[^/\s@]+@`)
+	address        = regexp.MustCompile(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
 	serviceAccount = regexp.MustCompile(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
-	// privateKey is the name of a field, an annotation or a variable whose value is a credential or a user's name.
-	privateKey = regexp.MustCompile(`(?i)(?:password|passwd|token|secret|(?:api|access|private|secret)[_-]?key|credentials?|user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier))$`)
 )
 
 // Redactor hides e-mail addresses and what looks like a token, and the user names and Secret data that it
@@ -88,11 +77,7 @@ func (r *Redactor) replace(text, mark, addressMark string) string {
 	for _, spelling := range r.sortedSecrets {
 		text = strings.ReplaceAll(text, spelling, mark)
 	}
-	text = userInfo.ReplaceAllString(text, "${1}")
-	for _, pattern := range credentials {
-		text = pattern.ReplaceAllString(text, "${1}"+mark)
-	}
-	text = serviceAccount.ReplaceAllString(address.ReplaceAllString(text, addressMark), mark)
+	text = serviceAccount.ReplaceAllString(address.ReplaceAllString(hideCredentials(text, mark), addressMark), mark)
 	for _, user := range r.sortedUsers {
 		text = replaceWord(text, user, mark)
 	}
@@ -147,22 +132,30 @@ func (r *Redactor) Object(object doc.Object) doc.Object {
 	if r == nil || object == nil {
 		return object
 	}
-	return doc.Get[doc.Object](r.value(object, false))
+	return doc.Get[doc.Object](r.value(object, public))
 }
 
-func (r *Redactor) value(value any, private bool) any {
+func (r *Redactor) value(value any, level privacy) any {
 	switch value := value.(type) {
 	case string:
-		if clean := r.replace(value, placeholder, placeholder+"${1}"); !private || value == "" || address.FindString(clean) == clean {
+		if clean := r.replace(value, placeholder, placeholder+"${1}"); level == public || isSwitch(value) || address.FindString(clean) == clean {
 			return clean
 		}
 		return placeholder
+	case int64, float64:
+		if level == confidential {
+			return int64(0)
+		}
+		return value
 	case []any:
 		clean := make([]any, len(value))
 		for i, element := range value {
 			// A flag's value may be the next argument.
-			flag := doc.Get[string](value[max(0, i-1)])
-			clean[i] = r.value(element, private || i > 0 && strings.HasPrefix(flag, "--") && privateKey.MatchString(flag))
+			own := level
+			if flag := doc.Get[string](value[max(0, i-1)]); i > 0 && strings.HasPrefix(flag, "-") && !strings.ContainsAny(flag, "= ") {
+				own = max(own, privacyOf(flag, public))
+			}
+			clean[i] = r.value(element, own)
 		}
 		return clean
 	case doc.Object:
@@ -176,15 +169,30 @@ func (r *Redactor) value(value any, private bool) any {
 			}
 		}
 		for key, field := range value {
-			named := key == "value" && privateKey.MatchString(doc.Get[string](value, "name")) || key == "name" && value["kind"] == "User"
 			if _, isText := field.(string); isText && (key == "apiVersion" || key == "kind" || key == "app.kubernetes.io/managed-by") {
 				clean[key] = field
 			} else {
-				clean[address.ReplaceAllString(key, placeholder+"${1}")] = r.value(field, named || privateKey.MatchString(key))
+				clean[address.ReplaceAllString(key, placeholder+"${1}")] = r.value(field, fieldPrivacy(value, key, level))
 			}
 		}
 		return clean
 	default:
 		return value
+	}
+}
+
+// fieldPrivacy is [privacyOf] with what the field's neighbours and content tell.
+func fieldPrivacy(object doc.Object, key string, within privacy) privacy {
+	level := privacyOf(key, within)
+	switch {
+	case key == "value":
+		return max(level, privacyOf(cmp.Or(doc.Get[string](object, "name"), doc.Get[string](object, "key")), public))
+	case key == "name" && object["kind"] == "User":
+		return private
+	// A volume only refers to a Secret and its keys.
+	case key == "items" && (object["secretName"] != nil || object["name"] != nil):
+		return public
+	default:
+		return level
 	}
 }
