@@ -13,7 +13,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
+	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/kube"
@@ -128,6 +130,24 @@ func TestLiveContracts(t *testing.T) {
 		})
 		if b.ok(err); bindings == 0 {
 			t.Error("no binding was deleted")
+		}
+	})
+
+	t.Run("no workload starts a Pod", func(t *testing.T) {
+		b := newTestbed(t, "pods")
+		pod := corpustest.Object(t, `{apiVersion: v1, kind: Pod, metadata: {name: sent, namespace: pods}, spec: {containers: [{name: web, image: web}]}}`)
+		stored := []doc.Object{b.deployment("web", ""), doc.Set(pod, doc.Path{"metadata", "name"}, "stored")}
+		api := must(inspect.Discover(b.Context(), b.admin))
+		copied := scratch.Open(b.Context(), api, patience).NewCopy(scratch.Setup{Subjects: []doc.Object{pod}, Stored: stored})
+		defer func() { b.ok(copied.Close(b.Context())) }()
+		b.ok(copied.Furnish(b.Context()))
+		pods := must(api.All(b.Context(), schema.GroupKind{Kind: "Pod"}))
+		started := doc.Set(pod, doc.Path{"metadata", "namespace"}, kube.Namespace(pods[0]))
+		b.eventually(func() error {
+			return contains(must(dryrun.Send(b.Context(), b.admin, dryrun.Request{Object: started})).Refusal, "exceeded quota")
+		})
+		if answer, _, err := copied.Send(b.Context(), dryrun.Request{Object: pod}); err != nil || !answer.Admitted {
+			t.Errorf("a case's own Pod: %+v, %v", answer, err)
 		}
 	})
 

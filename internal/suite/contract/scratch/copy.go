@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/doc"
@@ -68,19 +66,6 @@ func (l *Lab) IsNamespaced(object doc.Object) bool {
 // Close takes everything out of the cluster again.
 func (c *Copy) Close(ctx context.Context) error { return c.remove(ctx) }
 
-// Furnish creates the namespaces and what is stored in them.
-func (c *Copy) Furnish(ctx context.Context) error {
-	if err := c.createNamespaces(ctx); err != nil {
-		return err
-	}
-	for _, object := range c.Stored {
-		if _, err := c.create(ctx, c.placed(object)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Enact follows [Copy.Furnish], and returns once the copy is known to be in force.
 func (c *Copy) Enact(ctx context.Context) error {
 	regoOnly := slices.ContainsFunc(c.Rules, func(rule *policy.Rule) bool { return rule.Executor == policy.GatekeeperRego })
@@ -100,48 +85,6 @@ func (c *Copy) Enact(ctx context.Context) error {
 		return err
 	}
 	return c.disconnect(ctx)
-}
-
-func (c *Copy) createNamespaces(ctx context.Context) error {
-	for _, original := range slices.Sorted(maps.Keys(c.namespaces)) {
-		name, metadata := c.namespaces[original], doc.Object{}
-		for _, object := range c.Inventory {
-			if kube.IsNamespace(kube.KindOf(object)) && kube.Name(object) == original {
-				metadata = doc.Object{"labels": doc.Object(kube.Labels(object)), "annotations": doc.Object(kube.Annotations(object))}
-			}
-		}
-		metadata["name"] = name
-		metadata = doc.Set(doc.Delete(metadata, doc.Path{"labels", corev1.LabelMetadataName}), doc.Path{"labels", Label}, c.tag)
-		namespace, err := c.create(ctx, doc.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-		if err != nil {
-			return err
-		}
-		c.owner = doc.Object{"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": doc.Get[string](namespace, "metadata", "uid")}
-		if err := c.equip(ctx, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// equip gives a namespace the accounts without which its Pods are refused or, if it is to have no Pod, a quota that lets no stored workload start one.
-func (c *Copy) equip(ctx context.Context, namespace string) error {
-	needed := map[string]doc.Object{}
-	for _, object := range slices.Concat(c.Subjects, c.Stored) {
-		if object["kind"] == "Pod" {
-			needed[cmp.Or(doc.Get[string](object, "spec", "serviceAccountName"), "default")] = doc.Object{"kind": "ServiceAccount"}
-		}
-	}
-	if len(needed) == 0 && slices.ContainsFunc(c.Stored, func(object doc.Object) bool { return object["kind"] != "ConfigMap" }) {
-		needed["no-pods"] = doc.Object{"kind": "ResourceQuota", "spec": doc.Object{"hard": doc.Object{"pods": "0"}}}
-	}
-	for name, object := range needed {
-		object["apiVersion"], object["metadata"] = "v1", doc.Object{"name": name, "namespace": namespace}
-		if _, err := c.create(ctx, object); err != nil && !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-	}
-	return nil
 }
 
 // placed returns a fixture or a piece of inventory as it is sent.
@@ -219,6 +162,9 @@ func (c *Copy) Send(ctx context.Context, request dryrun.Request) (answer dryrun.
 		}
 	}
 	answer, err = dryrun.Send(ctx, c.api.Clients, request)
+	if len(answer.Denials()) == 0 && isOverQuota(answer.Refusal) {
+		answer.Admitted, answer.Refusal = true, nil
+	}
 	for _, voice := range answer.Voices {
 		if strings.Contains(voice.Policy+voice.Webhook, c.tag) {
 			voice.Rule, voice.Message = c.restore(strings.TrimSuffix(voice.Rule, witnessSuffix)), c.restore(voice.Message)
