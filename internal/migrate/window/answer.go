@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 
 	"sanmon.dev/sanmon/internal/evidence"
@@ -13,6 +14,30 @@ type answer struct {
 	records []evidence.Record
 	// matched is false if no rule is about the request.
 	known, matched, replayed bool
+	// doubt says why it would mean nothing if the side did not object.
+	doubt doubt
+}
+
+// doubt is a reason for which two sides that seem to agree are not compared.
+type doubt string
+
+const (
+	noParameter doubt = "a side's parameter is missing"
+	bothFail    doubt = "both sides fail"
+	unheard     doubt = "a side was silent although it objects with the present parameters, which have changed or which kube-apiserver does not follow"
+	unchecked   doubt = "the new side skips or does not match all that the old one checks"
+)
+
+// doubtOf returns why two answers that do not differ are still no agreement, or "".
+func doubtOf(before, after answer) doubt {
+	switch {
+	case before.Decision == policy.Error:
+		return bothFail
+	case before.objects():
+		return ""
+	default:
+		return cmp.Or(after.doubt, before.doubt)
+	}
 }
 
 func recorded(records []evidence.Record) answer {
@@ -23,6 +48,9 @@ func recorded(records []evidence.Record) answer {
 	a := answer{Answer: Answer{Decision: main.Decision}, records: records, known: true, matched: true}
 	if main.Objects() {
 		a.Reason, a.Message = main.Reason, main.Message
+	}
+	if slices.ContainsFunc(records, func(record evidence.Record) bool { return record.Reason == policy.ParameterMissing }) {
+		a.doubt = noParameter
 	}
 	return a
 }

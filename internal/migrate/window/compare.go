@@ -24,6 +24,8 @@ type comparison struct {
 	seen  situations
 	// uids are those of the stored objects, which Gatekeeper's records lack.
 	uids map[report.Resource]string
+	// deleted are the parameters that are gone at this point of the audit log.
+	deleted map[report.Resource]bool
 }
 
 // Compare returns the summary of one pair, redacted.
@@ -96,7 +98,7 @@ func newComparison(ctx context.Context, api *inspect.API, pair Pair) (*compariso
 	pair.Old, pair.New = replay.Validations(pair.Old), replay.Validations(pair.New)
 	return &comparison{
 		Pair: pair, Summary: Summary{From: pair.From, To: pair.To}, old: before, new: after, rules: slices.Concat(pair.Old, pair.New),
-		seen: situations{}, uids: map[report.Resource]string{},
+		seen: situations{}, uids: map[report.Resource]string{}, deleted: map[report.Resource]bool{},
 	}, errors.Join(oldErr, newErr)
 }
 
@@ -160,21 +162,28 @@ func (c *comparison) addScans(ctx context.Context, api *inspect.API, logged []ev
 	}
 }
 
-// count adds what the sides said of one request or object.
-func (c *comparison) count(tally *Tally, before, after answer, d Difference) {
+// count adds what the sides said of one request or object, and reports whether that could be compared.
+func (c *comparison) count(tally *Tally, before, after answer, d Difference) bool {
 	tally.Old.add(before)
 	tally.New.add(after)
 	if !before.known || !after.known || len(c.Old) == 0 || len(c.New) == 0 {
 		tally.NotCompared++
-		return
+		return false
 	}
+	d.Difference, d.Direction = differ(before, after)
+	if why := doubtOf(before, after); d.Difference == "" && why != "" {
+		c.Summary.leaveOut(tally, 1, why)
+		return false
+	}
+	tally.checked = tally.checked || after.matched && after.Decision != policy.Skip
 	if tally.Compared++; before.replayed || after.replayed {
 		tally.Replayed++
 	}
 	d.Old, d.New = before.Answer, after.Answer
-	if d.Difference, d.Direction = differ(before, after); d.Difference != "" {
+	if d.Difference != "" {
 		if tally.Differ++; len(c.Summary.Differences) < maxDifferences {
 			c.Summary.Differences = append(c.Summary.Differences, d)
 		}
 	}
+	return true
 }

@@ -17,8 +17,13 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 		return
 	}
 	inWindow := c.covers(request.Time)
-	if inWindow && c.changesParameters(request) {
-		c.seen[parameterChange] = true
+	if c.writesParameter(request) {
+		c.seen[parameterChange] = c.seen[parameterChange] || inWindow && request.Operation == policy.Update
+		if at := withoutUID(request.About); request.Operation == policy.Delete {
+			c.deleted[at] = true
+		} else {
+			delete(c.deleted, at)
+		}
 	}
 	old, now := c.split(request.Results)
 	onRecord := len(old)+len(now) > 0
@@ -33,10 +38,13 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 		}
 		p := passage{Request: request, write: write, known: known, validated: request.Admitted || onRecord}
 		before, after = p.answer(ctx, c.old, old, false), p.answer(ctx, c.new, now, true)
+		// A replay has the parameters as they are now.
+		if len(c.deleted) > 0 {
+			after.doubt = noParameter
+		}
 		// A rule that selects by label does not match an outline, so a request may go uncounted, but none counts wrongly.
 		if before.matched || after.matched {
-			c.seen.add(request, before, after)
-			c.count(&c.Summary.Requests, before, after, d)
+			c.seen.add(request, before, after, c.count(&c.Summary.Requests, before, after, d))
 		}
 	}
 	if before.objects() || after.objects() {
@@ -99,9 +107,14 @@ func (p passage) answer(ctx context.Context, judge *replay.Judge, records []evid
 		return answer{matched: again.matched}
 	case p.known && !again.matched:
 		return recorded(nil)
-	default:
-		return answer{Answer: Answer{Decision: policy.Allow}, known: true, matched: again.matched}
 	}
+	quiet := answer{Answer: Answer{Decision: policy.Allow}, known: true, matched: again.matched, doubt: again.doubt}
+	if p.known && again.Decision == policy.Skip {
+		quiet.Decision = policy.Skip
+	} else if p.known && again.objects() && observes {
+		quiet.doubt = unheard
+	}
+	return quiet
 }
 
 // wouldShow reports whether a violation of rule would be among the request's results.

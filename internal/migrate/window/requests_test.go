@@ -30,6 +30,14 @@ const (
 	kyverno = `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: small}, spec: {` + match + `}}`
 )
 
+func rulesOf(t *testing.T, text string) []*policy.Rule {
+	set, err := load.Standard(load.Options{}).Load(corpustest.Parse(t, text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return set.Rules
+}
+
 func TestRequests(t *testing.T) {
 	said := func(executor policy.Executor, decision policy.Decision, action policy.Action, reason policy.Reason) evidence.Record {
 		record := report.Record{PolicyID: "small", Executor: executor, Decision: decision, Action: action, Reason: reason, Blocks: action == policy.ActionDeny}
@@ -66,14 +74,7 @@ func TestRequests(t *testing.T) {
 		"a probe":                           {native, evidence.Request{Admitted: true, Probe: true}, nil, "empty"},
 		"before the window":                 {native, evidence.Request{Admitted: true, Time: time.Time{}.Add(-time.Second)}, nil, "empty"},
 	} {
-		rules := func(text string) []*policy.Rule {
-			set, err := load.Standard(load.Options{}).Load(corpustest.Parse(t, text))
-			if err != nil {
-				t.Fatal(err)
-			}
-			return set.Rules
-		}
-		comparison, err := newComparison(t.Context(), &inspect.API{}, Pair{ID: "small", Old: rules(constraint), New: rules(c.new)})
+		comparison, err := newComparison(t.Context(), &inspect.API{}, Pair{ID: "small", Old: rulesOf(t, constraint), New: rulesOf(t, c.new)})
 		if err != nil {
 			t.Fatal(err)
 		}

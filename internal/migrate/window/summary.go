@@ -3,6 +3,7 @@ package window
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -40,7 +41,7 @@ type Summary struct {
 	Old         Observed     `json:"old"`
 	New         Observed     `json:"new"`
 	Differences []Difference `json:"differences,omitempty"`
-	// Unseen are the situations that the window has not had, and Notes what could not be read.
+	// Unseen are the situations that the window has not had, and Notes what could not be read or compared.
 	Unseen []string `json:"unseen,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 
@@ -53,11 +54,14 @@ type Tally struct {
 	Compared int `json:"compared"`
 	// Replayed counts those of Compared for which Sanmon had to decide in place of an engine.
 	Replayed int `json:"replayed"`
-	// NotCompared counts those for which a side's decision is not on record.
+	// NotCompared counts those for which a side's decision is not on record, or says nothing of its rules.
 	NotCompared int    `json:"notCompared"`
 	Differ      int    `json:"differ"`
 	Old         Counts `json:"old"`
 	New         Counts `json:"new"`
+
+	// checked says that the new side has decided one of Compared.
+	checked bool
 }
 
 // Counts are one side's decisions.
@@ -112,15 +116,31 @@ func (s *Summary) Line() string {
 	case ObjectsOnly:
 		line = "no request was compared; old and new decide " + objects + " alike"
 	default:
-		line = "nothing was compared: the window has no request and the cluster no object that the policy matches"
+		line = "nothing was compared"
 	}
-	if s.Requests.NotCompared > 0 {
-		line += fmt.Sprintf("; for %s a side's decision is not on record", report.Count(s.Requests.NotCompared, "request"))
+	if s.Requests.NotCompared+s.Objects.NotCompared > 0 {
+		line += fmt.Sprintf("; for %s and %s a side's decision is not on record or checks nothing",
+			report.Count(s.Requests.NotCompared, "request"), report.Count(s.Objects.NotCompared, "stored object"))
+	} else if s.Verdict == Empty {
+		line += ": the window has no request and the cluster no object that the policy matches"
 	}
 	return line
 }
 
+func (s *Summary) leaveOut(tally *Tally, count int, why doubt) {
+	tally.NotCompared += count
+	if note := "not compared where " + string(why); !slices.Contains(s.Notes, note) {
+		s.Notes = append(s.Notes, note)
+	}
+}
+
 func (s *Summary) conclude() {
+	for _, tally := range []*Tally{&s.Requests, &s.Objects} {
+		if tally.Compared > 0 && tally.Differ == 0 && !tally.checked {
+			s.leaveOut(tally, tally.Compared, unchecked)
+			tally.Compared, tally.Replayed = 0, 0
+		}
+	}
 	switch {
 	case s.Requests.Differ+s.Objects.Differ > 0:
 		s.Verdict = Differ

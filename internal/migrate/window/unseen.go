@@ -23,9 +23,9 @@ const (
 	anyOutage       = "an outage of the webhook"
 )
 
-func (s situations) add(request *evidence.Request, before, after answer) {
+func (s situations) add(request *evidence.Request, before, after answer, compared bool) {
 	s[anyOutage] = s[anyOutage] || before.Reason == policy.EvaluatorUnavailable || after.Reason == policy.EvaluatorUnavailable
-	if !before.known || !after.known {
+	if !compared {
 		return
 	}
 	user := request.User.Username
@@ -50,8 +50,8 @@ func (c *comparison) parameterHolders() []doc.Object {
 	return holders
 }
 
-func (c *comparison) changesParameters(request *evidence.Request) bool {
-	return request.Operation == policy.Update && request.Admitted && !request.DryRun && request.Subresource == "" &&
+func (c *comparison) writesParameter(request *evidence.Request) bool {
+	return request.Admitted && !request.DryRun && request.Subresource == "" &&
 		slices.ContainsFunc(c.parameterHolders(), func(holder doc.Object) bool {
 			return strings.EqualFold(kube.KindOf(holder).Kind, request.About.Kind) && kube.Namespace(holder) == request.About.Namespace && kube.Name(holder) == request.About.Name
 		})
