@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/policy"
@@ -19,15 +20,17 @@ type Engine string
 
 // The engines that are recognised, by the names of their webhooks.
 const (
-	Sanmon       Engine = "sanmon"
+	Sanmon              = Engine(dryrun.Sanmon)
 	SanmonShadow Engine = "sanmon-shadow"
-	Kyverno      Engine = "kyverno"
-	Gatekeeper   Engine = "gatekeeper"
+	Kyverno             = Engine(dryrun.Kyverno)
+	Gatekeeper          = Engine(dryrun.Gatekeeper)
 )
 
 func (e Engine) runs(family policy.Family) bool {
-	isSanmon := e == Sanmon || e == SanmonShadow
-	return family == policy.KyvernoFamily && (isSanmon || e == Kyverno) || family == policy.GatekeeperFamily && (isSanmon || e == Gatekeeper)
+	if e == SanmonShadow {
+		e = Sanmon
+	}
+	return dryrun.Engine(e).Runs(family)
 }
 
 // hook is one webhook of either kind, with kube-apiserver's defaults filled in.
@@ -59,17 +62,16 @@ func readHooks(ctx context.Context, api *inspect.API) (hooks []hook, err error) 
 }
 
 func engineOf(configuration, webhook string) Engine {
-	switch {
+	switch engine := Engine(dryrun.EngineOf(webhook)); {
 	case configuration == names.Shadow:
 		return SanmonShadow
 	case configuration == names.Enforcing:
 		return Sanmon
-	case strings.Contains(webhook, ".kyverno."):
-		return Kyverno
-	case strings.HasSuffix(webhook, ".gatekeeper.sh"):
-		return Gatekeeper
-	default:
+	// The stand-ins of test --cluster have Sanmon's domain too.
+	case engine == Sanmon:
 		return ""
+	default:
+		return engine
 	}
 }
 
