@@ -132,11 +132,16 @@ func (h *handover) awaitDenial(ctx context.Context, hold time.Duration) (last dr
 	passed, began := h.canPass(h.old), time.Now()
 	seen := make([]bool, len(h.probes.Bad))
 	err = await(ctx, denialLimit, hold, func() error {
+		if err := h.checkGood(ctx); err != nil {
+			return err
+		}
 		for i, bad := range h.probes.Bad {
 			if last, err = h.try(ctx, action.Past(bad.Object, h.old.name)); err != nil {
 				return err
 			}
-			switch hidden := len(probe.Denials(last, h.old.side)) > 0; {
+			// A webhook is called after the native policies, so it hides none: that one is silent.
+			hiding := probe.Denials(last, h.old.side)
+			switch hidden := len(hiding) > 0 && (!bad.By.IsNative() || hiding[0].Executor == policy.VAP); {
 			case len(probe.Denials(last, h.new.side.Named(census.Side{bad.By}.Resources()))) > 0:
 				seen[i] = true
 			case seen[i] && hidden, len(probe.Denials(last, h.new.side)) > 0 && len(h.probes.Bad) > 1 && time.Since(began) > hiddenAfter:
@@ -147,7 +152,7 @@ func (h *handover) awaitDenial(ctx context.Context, hold time.Duration) (last dr
 				return refuse("%s does not deny a %s that it should: %s", bad.By, census.ResourceOf(bad.Object).Kind, describe(last))
 			}
 		}
-		return h.checkGood(ctx)
+		return nil
 	})
 	if errors.Is(err, errHidden) {
 		return dryrun.Answer{}, h.lookBehind(ctx, last)
@@ -190,14 +195,17 @@ func (h *handover) lookBehind(ctx context.Context, hiding dryrun.Answer) error {
 	}
 	var last dryrun.Answer
 	for _, warns := range []bool{true, false} {
-		edit, hold := func(object doc.Object) doc.Object { return action.Warn(h.new.restore(object)) }, time.Duration(0)
+		edit, hold := func(object doc.Object) doc.Object { return action.Warn(h.new.deny(object)) }, time.Duration(0)
 		if !warns {
-			edit, hold = h.new.restore, settling
+			edit, hold = h.new.deny, settling
 		}
 		if err := h.apply(ctx, edits(h.new.stored.Own(), edit)...); err != nil {
 			return err
 		}
 		err := await(ctx, denialLimit, hold, func() (err error) {
+			if err := h.checkGood(ctx); err != nil {
+				return err
+			}
 			for _, bad := range h.probes.Bad {
 				if last, err = h.try(ctx, bad.Object); err != nil {
 					return err
@@ -206,7 +214,7 @@ func (h *handover) lookBehind(ctx context.Context, hiding dryrun.Answer) error {
 					return refuse("%s does not follow a change of its action, or does not see a %s that it should deny", bad.By, census.ResourceOf(bad.Object).Kind)
 				}
 			}
-			return h.checkGood(ctx)
+			return nil
 		})
 		if err != nil {
 			return err
@@ -220,6 +228,9 @@ func (h *handover) confirmAlone(ctx context.Context) error {
 	var last dryrun.Answer
 	passed := h.canPass(h.new)
 	check := func() (err error) {
+		if err := h.checkGood(ctx); err != nil {
+			return err
+		}
 		for _, bad := range h.probes.Bad {
 			kind := census.ResourceOf(bad.Object).Kind
 			if last, err = h.try(ctx, bad.Object); err != nil {
@@ -241,7 +252,7 @@ func (h *handover) confirmAlone(ctx context.Context) error {
 				return refuse("%s does not let the probe past", h.new.stored)
 			}
 		}
-		return h.checkGood(ctx)
+		return nil
 	}
 	err := await(ctx, patience, settling/2, check)
 	if err == nil && !passed {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/migrate/action"
@@ -194,9 +193,7 @@ func (h *handover) takeOver(ctx context.Context) error {
 	// A native policy first denies only violations: were its parameters not found, it would refuse every request.
 	// Kyverno's failure policy chooses the webhook, so there one write does both, and what a probe sees is final.
 	native := h.new.stored.Where((*census.Implementation).IsNative)
-	lenient := edits(native.Own(), func(object doc.Object) doc.Object {
-		return action.RestoreAction(object, census.Find(h.new.objects, object))
-	})
+	lenient := edits(native.Own(), h.new.deny)
 	if len(native) == len(h.new.stored) && len(stage{changes: lenient}.needed()) > 0 {
 		if err := h.apply(ctx, lenient...); err != nil {
 			return err
@@ -233,27 +230,39 @@ func (h *handover) withoutPasses() []change {
 	return edits(slices.Concat(h.old.stored.Own(), h.new.stored.Own()), action.WithoutPass)
 }
 
-// rearm gives the old side its action back, and the time to act on it.
+// rearm gives the old side its action back, and returns once it is seen to deny or, behind the new side, to be loaded.
 func (h *handover) rearm(ctx context.Context) error {
+	if _, err := h.checkEngine(h.old.stored); err != nil {
+		return err
+	}
 	if err := h.apply(ctx, edits(h.old.stored.Own(), h.old.restore)...); err != nil {
 		return err
 	}
-	if err := h.expectLoaded(ctx, h.old.stored); err != nil {
-		return err
+	if len(h.probes.Bad) == 0 || !h.old.side.Denies() {
+		return await(ctx, denialLimit, settling, func() error { return h.awaitLoaded(ctx, h.old.stored, 0) })
 	}
-	time.Sleep(settling)
-	return nil
+	return await(ctx, denialLimit, settling, func() error {
+		answer, err := h.try(ctx, action.Past(h.probes.Bad[0].Object, h.new.name))
+		switch {
+		case err != nil, len(probe.Denials(answer, h.old.side)) > 0:
+			return err
+		case !h.canPass(h.new) && len(probe.Denials(answer, h.new.side)) > 0:
+			return h.awaitLoaded(ctx, h.old.stored, 0)
+		default:
+			return refuse("%s is restored, but of a bad object the cluster says: %s", h.old.stored, describe(answer))
+		}
+	})
 }
 
 // undo takes the new denial away, after it has restored the old one if that may be gone.
 func (h *handover) undo(ctx context.Context, cause error, rearm bool) (err error) {
 	h.tell("UNDO", "%v", cause)
 	if rearm {
-		err = h.rearm(ctx)
+		if err := h.rearm(ctx); err != nil {
+			return refuse("%v\n%s still denies, since the old policy is not seen to: %v\nTo take it away all the same: %s", cause, h.new.stored, err, h.command("rollback %s --apply", h.id))
+		}
 	}
-	if err == nil {
-		err = h.apply(ctx, slices.Concat(edits(bindingsFirst(h.new.stored), action.Observe), h.withoutPasses())...)
-	}
+	err = h.apply(ctx, slices.Concat(edits(bindingsFirst(h.new.stored), action.Observe), h.withoutPasses())...)
 	if err == nil {
 		err = h.record(state.Entry{Event: state.Undone, Text: cause.Error()})
 	}

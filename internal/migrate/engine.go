@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/doctor"
 	"sanmon.dev/sanmon/internal/kube"
@@ -35,6 +36,8 @@ type installation struct {
 	accounts    []report.Resource
 	// bindings are the role bindings that name one of the accounts.
 	bindings []doc.Object
+	// inherited says that Sanmon runs the same policies, and answers kube-apiserver.
+	inherited bool
 }
 
 // RetireEngine takes Kyverno or Gatekeeper out of service. With no name it is the one that the cluster has.
@@ -143,6 +146,12 @@ func (r *run) findEngine(ctx context.Context, name string) (*installation, error
 			e.addAccount(kube.Namespace(workload.Object), workload.Account())
 		}
 	}
+	if slices.Contains(r.cluster.Webhooks.Running(e.family), doctor.Sanmon) {
+		_, err := registration.Probe(ctx, r.Clients)
+		if e.inherited = err == nil; err != nil {
+			r.tell("WARNING", "Sanmon is not seen to answer, so it does not count as running any policy: %v", err)
+		}
+	}
 	if err := e.readWebhooks(ctx); err != nil {
 		return nil, err
 	}
@@ -188,10 +197,9 @@ func (e *installation) own(all []change) []change {
 
 // dependants returns the policies that nobody else would run.
 func (e *installation) dependants() census.Side {
-	inherits := slices.Contains(e.cluster.Webhooks.Running(e.family), doctor.Sanmon)
 	return e.cluster.All.Where(func(i *census.Implementation) bool {
 		runners := e.cluster.Runners(i)
-		return i.Family() == e.family && (!inherits || len(i.Rules) == 0 || slices.Contains(runners, e.engine) && !slices.Contains(runners, string(doctor.Sanmon)))
+		return i.Family() == e.family && (!e.inherited || len(i.Rules) == 0 || slices.Contains(runners, e.engine) && !slices.Contains(runners, string(doctor.Sanmon)))
 	})
 }
 
@@ -254,15 +262,15 @@ func (e *installation) remove(ctx context.Context, p plan, watch time.Duration) 
 	if err := e.apply(ctx, slices.Concat(p[0].changes, p[1].changes)...); err != nil {
 		return err
 	}
-	rightsErr := e.confirmRevoked(ctx)
+	// While it can put its webhooks back, it must be there to answer them.
+	if err := e.confirmRevoked(ctx); err != nil {
+		return err
+	}
 	if err := e.readWebhooks(ctx); err != nil {
 		return err
 	}
 	if err := e.apply(ctx, slices.Concat(e.own(changes(state.Delete, e.webhooks...)), p[2].changes)...); err != nil {
 		return err
-	}
-	if rightsErr != nil {
-		return rightsErr
 	}
 	e.tell("WATCH", "for %s, that nothing re-creates its webhooks", watch)
 	return await(ctx, 0, watch, func() error {

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/owner"
 	"sanmon.dev/sanmon/internal/migrate/probe"
 	"sanmon.dev/sanmon/internal/migrate/state"
+	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
 
@@ -115,22 +117,32 @@ func (r *run) mayRetire(ctx context.Context, old, updated census.Side) error {
 	return r.mustNotAdmit(ctx, wanted.side)
 }
 
-// mustNotAdmit repeats the cut-over's probes, those that the new side still should deny.
+// mustNotAdmit wants each part of the new side to deny a probe, and none to refuse a good one.
 func (r *run) mustNotAdmit(ctx context.Context, updated census.Side) error {
-	known, err := r.saved(state.Probes)
-	if err != nil || len(known) == 0 || !updated.Denies() {
+	probes, err := r.findProbes(ctx, updated, nil)
+	if err != nil {
 		return err
 	}
-	var answers []string
-	for _, object := range known {
+	if probes.Objection != "" {
+		return refuse("%s refuses every object that was found to be good. %s", updated, probes.Objection)
+	}
+	if len(probes.Unprobed) > 0 {
+		r.tell("WARNING", "no probe can confirm that %s still denies", probes.Unprobed)
+	}
+	for i, object := range probes.Objects() {
 		answer, err := probe.Send(ctx, r.cluster.API, object)
-		if err != nil || len(probe.Denials(answer, updated)) > 0 || !answer.Admitted && len(answer.Denials()) == 0 {
-			// A probe may have lost its namespace since.
+		if err != nil {
 			return err
 		}
-		answers = append(answers, describe(answer))
+		denials, kind := probe.Denials(answer, updated), census.ResourceOf(object).Kind
+		switch isBad := i < len(probes.Bad); {
+		case isBad && !slices.ContainsFunc(denials, func(voice dryrun.Voice) bool { return voice.Decision == policy.Violation }):
+			return refuse("%s is not seen to deny a bad %s: %s. Find out why, or go back with: %s", updated, kind, describe(answer), r.command("rollback %s --apply", r.id))
+		case !isBad && len(denials) > 0:
+			return refuse("%s refuses a good %s: %s", updated, kind, denials[0].Message)
+		}
 	}
-	return refuse("%s denies none of the cut-over's probes now (%s); see why, and confirm it anew with: %s", updated, strings.Join(answers, "; "), r.command("cutover %s --apply", r.id))
+	return nil
 }
 
 // retiring returns the old side as a rollback is to restore it.

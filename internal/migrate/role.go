@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/census"
@@ -63,6 +64,7 @@ func Role(ctx context.Context, clients *connect.Clients, expires time.Time, with
 		grant([]string{"patch"}, "apps", "deployments/scale")
 		grant([]string{"delete"}, rbacv1.GroupName, "clusterrolebindings", "rolebindings")
 		grant([]string{"list"}, "", "secrets")
+		grant([]string{"create"}, names.Group, "probes")
 	}
 	rules = append(rules, doc.Object{"nonResourceURLs": []any{"/metrics"}, "verbs": []any{"get"}})
 

@@ -51,7 +51,7 @@ func (s *Session) Rollback(ctx context.Context, id string) error {
 	}
 	if missing != nil {
 		// An engine takes seconds to load a policy, which must not lengthen the gap.
-		p = slices.Insert(p, 0, stage{"restore", "The old policy is created again", changes(state.Create, missing...)})
+		p = slices.Insert(p, 0, stage{"restore", "What is missing of the old policy is created again", changes(state.Create, missing...)})
 	}
 	if apply, err := r.propose(ctx, p, r.begin); !apply || err != nil {
 		return err
@@ -77,9 +77,10 @@ func (r *run) checkEngine(old census.Side) (string, error) {
 	return "the cluster has an engine for " + old.String(), nil
 }
 
-// missing returns the objects of a form that the cluster lacks. Exceptions and parameters are never retired, so whoever deleted one meant it.
+// missing returns the objects of a form that the cluster lacks. Without its parameters it might refuse every request.
+// An exception is never retired, so whoever deleted one meant it; and the folder does not have a Secret's data.
 func (r *run) missing(ctx context.Context, f form) (missing []doc.Object, err error) {
-	for _, object := range slices.Concat(f.side.Templates(), f.side.Own()) {
+	for _, object := range slices.Concat(slices.DeleteFunc(f.side.ParametersIn(f.objects), isSecret), f.side.Templates(), f.side.Own()) {
 		stored, err := r.get(ctx, object)
 		if err != nil {
 			return nil, err
@@ -123,6 +124,10 @@ func (r *run) confirmBack(ctx context.Context, old form, updated census.Side) er
 	if err != nil {
 		return err
 	}
+	if probes.Objection != "" {
+		return refuse("%s is restored, but refuses every object that was found to be good. %s\nMend that and run this step again, or run: %s",
+			old.side, probes.Objection, r.command("cutover %s --apply", r.id))
+	}
 	if len(probes.Bad) == 0 {
 		if old.side.Denies() {
 			r.tell("WARNING", "no probe can confirm that %s denies", old.side)
@@ -148,6 +153,9 @@ func (r *run) confirmBack(ctx context.Context, old form, updated census.Side) er
 		good, err := r.try(ctx, probes.Good)
 		if webhook := probe.Outage(good.Voices); webhook != "" {
 			down = webhook
+		} else if denials := probe.Denials(good, old.side); len(denials) > 0 {
+			return stop{refuse("%s is restored, but refuses a good %s: %s\nMend that and run this step again, or run: %s",
+				old.side, census.ResourceOf(probes.Good).Kind, denials[0].Message, r.command("cutover %s --apply", r.id))}
 		} else if len(probe.Denials(good, updated)) > 0 {
 			return refuse("%s is set to observe, but still refuses a good %s; see whether its engine runs", updated, census.ResourceOf(probes.Good).Kind)
 		}

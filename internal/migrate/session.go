@@ -18,6 +18,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
@@ -169,6 +170,14 @@ func newForm(objects []doc.Object) form {
 // restore returns a stored object with its action in the form.
 func (f form) restore(object doc.Object) doc.Object {
 	return action.Restore(object, census.Find(f.objects, object))
+}
+
+// deny is restore that leaves a native policy failing open, if it does.
+func (f form) deny(object doc.Object) doc.Object {
+	if kube.KindOf(object).Group == admissionGroup {
+		return action.RestoreAction(object, census.Find(f.objects, object))
+	}
+	return f.restore(object)
 }
 
 // savedForm returns a side as the state folder has it.

@@ -86,7 +86,8 @@ func TestKillInEachStep(t *testing.T) {
 	b.has(old[1], "<nil>", "spec", "matchConditions")
 	b.killAfterEachWrite(b.ungated("retire", "--watch", "0s"), 2, "vap/kill is retired")
 	b.isGone(old[1:]...)
-	traffic.inGap(func() { b.killAfterEachWrite(b.step("rollback", "--apply"), 3, "vap/kill is in charge again") })
+	b.delete(old[0])
+	traffic.inGap(func() { b.killAfterEachWrite(b.step("rollback", "--apply"), 4, "vap/kill is in charge again") })
 	b.has(updated[1], "dryrun", "spec", "enforcementAction")
 	b.has(old[2], "[Deny]", "spec", "validationActions")
 }

@@ -100,6 +100,23 @@ func TestCutoverUndoesItself(t *testing.T) {
 	b.migrate(0, b.step("status"), "DENY kyverno/undo ")
 }
 
+// Here it vanishes. The new policy is silent then, and must not be made to fail closed.
+func TestCutoverWithoutItsParameter(t *testing.T) {
+	t.Parallel()
+	b := newTestbed(t, "vanish")
+	updated := b.read("vap.yaml")
+	b.enforce("kubectl", b.read("classic.yaml"))
+	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("vap.yaml")))
+	b.stream()
+	output, _ := b.intercept(b.ungated("cutover"), func(write bool, _ string) bool {
+		if write && b.get(updated[0]) != nil {
+			b.delete(updated[0])
+		}
+		return false
+	})
+	b.ok(contains(output, "does not deny a Deployment that it should", "The cut-over was undone"))
+}
+
 func TestRollbackWhileAWebhookIsDown(t *testing.T) {
 	t.Parallel()
 	b := newTestbed(t, "down")
