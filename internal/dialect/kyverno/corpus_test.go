@@ -148,7 +148,7 @@ func TestCorpusLoads(t *testing.T) {
 			switch err := result.Err(); {
 			case err == nil:
 				loaded += len(sources)
-			case !strings.Contains(err.Error(), "verification is not supported") && !expectedToBeRefused(file):
+			case !strings.Contains(err.Error(), "Sanmon reaches no") && !expectedToBeRefused(file):
 				t.Error(err)
 			}
 			return nil
