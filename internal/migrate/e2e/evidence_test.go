@@ -22,7 +22,10 @@ import (
 	"sanmon.dev/sanmon/internal/evidence"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/dossier"
+	"sanmon.dev/sanmon/internal/migrate/draft"
+	"sanmon.dev/sanmon/internal/migrate/state"
 	"sanmon.dev/sanmon/internal/migrate/window"
+	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report/page/pagetest"
 )
 
@@ -58,6 +61,41 @@ func (b *testbed) bundle(code int, args ...string) dossier.Policy {
 	b.requireRedacted("the bundle", output)
 	b.ok(json.NewDecoder(strings.NewReader(output)).Decode(&bundle))
 	return bundle.Policies[0]
+}
+
+// checkFinalBundle follows a migration that passed the diff gate, was rolled back once, and then skipped gates.
+func (b *testbed) checkFinalBundle() {
+	agreed := draft.Path(state.Dir(filepath.Join(b.work, ".sanmon")), b.namespace)
+	loss := "acceptedLosses: [{check: scanExisting, implementation: old, because: " + address + " agreed}]\n"
+	b.ok(os.WriteFile(agreed, append(must(os.ReadFile(agreed)), loss...), 0o600))
+	p := b.bundle(0)
+	if p.Step != state.Retire || p.Old.Revision == "" || p.New.Revision == "" || p.New.Executor != policy.VAP {
+		b.Errorf("after %s the sides are %+v and %+v", p.Step, p.Old, p.New)
+	}
+	if pairs := doc.Get[[]any](p.Diff, "policies"); len(pairs) != 1 || doc.Get[float64](pairs[0], "requests") == 0 || doc.Get[float64](pairs[0], "newCoverage", "reached") == 0 {
+		b.Errorf("the diff is %v", p.Diff)
+	}
+	for _, want := range []dossier.Loss{
+		{Source: "contract", Name: "scanExisting", Because: "[redacted] agreed"},
+		{Source: "gate", Name: "diff", Because: "a test"},
+		{Source: "gate", Name: "shadow", Because: "a test"},
+	} {
+		if !slices.Contains(p.AcceptedLosses, want) {
+			b.Errorf("the accepted losses %v lack %v", p.AcceptedLosses, want)
+		}
+	}
+	var drill []state.Event
+	for _, event := range p.RollbackDrill {
+		if event.Event == state.Probe && event.AuditID == "" || event.Event == state.Patch && event.Resource == "" || event.Time.IsZero() {
+			b.Errorf("the drill has %+v", event)
+		}
+		if slices.Contains([]state.Event{state.Begin, state.Patch, state.Probe, state.Done}, event.Event) {
+			drill = append(drill, event.Event)
+		}
+	}
+	if drill = slices.Compact(drill); !slices.Equal(drill, []state.Event{state.Begin, state.Patch, state.Probe, state.Done}) {
+		b.Errorf("the drill is %v: %+v", drill, p.RollbackDrill)
+	}
 }
 
 func TestEvidence(t *testing.T) {

@@ -54,6 +54,7 @@ func TestGatekeeperToVAP(t *testing.T) {
 	b.migrate(0, b.step("retire", "--apply", "--watch", "1s"), "PASSED    scans", "gatekeeper/lab is retired")
 	b.isGone(old...)
 	b.migrate(0, b.step("verify"), "nothing re-created it")
+	b.checkFinalBundle()
 	b.ok(contains(string(must(os.ReadFile(filepath.Join(b.work, ".sanmon", "journal.jsonl")))),
 		`{"version":1,`, `"event":"gate-skipped","policyId":"lab","name":"shadow","because":"a test"`, `"patch":{"spec":{"enforcementAction":"dryrun"}}`))
 }
