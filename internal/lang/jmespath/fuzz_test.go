@@ -37,6 +37,10 @@ func FuzzExpressions(f *testing.F) {
 		if part := outcome(program.Eval(nil, doc.Select(program.Reads()...).Apply(root))); program.Deterministic() && part != got {
 			t.Fatalf("got %s, but %s on %v", got, part, program.Reads())
 		}
+		// The reference lets a stray & through as a value of its own type.
+		if strings.Contains(got, "an expression reference can only be") {
+			return
+		}
 		if want, ok, err := search(expression, root); ok && err == nil && !incomparable.MatchString(expression+document) && !usesKyvernos(expression) && outcome(want, nil) != got {
 			t.Fatalf("got %s, want %s", got, outcome(want, nil))
 		}
