@@ -131,7 +131,7 @@ func (c *convertCommand) run(paths []string) error {
 	} else if err := folder.Write(found.Results); err != nil {
 		return errors.Join(loadErr, err)
 	} else {
-		c.warn((&testfile.Converter{Folder: folder, Results: found.Results, Target: c.options.Target}).Convert(c.cmd.Context(), paths)...)
+		c.warn((&testfile.Converter{Folder: folder, Results: found.Results, Target: c.options.Target, Registries: c.options.Registries}).Convert(c.cmd.Context(), paths)...)
 		for _, file := range folder.Leftovers(found.Results) {
 			c.warn(policy.Diagnostic{Location: policy.Location{File: file}, Message: "this is left from an earlier run, and no longer follows from its source"})
 		}

@@ -38,7 +38,7 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 	if c.Target == form.Gatekeeper {
 		return errors.New("Kyverno's tests cannot run a Gatekeeper template")
 	}
-	before, err := kyvernotest.Run(ctx, source.Location.File, kyvernotest.Options{})
+	before, err := kyvernotest.Run(ctx, source.Location.File, kyvernotest.Options{Registries: c.Registries})
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (c *Converter) kyvernoTest(ctx context.Context, source *policy.Source) erro
 		if err != nil {
 			return nil, nil, err
 		}
-		after, err := kyvernotest.Run(ctx, d.path, kyvernotest.Options{})
+		after, err := kyvernotest.Run(ctx, d.path, kyvernotest.Options{Registries: c.Registries})
 		return written, after.Cases, err
 	}
 	entries := make([]any, len(expectations))

@@ -27,6 +27,8 @@ type Converter struct {
 	Folder  *convert.Folder
 	Results []*convert.Result
 	Target  form.Target
+	// Registries may be nil.
+	Registries policy.Registries
 }
 
 // Convert converts the tests in the folders among paths, and those beside the files, and adds
