@@ -20,6 +20,10 @@ func TestScans(t *testing.T) {
 	t.Parallel()
 	b := newTestbed(t)
 	b.apply(b.sample("good", "no"), b.sample("bad-1", "yes"), b.sample("bad-2", "yes"), b.sample("bad-3", "yes"))
+	b.eventually(func() error {
+		return b.tryApply(b.object(`{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, scope: {name: left-by-kyverno},
+			metadata: {namespace: shop, name: old, labels: {app.kubernetes.io/managed-by: kyverno}}, results: [{source: kyverno, policy: gone, result: fail}]}`))
+	})
 	// The leader is kept out of the Service, so that every request is another replica's.
 	b.replica = b.startAside("--constraint-violations-limit=2", "--decision-log=-", "--lease-duration=30s")
 	b.eventually(func() error { return equals(fmt.Sprint(b.replica.leads()), "true") })
@@ -115,6 +119,7 @@ func (b *testbed) awaitScan(check func(*scanstate.Summary) bool) {
 func reportsInEachLanguage(b *testbed) {
 	b.awaitResults("bad-1", "cel=fail classic=fail native=fail rego=fail")
 	b.awaitResults("good", "cel=pass classic=pass native=pass")
+	b.awaitResults("left-by-kyverno", "")
 	report, uid := b.reportOn("bad-1"), doc.Get[string](b.get(b.sample("bad-1", "")), "metadata", "uid")
 	b.ok(equals(kube.Name(report)+doc.Get[string](report, "metadata", "ownerReferences", "0", "uid"), uid+uid))
 	b.ok(equals(fmt.Sprint(report["summary"]), "map[error:0 fail:4 pass:0 skip:0 warn:0]"))

@@ -113,7 +113,7 @@ func (in *Inbox) Admitted(request *policy.Request, results []policy.Result) {
 		if results[i].Blocks() {
 			return
 		}
-		if !isScanned(results[i].Rule) {
+		if !IsScanned(results[i].Rule) {
 			unscanned = append(unscanned, &results[i])
 		}
 	}
@@ -122,11 +122,12 @@ func (in *Inbox) Admitted(request *policy.Request, results []policy.Result) {
 	}
 }
 
-// isScanned reports whether the leader finds rule's results by itself.
-func isScanned(rule *policy.Rule) bool {
+// IsScanned reports whether the leader finds rule's results by itself.
+func IsScanned(rule *policy.Rule) bool {
 	operations := rule.Scope.Operations
 	return rule.Executor.Family() == policy.GatekeeperFamily || rule.Policy.Scans && !rule.Reads.User &&
-		(rule.Stage == policy.Validate || rule.Executor == policy.KyvernoCEL) && (len(operations) == 0 || slices.Contains(operations, policy.Create))
+		(rule.Stage == policy.Validate || rule.Stage == policy.Mutate && rule.Executor == policy.KyvernoCEL) &&
+		(len(operations) == 0 || slices.Contains(operations, policy.Create))
 }
 
 func (in *Inbox) accept(object report.Resource, found []*policy.Result, request *admitted) {

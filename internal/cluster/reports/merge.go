@@ -22,8 +22,12 @@ const ledgerAnnotation = names.Group + "/results-v1"
 // the digest of the former and then the keys of the latter, with spaces between.
 type ledger string
 
-// nothingScanned is the digest of no results.
-const nothingScanned = "-"
+const (
+	// nothingScanned is the digest of no results.
+	nothingScanned = "-"
+	// kyvernos stands in the index for a report that has no ledger. No scan agrees with it.
+	kyvernos ledger = "?"
+)
 
 func digestOf(scanned []Result) string {
 	if len(scanned) == 0 {
@@ -57,14 +61,15 @@ type change struct {
 }
 
 // merge returns the results and the ledger of a report after c. What was delivered stays for as long
-// as its rule does, unless a scan can decide that rule. An unchanged result keeps its time.
+// as its rule does, unless a scan can decide that rule, and so do an absent rule's results.
+// An unchanged result keeps its time.
 func (s *Store) merge(stored []Result, before ledger, c change) ([]Result, ledger) {
 	var scanned []Result
 	kept, keys, digest := map[Key]Result{}, before.kept(), before.digest()
 	for _, r := range stored {
 		// A report without a ledger is Kyverno's, and nothing tells where its results came from.
-		if before == "" || slices.Contains(keys, r.key()) {
-			kept[r.key()] = r
+		if before == "" || slices.Contains(keys, r.Key()) || c.rescanned && s.IsAbsent(&r) {
+			kept[r.Key()] = r
 		} else {
 			scanned = append(scanned, r)
 		}
@@ -73,16 +78,16 @@ func (s *Store) merge(stored []Result, before ledger, c change) ([]Result, ledge
 		scanned, digest = slices.Clone(c.scanned), digestOf(c.scanned)
 	}
 	for _, r := range c.delivered {
-		if earlier, known := kept[r.key()]; !known || !timeOf(r).Before(timeOf(earlier)) {
-			kept[r.key()] = r
+		if earlier, known := kept[r.Key()]; !known || !timeOf(r).Before(timeOf(earlier)) {
+			kept[r.Key()] = r
 		}
 	}
 	maps.DeleteFunc(kept, func(key Key, r Result) bool {
-		return !s.Exists(key) || !slices.Contains(s.Grades, r.Result) ||
-			slices.ContainsFunc(scanned, func(found Result) bool { return !found.lacksUser() && found.key() == key })
+		return !s.Keeps(key) || !slices.Contains(s.Grades, r.Result) ||
+			slices.ContainsFunc(scanned, func(found Result) bool { return !found.lacksUser() && found.Key() == key })
 	})
 	results := slices.DeleteFunc(scanned, func(r Result) bool {
-		_, decided := kept[r.key()]
+		_, decided := kept[r.Key()]
 		return decided
 	})
 	for _, key := range slices.Sorted(maps.Keys(kept)) {

@@ -38,9 +38,13 @@ func TestMerge(t *testing.T) {
 		"a late delivery is not the latest":  {"", []change{deliver("a=fail", 2), deliver("a=pass", 1)}, "a=fail"},
 		"a rule that is gone has no result":  {"", []change{deliver("gone=fail a=pass", 1)}, "a=pass"},
 		"a grade that is left out clears":    {"", []change{deliver("a=fail", 1), deliver("a=warn", 2)}, ""},
+		"a broken rule does not look clean":  {"", []change{scan("a=fail broken=fail"), scan("")}, "broken=fail"},
 		"Kyverno's report keeps what it can": {"a=fail b=fail gone=fail", []change{scan("a=pass")}, "a=pass b=fail"},
 	} {
-		store := &Store{Options: Options{Grades: []Grade{Pass, Fail, Skip}}, Exists: func(key Key) bool { return key != results("gone=", 0)[0].key() }}
+		store := &Store{
+			Options: Options{Grades: []Grade{Pass, Fail, Skip}}, Keeps: func(key Key) bool { return key != results("gone=", 0)[0].Key() },
+			IsAbsent: func(r *Result) bool { return r.Rule == "broken" },
+		}
 		stored, l := results(test.kyvernos, 1), ledger("")
 		for _, c := range test.changes {
 			stored, l = store.merge(stored, l, c)
@@ -56,7 +60,7 @@ func TestMerge(t *testing.T) {
 }
 
 func TestAnUnchangedResultKeepsItsTime(t *testing.T) {
-	store := &Store{Options: Options{Grades: Grades()}}
+	store := &Store{Options: Options{Grades: Grades()}, IsAbsent: func(*Result) bool { return false }}
 	merged, _ := store.merge(results("a=fail b=fail", 7), "digest", change{rescanned: true, scanned: results("a=fail b=pass", 0)})
 	if merged[0].Timestamp.Seconds != 7 || merged[1].Timestamp.Seconds <= 7 {
 		t.Errorf("got %v", merged)

@@ -193,10 +193,11 @@ type Key string
 // KeyOf returns the key of rule's results.
 func KeyOf(rule *policy.Rule) Key {
 	r := identify(rule)
-	return r.key()
+	return r.Key()
 }
 
-func (r *Result) key() Key {
+// Key returns that of r's rule.
+func (r *Result) Key() Key {
 	name := r.Source + "/" + r.Policy
 	// Elsewhere the rule's name changes with the result.
 	if r.Source == classicSource {

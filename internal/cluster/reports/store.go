@@ -39,8 +39,10 @@ type Options struct {
 type Store struct {
 	Options
 	Clients *connect.Clients
-	// Exists reports whether a rule is still among the policies.
-	Exists func(Key) bool
+	// Keeps reports whether a rule exists whose results no scan finds, for now or at all.
+	Keeps func(Key) bool
+	// IsAbsent reports whether a result's rule should be scanned and is not, because it is broken or cannot be read.
+	IsAbsent func(*Result) bool
 	// Writes has the label verb.
 	Writes *prometheus.CounterVec
 
@@ -128,7 +130,7 @@ func (s *Store) record(ctx context.Context, object report.Resource, found []poli
 
 // holds reports whether a report with that ledger needs no change.
 func (s *Store) holds(l ledger, digest string) bool {
-	return l.digest() == digest && !slices.ContainsFunc(l.kept(), func(key Key) bool { return !s.Exists(key) })
+	return l.digest() == digest && !slices.ContainsFunc(l.kept(), func(key Key) bool { return !s.Keeps(key) })
 }
 
 // keep adds results that no scan could find again.
@@ -140,6 +142,9 @@ func (s *Store) keep(ctx context.Context, object report.Resource, results []Resu
 
 // apply returns the results that the report had before.
 func (s *Store) apply(ctx context.Context, object report.Resource, c change) (earlier []Result, written bool, err error) {
+	if s.Max == 0 {
+		return nil, false, nil
+	}
 	if !s.index.isLoaded() {
 		return nil, false, errNotLoaded
 	}

@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 
 // Load learns which reports exist, from their metadata alone.
 func (s *Store) Load(ctx context.Context) error {
+	if s.Max == 0 {
+		return nil
+	}
 	s.loading.Lock()
 	defer s.loading.Unlock()
 	entries := map[string]entry{}
@@ -28,10 +32,9 @@ func (s *Store) Load(ctx context.Context) error {
 				if err != nil {
 					return err
 				}
-				if l := kube.Annotations(stored).Get(ledgerAnnotation); l != "" {
-					owner := kube.KindOf(doc.Get[doc.Object](stored, "metadata", "ownerReferences", "0")).GroupKind()
-					entries[strings.Clone(kube.Name(stored))] = newEntry(kube.Namespace(stored), owner, ledger(l))
-				}
+				l := cmp.Or(ledger(kube.Annotations(stored).Get(ledgerAnnotation)), kyvernos)
+				owner := kube.KindOf(doc.Get[doc.Object](stored, "metadata", "ownerReferences", "0")).GroupKind()
+				entries[strings.Clone(kube.Name(stored))] = newEntry(kube.Namespace(stored), owner, l)
 			}
 			return nil
 		})

@@ -28,6 +28,8 @@ const (
 	firstRetry = 2 * time.Second
 	// A scan runs for firstPatience whatever changes. After one was given up the next gets twice as long, so that some scan ends.
 	firstPatience = time.Minute
+	// recountPause is how often reports are counted anew while there is no room for more.
+	recountPause = 5 * time.Minute
 )
 
 // Options are the flags of scans.
@@ -72,8 +74,9 @@ type term struct {
 	inputs         inputs
 	finished       time.Time
 	took, patience time.Duration
-	// listed is when the reports were last listed.
-	listed time.Time
+	// listed is when the reports were last listed, and withheld how many had not been written when they were last counted.
+	listed   time.Time
+	withheld int
 	// stale says that a scan would find something new although no policy has changed.
 	stale  bool
 	budget flowcontrol.PassiveRateLimiter
@@ -89,7 +92,8 @@ func (c *Controller) Lead(ctx context.Context) {
 		Controller: c, policies: followPolicies(ctx, c.Host), patience: firstPatience,
 		budget: flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/stalePause.Seconds()), staleBurst),
 	}
-	t.store = &reports.Store{Options: c.Store, Clients: c.Clients, Exists: t.policies.exists, Writes: c.metrics.writes}
+	t.store = &reports.Store{Options: c.Store, Clients: c.Clients, Writes: c.metrics.writes}
+	t.store.Keeps, t.store.IsAbsent = t.policies.keeping.keeps, t.policies.keeping.isAbsent
 	t.followers = newFollowers(c, t.store)
 	c.Reports.Lead(t.store)
 	c.metrics.store.Store(t.store)
@@ -153,10 +157,26 @@ func (t *term) step(ctx context.Context) {
 			t.Log.Error("a scan is not complete and will be repeated", "after", t.retry, "error", err)
 		}
 	}
+	t.recount(ctx)
 	state, _ = t.State()
 	if err := t.statuses.write(ctx, t.Clients, state.Stored); err != nil && ctx.Err() == nil {
 		t.Failed()
 		t.Log.Error("a constraint's status cannot be written", "error", err)
+		t.stale = true
+	}
+}
+
+// recount finds the room that the garbage collector has made, by removing reports on kinds that no scan follows.
+func (t *term) recount(ctx context.Context) {
+	before, withheld := t.store.Counts()
+	if withheld == 0 || withheld == t.withheld || time.Since(t.listed) < recountPause {
+		return
+	}
+	t.listed, t.withheld = time.Now(), withheld
+	if err := t.store.Load(ctx); err != nil && ctx.Err() == nil {
+		t.Failed()
+		t.Log.Error("the reports cannot be counted", "error", err)
+	} else if after, _ := t.store.Counts(); after < before {
 		t.stale = true
 	}
 }

@@ -3,11 +3,9 @@ package scan
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
-	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/reports"
 	"sanmon.dev/sanmon/internal/doc"
@@ -28,22 +26,16 @@ type plan struct {
 	types   *kube.Types
 }
 
-// policies makes plans. Only [policies.exists] may be called beside the other methods.
+// policies makes plans. It is for one goroutine.
 type policies struct {
 	host    *background.Host
 	natives *natives
 	last    *plan
-	keys    atomic.Pointer[keys]
-}
-
-// keys are those of all the rules that a catalog has.
-type keys struct {
-	of  *catalog.Catalog
-	set map[reports.Key]bool
+	keeping keeping
 }
 
 func followPolicies(ctx context.Context, host *background.Host) *policies {
-	return &policies{host: host, natives: followNatives(ctx, host.Watching)}
+	return &policies{host: host, keeping: keeping{host: host}, natives: followNatives(ctx, host.Watching)}
 }
 
 // plan returns the same one for as long as no policy and no kind changes, and nil while something is being loaded.
@@ -71,6 +63,7 @@ func (p *policies) plan(ctx context.Context, state *background.State) *plan {
 		return examine(ctx, object)
 	}
 	p.last = next
+	p.keeping.natives.Store(natives)
 	return next
 }
 
@@ -109,21 +102,4 @@ func (a applied) Evaluate(ctx context.Context, request *policy.Request) policy.O
 		return policy.Outcome{Decision: policy.Violation, Message: "mutation is not applied"}
 	}
 	return outcome
-}
-
-// exists goes by the latest policies, since results are delivered by rules that no scan has met yet.
-func (p *policies) exists(key reports.Key) bool {
-	state, _ := p.host.State()
-	if state == nil {
-		return true
-	}
-	known := p.keys.Load()
-	if known == nil || known.of != state.Compiled {
-		known = &keys{state.Compiled, map[reports.Key]bool{}}
-		for _, rule := range slices.Concat(state.Compiled.Rules, state.Compiled.Background) {
-			known.set[reports.KeyOf(rule)] = !reports.Disabled(rule.Policy.Source.Object)
-		}
-		p.keys.Store(known)
-	}
-	return known.set[key]
 }

@@ -201,7 +201,7 @@ func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 	r.followers.audited(r.audit.violating)
 	err = errors.Join(err, scanstate.Write(ctx, r.Clients, r.Namespace, r.summary))
 	stored, withheld := r.store.Counts()
-	if withheld > 0 && r.Store.Max > 0 {
+	if withheld > 0 {
 		r.Log.Warn("reports were not written, because of --max-reports or because other tools' have their names", "withheld", withheld)
 	}
 	r.Log.Info("scanned", "objects", r.summary.Objects, "reports", stored, "took", r.summary.Finished.Sub(r.summary.Started).Round(time.Millisecond))
