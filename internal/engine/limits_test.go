@@ -17,10 +17,10 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// numbered repeats a text, in which %[1]d is the count and %[2]d the one before.
-func numbered(times int, format string) string {
+// numbered repeats a text 40 times, in which %[1]d is the count and %[2]d the one before.
+func numbered(format string) string {
 	var text strings.Builder
-	for i := range times {
+	for i := range 40 {
 		fmt.Fprintf(&text, format, i+1, i)
 	}
 	return text.String()
@@ -62,21 +62,21 @@ func TestGrowthEndsAtALimit(t *testing.T) {
 		"JMESPath regexp":    {query("regex_replace_all('a', text, text)"), value},
 		"JMESPath operators": {classic(`validate: {deny: {conditions: {all: [{key: "{{ {{ replace_all(request.object.spec.text, 'a', '((') }} }}", operator: Equals, value: 1}]}}}`), "limit of 10000 operators"},
 		"JMESPath variables": {classic(`context: [{name: v0, variable: {jmesPath: request.object.spec.text}}` +
-			numbered(40, `, {name: w%[2]d, variable: {jmesPath: v%[2]d}}, {name: v%[1]d, variable: {jmesPath: "[v%[2]d, w%[2]d]"}}`) + `],
+			numbered(`, {name: w%[2]d, variable: {jmesPath: v%[2]d}}, {name: v%[1]d, variable: {jmesPath: "[v%[2]d, w%[2]d]"}}`) + `],
 			validate: {deny: {conditions: {all: [{key: "{{ v40 }}", operator: Equals, value: 1}]}}}`), value},
 		"Rego comprehension": {regoPolicy(t, `l := input.review.object.spec.list; x := count([true | l[_]; l[_]]); x < 0`), value},
-		"Kyverno copies":     {classic(`mutate: {patchesJson6902: "` + numbered(40, `- {op: copy, from: /spec, path: /spec/c%[1]d%[2]d}\n`) + `"}`), patch},
-		"Kyverno merge":      {classic(`mutate: {patchStrategicMerge: {spec: {` + numbered(40, `c%[1]d%[2]d: "{{ request.object.spec.text }}", `) + `}}}`), patch},
+		"Kyverno copies":     {classic(`mutate: {patchesJson6902: "` + numbered(`- {op: copy, from: /spec, path: /spec/c%[1]d%[2]d}\n`) + `"}`), patch},
+		"Kyverno merge":      {classic(`mutate: {patchStrategicMerge: {spec: {` + numbered(`c%[1]d%[2]d: "{{ request.object.spec.text }}", `) + `}}}`), patch},
 		"CEL copies": {corpustest.Parse(t, `{apiVersion: policies.kyverno.io/v1, kind: MutatingPolicy, metadata: {name: p}, spec: {
 			matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
-			mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[`+numbered(40, `JSONPatch{op: 'copy', from: '/spec', path: '/spec/c%[1]d%[2]d'}, `)+`]"}}]}}`), patch},
+			mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[`+numbered(`JSONPatch{op: 'copy', from: '/spec', path: '/spec/c%[1]d%[2]d'}, `)+`]"}}]}}`), patch},
 	}
 	for name, body := range map[string]string{
 		"range":   `y := numbers.range(1, 1e10)`,
 		"network": `y := net.cidr_expand("10.0.0.0/1")`,
 		"replace": `y := replace(s, "a", s)`,
 		"concat":  `y := concat(s, split(s, "a"))`,
-		"sprintf": `s0 := s; ` + numbered(40, `s%[1]d := sprintf("%%s%%s%%s", [s%[2]d, s%[2]d, s%[2]d]); `) + `y := s40`,
+		"sprintf": `s0 := s; ` + numbered(`s%[1]d := sprintf("%%s%%s%%s", [s%[2]d, s%[2]d, s%[2]d]); `) + `y := s40`,
 	} {
 		body = `s := input.review.object.spec.text; ` + body + `; x := count(y); x < 0`
 		examples["Rego "+name] = example{regoPolicy(t, body), value}

@@ -71,7 +71,7 @@ func (s *scanner) run(ctx context.Context) error {
 	}))
 	kinds = slices.DeleteFunc(kinds, func(kind *survey.Kind) bool {
 		return slices.Contains(s.exempt.Resources, kind.Listed.GroupResource()) ||
-			len(s.Namespaces) > 0 && !kind.Namespaced && !kube.IsNamespace(kind.Listed.GroupVersion().WithKind(kind.Type.Kind))
+			len(s.Namespaces) > 0 && !kind.Namespaced && !kube.IsNamespace(kind.Listed.GroupVersion().WithKind(kind.Kind))
 	})
 	for _, gap := range undiscovered {
 		s.result.Unread = append(s.result.Unread, "*."+gap.Group)

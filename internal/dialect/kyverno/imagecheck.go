@@ -198,7 +198,7 @@ func (c *imageCheck) attested(s *scope.Scope, index int, entry attest.Entry) err
 		return err
 	}
 	if len(statements) == 0 {
-		return at(entry.Path, fmt.Errorf("attestions not found for predicate type %s", attestation.Type)) //nolint:misspell // Kyverno's words.
+		return at(entry.Path, fmt.Errorf("attestions not found for predicate type %s", attestation.Type)) // The misspelling is Kyverno's.
 	}
 	for _, statement := range statements {
 		if err := c.meetsConditions(s, index, statement); err != nil {

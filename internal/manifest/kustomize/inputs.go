@@ -24,10 +24,10 @@ type inputs struct {
 
 func inputsOf(k *types.Kustomization) inputs {
 	in := inputs{yaml: slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})}
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Kustomize still reads it.
 		in.yaml = append(in.yaml, patch.Path, patch.Patch)
 	}
-	for _, patch := range k.PatchesStrategicMerge {
+	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // Kustomize still reads it.
 		in.yaml = append(in.yaml, string(patch))
 	}
 	for _, replacement := range k.Replacements {

@@ -133,7 +133,7 @@ func (s *survey) load(k *kustomization) error {
 		return k.fault("helmCharts", "helmCharts needs another program; %s", pipeIn)
 	}
 	var errs []error
-	for _, entry := range slices.Concat(k.Resources, k.Bases, k.Components) {
+	for _, entry := range slices.Concat(k.Resources, k.Bases, k.Components) { //nolint:staticcheck // Kustomize still reads it.
 		errs = append(errs, s.resource(k, entry))
 	}
 	for _, entry := range slices.Concat(k.Generators, k.Transformers, k.Validators) {

@@ -35,10 +35,10 @@ const (
 	password = "correct-horse-battery"
 )
 
-// createAs stores an object for a user, and returns the refusal.
-func (b *testbed) createAs(user string, object doc.Object) error {
+// createAsPerson stores an object, and returns the refusal.
+func (b *testbed) createAsPerson(object doc.Object) error {
 	config := rest.CopyConfig(b.plane.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: []string{"system:masters"}}
+	config.Impersonate = rest.ImpersonationConfig{UserName: person, Groups: []string{"system:masters"}}
 	stored, _ := must(inspect.Discover(b.Context(), b.admin)).Find(kube.KindOf(object).GroupKind())
 	_, err := must(dynamic.NewForConfig(config)).Resource(inspect.Resource(stored)).Namespace(b.namespace).
 		Create(b.Context(), &unstructured.Unstructured{Object: object}, metav1.CreateOptions{})
@@ -114,9 +114,9 @@ func TestEvidence(t *testing.T) {
 	good := b.deployment("good", address)
 	doc.Branch(good, "metadata", "annotations")["note"] = "made by wilhelmina with " + password
 	b.ok(errors.Join(
-		b.createAs(person, doc.Object{"apiVersion": "v1", "kind": "Secret", "metadata": doc.Object{"name": "db"}, "stringData": doc.Object{"key": password}}),
-		b.createAs(person, good),
-		contains(b.createAs(person, b.deployment("leaky", password+"@example.net "+password)), "foreign-owner", person, password),
+		b.createAsPerson(doc.Object{"apiVersion": "v1", "kind": "Secret", "metadata": doc.Object{"name": "db"}, "stringData": doc.Object{"key": password}}),
+		b.createAsPerson(good),
+		contains(b.createAsPerson(b.deployment("leaky", password+"@example.net "+password)), "foreign-owner", person, password),
 	))
 	if alone := b.bundle(0).Window; alone.Verdict != window.ObjectsOnly || alone.Objects.Compared != 1 {
 		t.Errorf("with only a kubeconfig: %s", alone.Line())
@@ -141,7 +141,7 @@ func TestEvidence(t *testing.T) {
 	b.requireRedacted("the request's results", output)
 	b.ok(contains(b.sanmon(0, append(trace, "--no-redact")...), person, password))
 
-	b.ok(contains(b.createAs(person, b.deployment("parting", "bartholomew@example.org")), "foreign-owner"))
+	b.ok(contains(b.createAsPerson(b.deployment("parting", "bartholomew@example.org")), "foreign-owner"))
 	output = b.sanmon(1, append([]string{"migrate", "report"}, logs...)...)
 	b.ok(contains(output, "WEAKER decision: CREATE Deployment evidence/parting: violation foreign-owner -> allow", "differ on 1 of 3 requests"))
 	b.requireRedacted("the text", output)

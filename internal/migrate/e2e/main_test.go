@@ -17,10 +17,10 @@ const asProgram = "SANMON_TEST_AS_PROGRAM"
 // TestMain makes the test binary stand in for the program, which ends when its parent does.
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) == "" {
-		defer shared.stop()
 		// The tests mostly wait for the cluster, so they need not take turns at the cores.
 		_ = flag.Set("test.parallel", "16") // The testing package defines it.
 		m.Run()
+		shared.stop()
 		return
 	}
 	go func() {
