@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// index is all that is remembered of the reports: about 150 bytes for each.
+// index is all that is remembered of the reports.
 type index struct {
 	mutex sync.Mutex
 	// entries are by UID, and nil until the reports have been listed.
