@@ -101,6 +101,9 @@ func (c change) details() (lines []string) {
 	if c.verb != state.Patch {
 		return nil
 	}
+	if isSecret(c.object) {
+		return []string{"its content is not shown"}
+	}
 	after := c.edit(c.object)
 	for _, operation := range doc.Diff(c.object, after) {
 		path := doc.Path(strings.Split(doc.Get[string](operation, "path"), "/")[1:])

@@ -139,6 +139,9 @@ func (h *handover) awaitDenial(ctx context.Context, hold time.Duration) (last dr
 			if last, err = h.try(ctx, action.Past(bad.Object, h.old.name)); err != nil {
 				return err
 			}
+			if err := bad.Failure(last); err != nil {
+				return stop{harm{err}}
+			}
 			// A webhook is called after the native policies, so it hides none: that one is silent.
 			hiding := probe.Denials(last, h.old.side)
 			switch hidden := len(hiding) > 0 && (!bad.By.IsNative() || hiding[0].Executor == policy.VAP); {
@@ -238,6 +241,9 @@ func (h *handover) confirmAlone(ctx context.Context) error {
 			}
 			if last.Admitted {
 				return stop{harm{fmt.Errorf("a bad %s was admitted once %s only observed", kind, h.old.stored)}}
+			}
+			if err := bad.Failure(last); err != nil {
+				return stop{harm{err}}
 			}
 			behind := last
 			if passed {

@@ -113,6 +113,10 @@ func (r *run) prepareCutover(ctx context.Context) (*handover, error) {
 	if h.old.side.Denies() && !h.new.side.Denies() {
 		return nil, refuse("%s denies and %s would not; run shadow again with a policy that denies on admission", old, updated)
 	}
+	if slices.ContainsFunc(h.old.side.Own(), action.Pins) && !slices.ContainsFunc(h.new.side.Own(), action.Pins) {
+		return nil, refuse("%s pins images to digests and %s would not, so good images that have only a tag could be refused.\n"+
+			"Run shadow again with a policy that has mutateDigest on, or after turning that off in the old one", old, updated)
+	}
 	return h, errors.Join(oldErr, newErr)
 }
 

@@ -27,12 +27,18 @@ func (r *run) generatedByRules(ctx context.Context) (objects []doc.Object) {
 	if !slices.ContainsFunc(r.cluster.All.Rules(), func(rule *policy.Rule) bool { return dutyOf(rule) == generation }) {
 		return nil
 	}
-	var failure error
+	objects, err := r.labelled(ctx, owner.GeneratedLabel)
+	r.optional("some generated objects", err)
+	return objects
+}
+
+// labelled returns the objects of any kind that a selector finds, and the last failure to list a kind.
+func (r *run) labelled(ctx context.Context, selector string) (objects []doc.Object, failure error) {
 	for _, stored := range r.cluster.API.Stored {
 		if stored.Resource == "events" || stored.Resource == "updaterequests" {
 			continue
 		}
-		list, err := r.Clients.Dynamic.Resource(inspect.Resource(stored)).List(ctx, metav1.ListOptions{LabelSelector: owner.GeneratedLabel})
+		list, err := r.Clients.Dynamic.Resource(inspect.Resource(stored)).List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			failure = err
 			continue
@@ -41,8 +47,7 @@ func (r *run) generatedByRules(ctx context.Context) (objects []doc.Object) {
 			objects = append(objects, item.Object)
 		}
 	}
-	r.optional("some generated objects", failure)
-	return objects
+	return objects, failure
 }
 
 // exportHelmValues writes the values of the releases that hold some objects, with what looks secret hidden.

@@ -132,6 +132,8 @@ func (r *run) checkWindow(ctx context.Context, old, updated form) (string, error
 		return "", refuse("%s\nsee them: %s", summary.Line(), r.command("report %s", r.id))
 	case summary.Verdict == window.Empty:
 		return "", refuse("%s\nlet the shadow see requests, and name kube-apiserver's log with --audit-log FILE", summary.Line())
+	case summary.Verdict == window.ObjectsOnly && len(r.Logs.Audit)+len(r.Logs.Engine) > 0:
+		return "", refuse("%s\nthe log has no request to compare; see that it covers the window and the policy's resources", summary.Line())
 	case len(summary.Unseen) > 0:
 		return summary.Line() + "; not seen: " + strings.Join(summary.Unseen, ", "), nil
 	default:

@@ -42,6 +42,7 @@ func (s *Session) Retire(ctx context.Context, id string, watch *time.Duration) e
 		return err
 	}
 	r.say("%s: %s is to go", id, old.side)
+	r.warnOfDownstream(ctx, stored)
 	if !r.isRetiring() {
 		if err := r.pass(ctx,
 			gate{scansGate, func(ctx context.Context) (string, error) { return r.checkScans(ctx, stored, updated, false) }},

@@ -35,6 +35,14 @@ func (s *Session) Rollback(ctx context.Context, id string) error {
 		return err
 	}
 	stored, updated := r.sides()
+	if r.progress.HandedOver.IsZero() && !r.progress.Proposed {
+		// No cut-over has touched the old side, so what denies now was set so by its owner, perhaps after the shadow.
+		denying := form{objects: stored.Where((*census.Implementation).Denies).Own()}
+		for i, object := range old.objects {
+			old.objects[i] = denying.restore(object)
+		}
+		old = newForm(old.objects)
+	}
 	r.say("%s: from %s back to %s", id, updated, old.side)
 	if err := r.pass(ctx, gate{engineGate, func(context.Context) (string, error) { return r.checkEngine(old.side) }}); err != nil {
 		return err
@@ -145,6 +153,9 @@ func (r *run) confirmBack(ctx context.Context, old form, updated census.Side) er
 			if down = probe.Outage(last.Voices); down == "" && (len(probe.Denials(last, old.side)) == 0 || len(probe.Denials(last, updated)) > 0) {
 				return refuse("%s is restored, but of a bad %s the cluster says: %s.\nSee whether its engine runs, with sanmon doctor. Then run this step again",
 					old.side, census.ResourceOf(bad.Object).Kind, describe(last))
+			}
+			if err := bad.Failure(last); err != nil {
+				return refuse("%v\nIt is restored. Mend that and run this step again", err)
 			}
 		}
 		if probes.Good == nil {

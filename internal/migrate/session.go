@@ -211,8 +211,14 @@ func isSecret(object doc.Object) bool {
 	return object["kind"] == "Secret" && object["apiVersion"] == "v1"
 }
 
+// isRedacted is true of a Secret as the state folder has it.
+func isRedacted(object doc.Object) bool {
+	data := func(secret doc.Object) []any { return []any{secret["data"], secret["stringData"]} }
+	return isSecret(object) && (object["data"] != nil || object["stringData"] != nil) && doc.Equal(data(object), data(exportable(object)))
+}
+
 func (r *run) save(part state.Part, objects []doc.Object) error {
-	return state.WriteObjects(r.Dir.Path(r.id, part), objects)
+	return writeExport(r.Dir.Path(r.id, part), objects)
 }
 
 func (f form) journalled() *state.Side {

@@ -47,6 +47,9 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 	if live, err = r.oldBeside(live, chosen); err != nil {
 		return err
 	}
+	if err := r.mustBeInCharge(live, earlier); err != nil {
+		return err
+	}
 	old, err := r.formOf(ctx, live, form{})
 	if err != nil {
 		return err
@@ -93,6 +96,18 @@ func (s *Session) Shadow(ctx context.Context, id string, files []*policy.Source)
 	return nil
 }
 
+// mustBeInCharge finds a hand-over that no step has recorded. A shadow would take its denier away, and save the old side as observing.
+func (r *run) mustBeInCharge(old, earlier census.Side) error {
+	if len(r.cluster.Denying(old)) > 0 || r.progress.Old == nil {
+		return nil
+	}
+	saved, err := r.savedForm(state.Old)
+	if earlier.Denies() || r.progress.Proposed && saved.side.Denies() {
+		return refuse("%s no longer denies, so a shadow would leave no denier; first run: %s", old, r.command("rollback %s --apply", r.id))
+	}
+	return err
+}
+
 // choose returns the implementations in files that are this policy's, and the objects that are no policies.
 func (r *run) choose(files []*policy.Source) (chosen census.Side, others []doc.Object, err error) {
 	set, err := load.Standard(load.Options{}).Load(files)
@@ -131,7 +146,10 @@ func (r *run) choose(files []*policy.Source) (chosen census.Side, others []doc.O
 	return chosen, manifest.Batch{Sources: set.Inventory}.Objects(), nil
 }
 
-func changesCluster(rule *policy.Rule) bool { return dutyOf(rule) != "" }
+// changesCluster leaves out the pinning of images, which a shadow turns off.
+func changesCluster(rule *policy.Rule) bool {
+	return dutyOf(rule) != "" && !strings.HasSuffix(rule.Policy.Kind, action.ImagePolicyKind)
+}
 
 // oldBeside returns the old side, given all that has the policy's id: the new one may be in the cluster already.
 func (r *run) oldBeside(found, updated census.Side) (old census.Side, err error) {
@@ -196,6 +214,10 @@ func (r *run) install(ctx context.Context, f, other form, earlier census.Side) (
 		stored, err := r.get(ctx, wanted)
 		if err != nil {
 			return nil, err
+		}
+		if isRedacted(object) {
+			r.tell("NOTE", "%s is left out: its data is redacted", census.ResourceOf(object))
+			continue
 		}
 		if stored == nil {
 			all = append(all, changes(state.Create, wanted)...)

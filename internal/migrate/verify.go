@@ -104,7 +104,7 @@ func (r *run) checkRest(ctx context.Context, old form, updated census.Side) (str
 	if old.broken != nil {
 		return "", refuse("Sanmon cannot load the old policy, so what else it does is not known: %v", old.broken)
 	}
-	var errs []error
+	errs := []error{r.checkDownstream(old.side)}
 	for _, check := range r.otherDuties(old, updated) {
 		_, err := check.check(ctx)
 		errs = append(errs, err)

@@ -32,6 +32,11 @@ func (d dial) denies(object doc.Object) bool {
 	return strings.EqualFold(doc.Get[string](d.value(object)), doc.Get[string](d.settings.deny)) && d.value(object) != nil
 }
 
+// Pins reports whether the object adds digests to images, which it does not once it observes.
+func Pins(object doc.Object) bool {
+	return slices.ContainsFunc(dials(object), func(d dial) bool { return d.pins() && d.value(object) == true })
+}
+
 // Observe returns the object so that it neither warns nor refuses, not even for an error.
 func Observe(object doc.Object) doc.Object {
 	for _, d := range dials(object) {
@@ -52,7 +57,7 @@ func Warn(object doc.Object) doc.Object {
 			object = d.set(object, d.settings.warn)
 		case d.name == "emitWarning":
 			object = d.set(object, true)
-		case strings.HasSuffix(d.name, "mutateDigest"):
+		case d.pins():
 			object = d.set(object, d.harmless)
 		}
 	}

@@ -18,6 +18,9 @@ const (
 	BindingKind = "ValidatingAdmissionPolicyBinding"
 )
 
+// ImagePolicyKind ends the kinds of Kyverno's CEL policies for images.
+const ImagePolicyKind = "ImageValidatingPolicy"
+
 // dial is one field that has a say in what a policy does.
 type dial struct {
 	path doc.Path
@@ -55,6 +58,8 @@ func (d dial) value(object doc.Object) any {
 	return d.unset
 }
 
+func (d dial) pins() bool { return strings.HasSuffix(d.name, "mutateDigest") }
+
 func (d dial) set(object doc.Object, value any) doc.Object {
 	if doc.Equal(d.value(object), value) {
 		return object
@@ -71,6 +76,8 @@ func dials(object doc.Object) []dial {
 		return constraintDials(object)
 	case kind.Group == "kyverno.io" && (kind.Kind == "ClusterPolicy" || kind.Kind == "Policy"):
 		return classicDials(object)
+	case kind.Group == "policies.kyverno.io" && strings.HasSuffix(kind.Kind, ImagePolicyKind):
+		return []dial{field("validationActions").chooses(native.deny, native), failurePolicy, field("validationConfigurations", "mutateDigest").guards(true, false)}
 	case kind.Group == "policies.kyverno.io" && strings.HasSuffix(kind.Kind, "ValidatingPolicy"):
 		return []dial{field("validationActions").chooses(native.deny, native), failurePolicy}
 	case kind.Kind == PolicyKind:

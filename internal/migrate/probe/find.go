@@ -52,6 +52,15 @@ type Bad struct {
 	By     *census.Implementation
 }
 
+// Failure is an error if the implementation refused the object only for an error of its own, as it might any other.
+func (b Bad) Failure(answer dryrun.Answer) error {
+	denials := Denials(answer, census.Side{b.By})
+	if len(denials) == 0 || slices.ContainsFunc(denials, func(voice dryrun.Voice) bool { return voice.Decision == policy.Violation }) {
+		return nil
+	}
+	return fmt.Errorf("%s refuses a bad %s for an error, not for its violation: %s", b.By, kube.KindOf(b.Object).Kind, denials[0].Message)
+}
+
 // Objects returns all probes.
 func (s Set) Objects() (objects []doc.Object) {
 	for _, bad := range s.Bad {

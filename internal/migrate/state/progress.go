@@ -14,6 +14,8 @@ type Progress struct {
 	Observed time.Time
 	// HandedOver is when the first cut-over since then began, and Gap when the first rollback since that acted or was emitted.
 	HandedOver, Gap time.Time
+	// Proposed says that a cut-over was emitted since Observed, and so may be in force.
+	Proposed bool
 	// WatchUntil is [Entry.Until] of the retirement.
 	WatchUntil time.Time
 	// Entries are the policy's own.
@@ -53,6 +55,7 @@ func (p *Progress) add(entry Entry) {
 			p.Gap = entry.Time
 		}
 	case Emitted:
+		p.Proposed = p.Proposed || entry.Step == Cutover
 		if entry.Step == Rollback && p.Gap.IsZero() {
 			p.Gap = entry.Time
 		}
@@ -72,5 +75,5 @@ func (p *Progress) add(entry Entry) {
 }
 
 func (p *Progress) observe(since time.Time) {
-	p.Observed, p.HandedOver = since, time.Time{}
+	p.Observed, p.HandedOver, p.Proposed = since, time.Time{}, false
 }
