@@ -37,4 +37,14 @@ func TestTheRestNeedsNewOwners(t *testing.T) {
 		[]any{doc.Set(doc.Get[doc.Object](old[2], "spec", "versions", "0"), doc.Path{"storage"}, false)},
 		doc.Set(doc.Get[doc.Object](old[2], "spec", "versions", "0"), doc.Path{"name"}, "v1"))))
 	b.migrate(0, []string{"rollback", id}, "samples.rest.kyverno.io are now stored as v1")
+
+	// What a rule synchronizes would go with the policy.
+	generate := doc.Object{"apiVersion": "v1", "kind": "ConfigMap", "name": "made", "namespace": "rest", "synchronize": true, "data": doc.Object{"data": doc.Object{"a": "b"}}}
+	rule := doc.Object{"name": "make", "match": doc.Object{"any": []any{doc.Object{"resources": doc.Object{"kinds": []any{"Service"}}}}}, "generate": generate}
+	addRule := func(rule doc.Object) {
+		b.apply(doc.Set(old[0], doc.Path{"spec", "rules"}, append(slices.Clone(doc.Get[[]any](old[0], "spec", "rules")), rule)))
+	}
+	b.apply(doc.Object{"apiVersion": "v1", "kind": "ConfigMap", "metadata": doc.Object{"name": "made", "namespace": "rest", "labels": doc.Object{"generate.kyverno.io/policy-name": "pods"}}})
+	addRule(rule)
+	b.migrate(1, []string{"retire", id}, "ConfigMap rest/made may be deleted with kyverno/pods", "first turn on its orphanDownstreamOnPolicyDelete")
 }

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -112,4 +113,18 @@ func TestKillThenGoBack(t *testing.T) {
 	b.eventually(func() error { return b.try(b.deployment("slipped", "")) })
 	b.create(b.deployment("slipped", ""))
 	b.migrate(0, b.step("rollback", "--apply"), "ADMITTED  Deployment back/slipped", "1 against the old policy")
+
+	// The pinning of images needs a new owner, and an image policy can be one.
+	images := b.read("images.yaml")
+	b.apply(images[0])
+	b.migrate(1, b.ungated("cutover"), "kyverno/back pins images to digests and vap/back would not")
+	b.migrate(0, b.step("shadow", "--emit", "out", "--new", b.copy("images.yaml", "kind: ClusterPolicy\nmetadata: {name: NAME}", "kind: ClusterPolicy\nmetadata: {name: other}")))
+	b.ok(contains(string(must(os.ReadFile(filepath.Join(b.work, "out/back/shadow-1-observe/01-imagevalidatingpolicy-back.yaml")))), "mutateDigest: false"))
+
+	// A Secret's data is not saved, and what is saved in its place is not written back.
+	secret := b.copy("vap.yaml", "kind: ConfigMap", "kind: Secret", "{name: NAME}", "{name: NAME-secret}", "policyName: NAME", "policyName: NAME-secret", `"@example.com"`, "aHVzaGh1c2g=")
+	b.migrate(0, b.step("shadow", "--apply", "--new", secret), "create Secret back/owners")
+	saved := filepath.Join(b.work, ".sanmon/policies/back/new.yaml")
+	b.ok(contains(string(must(os.ReadFile(saved))), "domain: redacted"))
+	b.migrate(0, b.step("shadow", "--new", saved), "Secret back/owners is left out")
 }

@@ -31,6 +31,8 @@ func TestGatekeeperToVAP(t *testing.T) {
 	b.migrate(1, b.ungated("cutover"), "nothing was changed", "would refuse every object")
 	b.migrate(0, b.step("shadow", "--new", "vap.yaml", "--apply"), "create ConfigMap lab/owners")
 
+	b.migrate(1, b.step("cutover", "--skip-gate", "diff", "--because", "a test", "--audit-log", b.emptyFile()), "CLOSED    shadow", "the log has no request to compare")
+
 	b.migrate(0, b.step("record"))
 	b.migrate(0, b.step("report", "--audit-log", b.auditLog))
 	b.migrate(0, b.step("cutover", "--apply", "--audit-log", b.auditLog),
@@ -57,6 +59,11 @@ func TestGatekeeperToVAP(t *testing.T) {
 	b.checkFinalBundle()
 	b.ok(contains(string(must(os.ReadFile(filepath.Join(b.work, ".sanmon", "journal.jsonl")))),
 		`{"version":1,`, `"event":"gate-skipped","policyId":"lab","name":"shadow","because":"a test"`, `"patch":{"spec":{"enforcementAction":"dryrun"}}`))
+}
+
+func (b *testbed) emptyFile() string {
+	b.ok(os.WriteFile(filepath.Join(b.work, "empty"), nil, 0o600))
+	return "empty"
 }
 
 func TestClassicToCEL(t *testing.T) {
@@ -99,6 +106,18 @@ func TestCutoverUndoesItself(t *testing.T) {
 	b.has(updated[2], "[Audit]", "spec", "validationActions")
 	b.has(updated[1], "<nil>", "spec", "matchConditions")
 	b.migrate(0, b.step("status"), "DENY kyverno/undo ")
+
+	// Once it fails closed it refuses the bad object for an error, which confirms nothing.
+	b.apply(updated[0])
+	broken := false
+	output, _ = b.intercept(b.ungated("cutover"), func(write bool, _ string) bool {
+		if write && !broken && doc.Get[string](b.get(updated[1]), "spec", "failurePolicy") == "Fail" {
+			broken = true
+			b.apply(b.read("vap.yaml", "variables.owner != ''", "variables.owner.endsWith('@example.com') || object.nothing == 1")[1])
+		}
+		return false
+	})
+	b.ok(contains(output, "for an error, not for its violation", "The cut-over was undone"))
 }
 
 // Here it vanishes. The new policy is silent then, and must not be made to fail closed.
@@ -123,7 +142,12 @@ func TestRollbackWhileAWebhookIsDown(t *testing.T) {
 	b := newTestbed(t, "down")
 	old, binding := b.read("gatekeeper.yaml"), b.read("vap.yaml")[2]
 	b.enforce("kubectl", old)
+	// Its owner makes the old policy deny only after the shadow, and a rollback leaves that alone.
+	b.apply(doc.Set(old[1], doc.Path{"spec", "enforcementAction"}, "warn"))
 	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("vap.yaml")))
+	b.apply(old[1])
+	b.migrate(0, b.step("rollback", "--apply"), "gatekeeper/down denies")
+	b.has(old[1], "deny", "spec", "enforcementAction")
 	b.migrate(0, b.ungated("cutover"))
 
 	dead := b.read("dead-webhook.yaml", "ADDRESS", freeAddress())[0]

@@ -69,6 +69,7 @@ func TestEmit(t *testing.T) {
 	git.commit("cutover-1-new-denies")
 	b.awaitDenial(b.deployment("bad", ""), "ValidatingAdmissionPolicy 'emit'")
 	git.commit("cutover-2-old-observes")
+	b.migrate(1, b.step("shadow", "--apply", "--new", b.copy("cel.yaml")), "gatekeeper/emit no longer denies")
 	b.migrate(0, b.ungated("cutover"), "already so", "vap/emit is the only denier")
 
 	b.migrate(0, b.step("rollback", "--emit", "out"), `spec.enforcementAction: "dryrun" -> "deny"`, "rollback-2-old-denies")
