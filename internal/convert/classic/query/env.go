@@ -54,13 +54,6 @@ func (env *Env) Scratch() *Env {
 	return &scratch
 }
 
-// During returns env for requests with these operations alone.
-func (env *Env) During(operations ...admissionv1.OperationType) *Env {
-	narrowed := *env
-	narrowed.Operations = operations
-	return &narrowed
-}
-
 func (env *Env) at(path doc.Path) *Env {
 	moved := *env
 	moved.path = path
