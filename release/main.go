@@ -43,7 +43,7 @@ func release(checkout, out string, platforms []string) error {
 		fmt.Println(filepath.Join(out, name))
 		return os.WriteFile(filepath.Join(out, name), archive, 0o644)
 	}
-	beside, err := collect(os.DirFS(checkout), "LICENSE", "README.md", "docs", "examples")
+	beside, err := collect(os.DirFS(checkout), "LICENSE", "README.md", "CONTRIBUTING.md", "docs", "examples")
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func release(checkout, out string, platforms []string) error {
 		if strings.HasPrefix(platform, "windows/") {
 			extension = ".zip"
 		}
-		if err := write(name+extension, below(name, slices.Concat([]file{built.file}, beside)), built.committed); err != nil {
+		if err := write(name+extension, below(name, slices.Concat([]file{built.file, built.notices}, beside)), built.committed); err != nil {
 			return err
 		}
 	}
@@ -70,6 +70,7 @@ func release(checkout, out string, platforms []string) error {
 // program is a built binary and what the go command stamped it with.
 type program struct {
 	file
+	notices   file
 	version   string
 	committed time.Time
 }
@@ -101,6 +102,9 @@ func build(checkout, platform string) (program, error) {
 		if at, err := time.Parse(time.RFC3339, setting.Value); setting.Key == "vcs.time" && err == nil {
 			built.committed = at
 		}
+	}
+	if built.notices, err = notices(checkout, info.Deps); err != nil {
+		return built, err
 	}
 	built.data, err = os.ReadFile(path)
 	return built, err

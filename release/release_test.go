@@ -54,6 +54,9 @@ func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
 	if version := strings.Trim(strings.Fields(run(unpacked, bare, "./sanmon", "version"))[2], "()"); !strings.Contains(names[0], "_"+version+"_") {
 		t.Errorf("%s holds the version %s", names[0], version)
 	}
+	if text, err := os.ReadFile(filepath.Join(unpacked, "THIRD_PARTY_NOTICES")); !bytes.Contains(text, []byte("==> github.com/open-policy-agent/opa ")) {
+		t.Errorf("OPA's license is missing: %v", err)
+	}
 	run(out, nil, "diff", "-r", "sanmon", filepath.Join(must(filepath.Abs("..")), "charts", "sanmon"))
 }
 
