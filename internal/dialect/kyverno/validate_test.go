@@ -56,6 +56,7 @@ func TestPatterns(t *testing.T) {
 		{`{a: "1!-10"}`, `{a: 10}`, violation, ""},
 		{`{a: ">1000680000 & <1000680002"}`, `{a: 1000680001}`, allow, ""},
 		{`{a: "<5"}`, `{a: "1e999999999"}`, violation, ""},
+		{`{(a): ">1Gi", b: 1}`, `{a: "1e1002", b: 2}`, violation, "/spec/b/"},
 		{`{a: x}`, `{a: conditional anchor mismatch}`, violation, ""},
 		{`{a: ["x*"]}`, `{a: [xa, zb]}`, violation, "/spec/a/"},
 		{`{a: "<{{ request.object.spec.b }}"}`, `{a: 3, b: 2}`, violation, ""},
@@ -99,6 +100,9 @@ func TestConditions(t *testing.T) {
 		{`[1]`, "In", `["1"]`, true},
 		{`1.10.0`, "GreaterThan", `1.9.0`, true},
 		{`500m`, "LessThan", `1Gi`, true},
+		{`"1e1002"`, "GreaterThan", `2Gi`, true},
+		{`"1e-999999999"`, "LessThan", `1m`, true},
+		{`"12e45678"`, "Equals", `"12e45679"`, false},
 		{`2h`, "DurationGreaterThan", `3600`, true},
 	} {
 		s := scenario{name: fmt.Sprint(row), rule: denyIf(`"{{ request.object.spec.k }}"`, row.operator, `"{{ request.object.spec.v }}"`), want: allow}

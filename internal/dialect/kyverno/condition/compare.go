@@ -109,8 +109,8 @@ func sizeOrder(key, value any) (int, bool) {
 	if !keyIsText || !valueIsText {
 		return numberOrder(key, value)
 	}
-	if left, ok := measure.Quantity(keyText); ok {
-		if right, ok := measure.Quantity(valueText); ok {
+	if left, ok := measure.Size(keyText); ok {
+		if right, ok := measure.Size(valueText); ok {
 			return left.Cmp(right), true
 		}
 	}

@@ -25,11 +25,31 @@ func Duration(text string) (time.Duration, bool) {
 	return duration, err == nil
 }
 
-// Quantity parses text as a Kubernetes quantity.
+// Quantity parses text as a Kubernetes quantity, unless its exponent is too long.
 func Quantity(text string) (resource.Quantity, bool) {
-	if at := strings.LastIndexAny(text, "eE"); at >= 0 && len(strings.TrimLeft(text[at+1:], "+-0")) > maxExponentDigits {
+	if longExponent(text) >= 0 {
 		return resource.Quantity{}, false
 	}
 	quantity, err := resource.ParseQuantity(text)
 	return quantity, err == nil
+}
+
+// Size is [Quantity] for ordering. It shortens a long exponent to one that is still
+// beyond any [Quantity], so that "1e5000" cannot slip past a limit.
+func Size(text string) (resource.Quantity, bool) {
+	if at := longExponent(text); at >= 0 {
+		text = text[:at] + "2000"
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil
+}
+
+// longExponent returns where the digits of an exponent that is too long start, or -1.
+func longExponent(text string) int {
+	before := strings.TrimRight(text, "0123456789")
+	unsigned := strings.TrimRight(before, "+-")
+	if len(strings.TrimLeft(text[len(before):], "0")) > maxExponentDigits && (strings.HasSuffix(unsigned, "e") || strings.HasSuffix(unsigned, "E")) {
+		return len(before)
+	}
+	return -1
 }

@@ -273,7 +273,7 @@ func (b *bound) order(value any) (int, bool) {
 		}
 	}
 	if b.quantity != nil {
-		if quantity, ok := measure.Quantity(text); ok {
+		if quantity, ok := measure.Size(text); ok {
 			return quantity.Cmp(*b.quantity), true
 		}
 	}
