@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -25,12 +26,21 @@ type apiPath struct {
 	namespace, name string
 }
 
+// unsupportedCall is an [errors.ErrUnsupported] that only a cluster could answer.
+type unsupportedCall struct{ method, path string }
+
+func (u unsupportedCall) Error() string {
+	return u.method + " " + u.path + " needs a cluster; the inventory can only get and list objects"
+}
+
+func (unsupportedCall) Unwrap() error { return errors.ErrUnsupported }
+
 // Call implements [policy.Cluster]. It can get and list objects, nothing else.
 func (s *Store) Call(ctx context.Context, method, path string, _ any) (any, error) {
 	path, rawQuery, _ := strings.Cut(path, "?")
 	target, ok := parseAPIPath(path)
 	if !ok || method != http.MethodGet && method != "" {
-		return nil, fmt.Errorf("%w: %s %s needs a cluster; the inventory can only get and list objects", policy.ErrUnavailable, method, path)
+		return nil, fmt.Errorf("%w: %w", policy.ErrUnavailable, unsupportedCall{method, path})
 	}
 	found, known := s.types.ForResource(target.resource.GroupResource())
 	if !known {

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
@@ -99,6 +101,13 @@ func (d distrusting) Do(ctx context.Context, call policy.HTTPCall) (policy.HTTPR
 	return d.Network.Do(ctx, call)
 }
 
+// unreadable is a cluster whose objects cannot be got.
+type unreadable struct{ policy.Cluster }
+
+func (unreadable) Get(context.Context, schema.GroupVersionKind, string, string) (doc.Object, error) {
+	return nil, policy.ErrUnavailable
+}
+
 func TestExternalDataInRego(t *testing.T) {
 	u := startUpcaser(t)
 	const unsent = denied + "failed to send external data request..."
@@ -116,6 +125,11 @@ func TestExternalDataInRego(t *testing.T) {
 			"plain HTTP",
 			scene{policies: asking(`["a"]`, "system_error") + strings.Replace(u.provider(), "https", "http", 1), adjust: u.allow},
 			denied + `the Provider "up" needs an https URL`,
+		},
+		{
+			"Providers that cannot be read",
+			scene{policies: asking(`["a"]`, "errors[0]"), adjust: func(r *policy.Request) { r.World.Cluster = unreadable{r.World.Cluster} }},
+			"error deny: dependency unavailable",
 		},
 		{"no Provider", scene{policies: asking(`["a"]`, "system_error")}, denied + `the Provider "up" is not known; supply it with --inventory`},
 	})

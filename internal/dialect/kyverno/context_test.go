@@ -57,6 +57,8 @@ func TestContextEntries(t *testing.T) {
 		{name: "an API call", rule: reveal(listed, "{{ names }}"), others: settingsMap, want: violation, message: `["settings"]`},
 		{name: "an API call to another namespace", header: inShop, rule: reveal(listed, "{{ names }}"), want: failure, message: "different from the policy namespace"},
 		{name: "an API call's default", rule: reveal(`{name: v, apiCall: {urlPath: /api/v1/namespaces/lab/configmaps/x, jmesPath: data, default: none}}`, "{{ v }}"), want: violation, message: "<none>"},
+		{name: "no default for a call that needs a cluster", rule: reveal(`{name: v, apiCall: {urlPath: /api/v1/pods, method: POST, default: none}}`, "{{ v }}"), want: failure, message: "needs a cluster"},
+		{name: "nor for a host that is not allowed", rule: reveal(`{name: v, apiCall: {service: {url: "https://shop.invalid"}, default: none}}`, "{{ v }}"), want: failure, message: "needs --allow-host"},
 		{name: "an image registry", rule: reveal(`{name: v, imageRegistry: {reference: a}}`, "{{ v }}"), want: failure, message: "needs --registry", inspect: func(t *testing.T, result policy.Result) {
 			if result.Reason != policy.DependencyUnavailable {
 				t.Errorf("the reason is %s", result.Reason)

@@ -174,8 +174,8 @@ func (v *imageValidator) heldBack(ctx context.Context, activation *cel.Activatio
 		return unmatched(nil), true
 	}
 	holds, err := allHold(activation, v.conditions)
-	if err != nil && (!v.ignoreErrors || ctx.Err() != nil) {
-		return failed(evaluationFailed, err), true
+	if outcome, counts := v.conditionError(ctx, activation.Input.Request, err); counts {
+		return outcome, true
 	} else if !holds {
 		return unmatched(nil), true
 	}

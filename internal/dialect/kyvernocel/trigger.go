@@ -66,10 +66,23 @@ func (t *trigger) holdsBack(ctx context.Context, activation *cel.Activation) (po
 	}
 	matched.show(&activation.Input)
 	holds, err := allHold(activation, t.conditions)
-	if err != nil && (!t.ignoreErrors || ctx.Err() != nil) {
-		return failed(t.errorPrefix, err), true
+	if outcome, counts := t.conditionError(ctx, activation.Input.Request, err); counts {
+		return outcome, true
 	}
 	return skipped(), !holds
+}
+
+// conditionError returns the outcome for the error of a match condition, unless the condition is taken for false.
+// A look-up that cannot be made says nothing about the request, so it is reported even where it is ignored.
+func (t *trigger) conditionError(ctx context.Context, request *policy.Request, err error) (outcome policy.Outcome, counts bool) {
+	if err == nil {
+		return outcome, false
+	}
+	if outcome = failed(t.errorPrefix, err); !t.ignoreErrors {
+		return outcome, true
+	}
+	outcome.FailurePolicy = policy.Ignore
+	return outcome, ctx.Err() != nil || outcome.Reason == policy.DependencyUnavailable && request.Origin != policy.KyvernoCLI
 }
 
 func skipped() policy.Outcome { return policy.Outcome{Decision: policy.Skip, Message: "skip"} }

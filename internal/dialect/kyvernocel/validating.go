@@ -1,6 +1,7 @@
 package kyvernocel
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -142,7 +143,7 @@ func (v *validator) Evaluate(ctx context.Context, request *policy.Request) polic
 	activation.Release()
 	// Kyverno answers an error with a denial, so failurePolicy forgives only a missing answer.
 	if outcome.Decision == policy.Error && ctx.Err() == nil {
-		outcome.FailurePolicy = policy.Fail
+		outcome.FailurePolicy = cmp.Or(outcome.FailurePolicy, policy.Fail)
 	}
 	outcome.Warn = v.alsoWarns && (outcome.Decision == policy.Violation || outcome.Decision == policy.Error)
 	return outcome

@@ -186,6 +186,13 @@ func TestAnEndedContextIsAnErrorThatIgnoreForgives(t *testing.T) {
 	}
 }
 
+func TestALookUpThatIgnoreForgivesIsStillAnError(t *testing.T) {
+	policies := validating(onPods + `failurePolicy: Ignore, matchConditions: [{name: c, expression: "globalContext.Get('absent') == 1"}], ` + denies)
+	if result := run(t, policies, creation(t, pod)).Results[0]; result.Reason != policy.DependencyUnavailable || result.Blocks() {
+		t.Errorf("got %+v", result.Outcome)
+	}
+}
+
 func TestReads(t *testing.T) {
 	for _, expression := range []string{
 		"object.spec.containers[0].image == 'till:4'",

@@ -26,13 +26,15 @@ type itemKey struct {
 
 // Call returns the value of external_data. A provider that cannot be reached is
 // part of that value, because it is for the policy to say what follows from it.
-// The error is for one that may not be called, and that a cluster would have heard from.
+// The error is for one that cannot be looked up or may not be called, and that Gatekeeper would have heard from.
 func (b *Builtin) Call(ctx context.Context, world *policy.World, name string, keys []string) (doc.Object, error) {
 	if len(keys) == 0 {
 		return render(Response{}), nil
 	}
 	endpoint, err := Find(ctx, world.Cluster, name)
-	if err != nil {
+	if errors.Is(err, policy.ErrUnavailable) {
+		return nil, err
+	} else if err != nil {
 		return failure(http.StatusBadRequest, err), nil
 	}
 	var known []Item

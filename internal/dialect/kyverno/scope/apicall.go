@@ -14,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/outbound"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -77,8 +78,7 @@ func (a *apiCall) load(s *Scope, entry string) (any, error) {
 		return nil, err
 	}
 	data, err := a.send(s, address, body)
-	unattempted := s.CLI() && errors.Is(err, policy.ErrUnavailable)
-	if err != nil && a.fallback != nil && !unattempted && s.Context().Err() == nil {
+	if err != nil && a.fallback != nil && !unattempted(s, err) && s.Context().Err() == nil {
 		return a.fallback.Render(s)
 	}
 	if err != nil {
@@ -88,6 +88,13 @@ func (a *apiCall) load(s *Scope, entry string) (any, error) {
 		return nil, fmt.Errorf("failed to apply JMESPath for context entry %s: %w", entry, err)
 	}
 	return data, nil
+}
+
+// unattempted reports whether a call was not made at all. Kyverno would have had
+// its answer, for which the default cannot stand in.
+func unattempted(s *Scope, err error) bool {
+	_, refused := errors.AsType[outbound.NotAllowedError](err)
+	return refused || errors.Is(err, errors.ErrUnsupported) || s.CLI() && errors.Is(err, policy.ErrUnavailable)
 }
 
 // checkConfinement keeps a namespaced policy from reading other namespaces, or calling services.
