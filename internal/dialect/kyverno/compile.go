@@ -24,8 +24,8 @@ type policyCompiler struct {
 	exceptions      []*exception
 	matchConditions validation.Conditions
 	failurePolicy   policy.FailurePolicy
-	// fields is what the match conditions read.
-	fields *doc.Selection
+	// reads is what the match conditions read.
+	reads policy.Reads
 	// byStage gathers the rules as they are compiled.
 	byStage [policy.Cleanup + 1][]*rule
 }
@@ -41,7 +41,7 @@ type ruleCompiler struct {
 }
 
 func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exceptions []*policy.Source) []*policy.Rule {
-	p := &policyCompiler{dialect: d, source: source, spec: &spec.Policy{}, policy: policy.NewPolicy(source), fields: doc.Select()}
+	p := &policyCompiler{dialect: d, source: source, spec: &spec.Policy{}, policy: policy.NewPolicy(source), reads: policy.Reads{Fields: doc.Select()}}
 	if !decodeSpec(build, source, p.spec) {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (d *dialect) compilePolicy(build *policy.Build, source *policy.Source, exce
 		if len(webhook.MatchConditions) > 0 {
 			c := validation.NewCompiler(build, source, d.environments[cel.Declarations{}])
 			p.matchConditions = c.Conditions(doc.Path{"spec", "webhookConfiguration", "matchConditions"}, webhook.MatchConditions)
-			p.fields = c.Fields()
+			p.reads = policy.Reads{Fields: c.Fields(), User: c.ReadsUser()}
 		}
 	}
 	for _, exception := range exceptions {
@@ -152,7 +152,7 @@ func (p *policyCompiler) rule(build *policy.Build, path doc.Path, written *spec.
 		Policy: p.policy, Name: written.Name, Executor: policy.Kyverno, FailurePolicy: p.failurePolicy,
 		Location: p.source.At(path), Scope: filter.Scope(&written.Match), Evaluator: evaluator,
 	}}
-	c.Reads.Fields = p.fields
+	c.Reads = p.reads
 	if c.Namespace != "" {
 		c.compiled.Scope.Namespaces = []string{c.Namespace}
 	}

@@ -152,6 +152,7 @@ func (v *validator) admit(r *rule, s *scope.Scope) (policy.Outcome, bool) {
 
 // failedBefore reports whether creating the old object would have broken the rule.
 func (v *validator) failedBefore(r *rule, s *scope.Scope) bool {
-	matches, _ := r.matches(s.Context(), s.Rewind())
-	return matches && v.check.run(s, nil).Decision == policy.Violation
+	old, review := s.Earlier()
+	matches, _ := r.matches(s.Context(), review)
+	return matches && v.check.run(old, nil).Decision == policy.Violation
 }

@@ -209,6 +209,20 @@ func TestActions(t *testing.T) {
 		{name: "unless it is ignored", rule: broken, settings: enforce + "\nwebhookConfiguration: {failurePolicy: Ignore}", want: failure, inspect: acts(policy.ActionDeny, false)},
 		{name: "an old violation", rule: wantsOne, settings: enforce, object: bad, old: bad, want: skip, message: "pre-existing violations"},
 		{name: "a new violation", rule: wantsOne, settings: enforce, object: bad, old: good, want: violation},
+		{name: "properties are the new object's", rule: `reportProperties: {a: "is {{ request.object.spec.a }}"}` + "\n" + wantsOne, settings: enforce, object: bad, old: good, want: violation,
+			inspect: func(t *testing.T, result policy.Result) {
+				if result.Properties["a"] != "is 2" {
+					t.Errorf("got %v", result.Properties)
+				}
+			}},
+		{name: "a message that reads the images", rule: says("from {{ images.containers.a.registry }}"), object: `spec: {containers: [{name: a, image: lab.test/a}]}`, want: violation, message: "from lab.test"},
+		{name: "match conditions that read the user", rule: says("x"), want: violation,
+			settings: `webhookConfiguration: {matchConditions: [{name: a, expression: "request.userInfo.username == 'ann'"}]}`, prepare: sentBy("ann"),
+			inspect: func(t *testing.T, result policy.Result) {
+				if !result.Rule.Reads.User {
+					t.Error("a scan would run the rule without a user")
+				}
+			}},
 		{name: "an old violation under audit", rule: wantsOne, object: bad, old: bad, want: violation},
 		{name: "an old violation that is not allowed", rule: `validate: {allowExistingViolations: false, pattern: {spec: {a: 1}}}`, settings: enforce, object: bad, old: bad, want: violation},
 		{name: "an old violation behind preconditions", rule: "preconditions: {all: []}\n" + wantsOne, settings: enforce, object: bad, old: bad, want: violation},

@@ -51,7 +51,8 @@ func Begin(ctx context.Context, request *policy.Request, policyName, ruleName st
 		inputs, _ := ctx.Value(inputsKey{}).(*Inputs)
 		return &Scope{sent: newReview(request, inputs), env: jmespath.Env{Now: request.World.Now, Resolver: request.World.Network}, operation: string(request.Operation)}
 	})
-	if s.Request != nil && s.User == s.sent.User {
+	// The roles that the last rule looked up serve the next.
+	if s.Request != nil {
 		s.sent.roles = s.roles
 	}
 	s.Review, s.env.Context, s.Target, s.supplied = s.sent, ctx, nil, nil
@@ -91,22 +92,22 @@ func (s *Scope) Search(query *template.Query) (any, error) {
 	return query.Eval(&s.env, (*variables)(s))
 }
 
-// Rewind turns an UPDATE into the CREATE of its old object, to learn whether a
-// violation is an old one. Who created that object is not known, so the
-// returned review, for matching, has a user whom no rule names.
-func (s *Scope) Rewind() *Review {
-	s.Operation, s.Object, s.OldObject = policy.Create, s.OldObject, doc.Object{}
-	s.supplied = doc.Delete(s.supplied, doc.Path{"request", "operation"})
+// Earlier returns the scope of the CREATE of an UPDATE's old object, to learn whether a violation is
+// an old one. Who created that object is not known, so the review, for matching, has a user whom no rule names.
+func (s *Scope) Earlier() (*Scope, *Review) {
+	old := *s
+	old.Operation, old.Object, old.OldObject = policy.Create, s.OldObject, doc.Object{}
+	old.supplied, old.bindings = doc.Delete(s.supplied, doc.Path{"request", "operation"}), slices.Clone(s.bindings)
 	if !s.CLI() {
-		for i := range s.bindings {
-			s.bindings[i] = binding{entry: s.bindings[i].entry}
+		for i := range old.bindings {
+			old.bindings[i] = binding{entry: old.bindings[i].entry}
 		}
 	}
-	unknown := s.Review
-	unknown.Kind, unknown.Subresource = kube.KindOf(s.Object), ""
+	unknown := old.Review
+	unknown.Kind, unknown.Subresource = kube.KindOf(old.Object), ""
 	unknown.User = &authenticationv1.UserInfo{Username: "kyverno:kyverno-invalid-controller", Groups: []string{"kyverno:invalidgroup"}}
 	unknown.roles = &Roles{}
-	return &unknown
+	return &old, &unknown
 }
 
 // ShowTrigger makes a deleted object request.object, as Kyverno's background controller does.

@@ -17,6 +17,8 @@ type Compiler struct {
 	// Target says that {{ @ }} reads the target of a mutation, not request.object.
 	Target bool
 	Usage  Usage
+
+	inMessage bool
 }
 
 // Errorf reports a fault at path.
@@ -39,8 +41,8 @@ func (c *Compiler) TreeBelow(path, base doc.Path, tree any) *Template {
 // Message compiles a text that cannot change a decision. What a substituted value
 // might read in its turn is therefore not counted.
 func (c *Compiler) Message(path doc.Path, message string) *Template {
-	unbounded := c.Usage.unbounded
-	defer func() { c.Usage.unbounded = unbounded }()
+	c.inMessage = true
+	defer func() { c.inMessage = false }()
 	return c.Tree(path, message)
 }
 
@@ -174,7 +176,7 @@ func (w walk) text(written string, at doc.Path) *Template {
 			w.Usage.Roots = append(w.Usage.Roots, Root{Name: path[0], Query: variable.query.text, At: w.path.Child(at...)})
 		}
 	}
-	if parsed.rescans() {
+	if parsed.rescans() && !w.inMessage {
 		w.Usage.ReadsAll()
 	}
 	return &Template{text: parsed}
