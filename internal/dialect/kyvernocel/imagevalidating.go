@@ -12,7 +12,6 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/library"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/cel"
-	"sanmon.dev/sanmon/internal/lang/cel/validation"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -121,7 +120,6 @@ func (u *unit) imageRule(spec api.ImageValidatingSpec, workloads api.Workloads) 
 
 func (u *unit) imageMatches(written []api.ImageMatch) []imageMatch {
 	matches := make([]imageMatch, len(written))
-	var compiler *validation.Compiler
 	for i, each := range written {
 		switch path := specPath("matchImageReferences").Index(i); {
 		case each.Glob != "":
@@ -131,10 +129,12 @@ func (u *unit) imageMatches(written []api.ImageMatch) []imageMatch {
 				matches[i].glob = compiled.Match
 			}
 		case each.Expression != "":
-			if compiler == nil {
-				compiler = u.newCompiler(referenceFamily)
-			}
+			compiler := u.newCompiler(referenceFamily)
 			matches[i].expression = compiler.Expression(path.Child("expression"), each.Expression, celgo.BoolType)
+			// These are declared for the rest of the policy. Here the objects would be null, and a look-up not confined to a namespace.
+			if compiler.Mentions("object", "oldObject", "namespaceObject", library.Resource, library.HTTP, library.GlobalContext, "GetMetadata", "getMetadata") {
+				u.build.Errorf(u.source, path.Child("expression"), "can read only ref")
+			}
 		default:
 			u.build.Errorf(u.source, path, "either glob or expression must be set")
 		}

@@ -25,10 +25,12 @@ func TestRefusals(t *testing.T) {
 		document("NamespacedValidatingPolicy", onPods+`variables: [{name: a, expression: "http.Get('')"}]`):                         "http.* is not allowed in namespaced policies",
 		document("NamespacedValidatingPolicy", onPods+`variables: [{name: a, expression: "resource.List('v1', 'pods', 'vault')"}]`): "no matching overload",
 
-		exceptionTo("ValidatingPolicy", "name: a", "evaluationMode: Envoy"): "the Envoy mode is not supported",
-		document("GeneratingPolicy", onPods+"generate: [{}]"):               "exactly one of expression or template",
-		document("DeletingPolicy", onPods+`schedule: "61 * * * *"`):         "not in proper cron format",
-		mutating(onPods + "evaluation: {admission: {enabled: false}}, "):    "disabling both admission and mutateExisting",
+		exceptionTo("ValidatingPolicy", "name: a", "evaluationMode: Envoy"):                                "the Envoy mode is not supported",
+		document("ImageValidatingPolicy", onPods+`matchImageReferences: [{expression: "object == null"}]`): "can read only ref",
+
+		document("GeneratingPolicy", onPods+"generate: [{}]"):            "exactly one of expression or template",
+		document("DeletingPolicy", onPods+`schedule: "61 * * * *"`):      "not in proper cron format",
+		mutating(onPods + "evaluation: {admission: {enabled: false}}, "): "disabling both admission and mutateExisting",
 	} {
 		set, err := load.New(dialect()).Load(corpustest.Parse(t, policies))
 		if err == nil || !strings.Contains(err.Error(), want) || len(set.Rules) > 0 {
@@ -48,6 +50,16 @@ func TestWarnings(t *testing.T) {
 		set, err := loader.Load(corpustest.Parse(t, policies))
 		if err != nil || len(set.Warnings) != 1 || !strings.Contains(set.Warnings[0].Message, want) {
 			t.Errorf("%s\ngave %v and %v, want %s", policies, set.Warnings, err, want)
+		}
+	}
+}
+
+func TestRulesThatMatchNothing(t *testing.T) {
+	for operations, want := range map[string]string{"[Create]": `did you mean "CREATE"?`, "[]": "operations are all given"} {
+		policies := validating(strings.Replace(onPods, `["*"]`, operations, 1) + denies)
+		set, err := load.New(dialect()).Load(corpustest.Parse(t, policies))
+		if err != nil || len(set.Warnings) != 1 || !strings.Contains(set.Warnings[0].Message, want) {
+			t.Errorf("%s gave %v and %v, want %s", operations, set.Warnings, err, want)
 		}
 	}
 }

@@ -65,6 +65,25 @@ func (u *unit) requireRules(constraints *admissionv1.MatchResources) {
 	}
 }
 
+// warnOfIdleRules finds the resource rules that Kyverno stores, but that no request can match.
+func (u *unit) warnOfIdleRules(constraints *admissionv1.MatchResources) {
+	if constraints == nil || u.build.Lenient {
+		return
+	}
+	known := []string{"CREATE", "UPDATE", "DELETE", "CONNECT", "*"}
+	for i, rule := range constraints.ResourceRules {
+		path := specPath("matchConstraints", "resourceRules").Index(i)
+		if min(len(rule.APIGroups), len(rule.APIVersions), len(rule.Resources), len(rule.Operations)) == 0 {
+			u.build.Warnf(u.source, path, "this matches nothing unless apiGroups, apiVersions, resources and operations are all given")
+		}
+		for j, operation := range rule.Operations {
+			if !slices.Contains(known, string(operation)) {
+				u.build.Warnf(u.source, path.Child("operations").Index(j), "%q is no operation, so it matches nothing%s", operation, policy.Suggest(string(operation), known))
+			}
+		}
+	}
+}
+
 func (u *unit) failurePolicy(value string) policy.FailurePolicy {
 	u.build.OneOf(u.source, specPath("failurePolicy"), value, string(policy.Fail), string(policy.Ignore))
 	return policy.FailurePolicy(value)

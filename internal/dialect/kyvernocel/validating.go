@@ -56,6 +56,7 @@ func (u *unit) checkValidating(spec *api.ValidatingSpec) bool {
 		spec.MatchConstraints, spec.AuditAnnotations = nil, nil
 	} else {
 		u.requireRules(spec.MatchConstraints)
+		u.warnOfIdleRules(spec.MatchConstraints)
 		u.policy.Scans = spec.Evaluation.Background.Or(true)
 	}
 	return true
