@@ -49,6 +49,8 @@ type apiCall struct {
 		} `json:"headers"`
 	} `json:"service"`
 	RefreshInterval metav1.Duration `json:"refreshInterval"`
+	// RetryLimit has no effect: a failure is tried again whenever the entry is next read.
+	RetryLimit int `json:"retryLimit"`
 }
 
 type projection struct {
@@ -58,9 +60,20 @@ type projection struct {
 	program *jmespath.Program
 }
 
+// Check reports what is wrong with the spec of a GlobalContextEntry.
+func Check(spec any) error {
+	_, err := parse(spec)
+	return err
+}
+
 func parse(spec any) (*entry, error) {
 	var e entry
-	if err := doc.Into(spec, &e); err != nil {
+	var build policy.Build
+	source := &policy.Source{Object: doc.Object{"spec": spec}}
+	if build.Decode(source, doc.Path{"spec"}, &e) && e.APICall != nil {
+		build.OneOf(source, doc.Path{"spec", "apiCall", "method"}, e.APICall.Method, http.MethodGet, http.MethodPost)
+	}
+	if err := build.Err(); err != nil {
 		return nil, err
 	}
 	if (e.KubernetesResource == nil) == (e.APICall == nil) {
@@ -71,6 +84,9 @@ func parse(spec any) (*entry, error) {
 	}
 	for i := range e.Projections {
 		p := &e.Projections[i]
+		if p.Name == "" {
+			return nil, errors.New("a projection needs a name")
+		}
 		var err error
 		if p.program, err = jmespath.Compile(p.JMESPath); err != nil {
 			return nil, fmt.Errorf("projection %q: %w", p.Name, err)

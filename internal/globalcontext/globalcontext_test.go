@@ -81,6 +81,11 @@ func TestSpecs(t *testing.T) {
 		"{apiCall: {urlPath: /api/v1/configmaps}, projections: [{name: p, jmesPath: length(items)}]}": "1",
 		"{apiCall: {urlPath: /api/v1/configmaps}, projections: [{name: p, jmesPath: absent}]}":        `failed to apply projection "p"`,
 		"{apiCall: {urlPath: /api/v1/configmaps}, projections: [{name: p, jmesPath: 'a['}]}":          "SyntaxError",
+
+		"{kubernetesResource: {version: v1, resource: configmaps, namespce: a}}":     `unknown field; did you mean "namespace"?`,
+		"{apiCall: {urlPath: /api/v1/configmaps, method: DELETE, retryLimit: 3}}":    `"DELETE" is not one of GET, POST`,
+		"{apiCall: {urlPath: /api/v1/configmaps}, projections: [{jmesPath: items}]}": "needs a name",
+
 		"{apiCall: {}}": "exactly one of urlPath and service",
 		"{}":            "exactly one of kubernetesResource and apiCall",
 	} {
