@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -54,10 +55,7 @@ func (c *Credentials) Access() (access policy.Access) {
 	if c == nil {
 		return access
 	}
-	access.Insecure = c.AllowInsecureRegistry
-	for _, provider := range c.Providers {
-		access.GitHub = access.GitHub || provider == "github"
-	}
+	access.Insecure, access.GitHub = c.AllowInsecureRegistry, slices.Contains(c.Providers, "github")
 	for _, secret := range c.Secrets {
 		access.PullSecrets = append(access.PullSecrets, SecretName(secret))
 	}

@@ -20,7 +20,8 @@ func (c *Config) Restrict(rules []*policy.Rule) []*policy.Rule {
 		}
 		copied := *rule
 		conditional := c.conditions != nil && sharesWebhook(rule)
-		if copied.Evaluator = (&restricted{c, rule.Evaluator, conditional}); conditional {
+		copied.Evaluator = &restricted{c, rule.Evaluator, conditional}
+		if conditional {
 			copied.Reads.Fields = rule.Reads.Fields.Union(c.fields)
 		}
 		if c.excluded.namesRoles() || c.included.namesRoles() {

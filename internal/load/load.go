@@ -66,6 +66,21 @@ func (s *Set) Sources(keep func(*policy.Rule) bool) []*policy.Source {
 	return sources
 }
 
+// Unit is documents that compiled together, the main one first, and their rules.
+type Unit struct {
+	Sources []*policy.Source
+	Rules   []*policy.Rule
+}
+
+// Units returns the units that compiled, those without rules too.
+func (s *Set) Units() []Unit {
+	units := make([]Unit, len(s.units))
+	for i, unit := range s.units {
+		units[i] = Unit{Sources: unit.sources, Rules: unit.rules}
+	}
+	return units
+}
+
 // New returns a loader for dialects. Their mutations run in this order.
 func New(dialects ...policy.Dialect) *Loader { return &Loader{dialects: dialects} }
 
@@ -121,6 +136,18 @@ func (l *Loader) Load(sources []*policy.Source) (*Set, error) {
 		reported[diagnostic] = true
 	}
 	return set, errors.Join(errs...)
+}
+
+// Faults returns those in an error of [Loader.Load].
+func Faults(err error) (faults []policy.Diagnostic) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, cause := range joined.Unwrap() {
+			if fault, ok := errors.AsType[policy.Diagnostic](cause); ok {
+				faults = append(faults, fault)
+			}
+		}
+	}
+	return faults
 }
 
 func (l *Loader) compile(units []policy.Unit, kept map[doc.Digest]*compiledUnit, set *Set) []*compiledUnit {

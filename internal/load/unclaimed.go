@@ -5,12 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
-
-const constraintGroup = "constraints.gatekeeper.sh"
 
 // checkUnclaimed reports a policy whose kind or apiVersion is wrong. Taken for
 // inventory, it would silently check nothing.
@@ -42,8 +41,8 @@ func checkUnclaimed(source *policy.Source, build *policy.Build) {
 	switch {
 	case isPolicyGroup:
 		build.Errorf(source, doc.Path{"kind"}, "%s has no kind %q%s", kind.Group, kind.Kind, policy.Suggest(kind.Kind, kinds))
-	case written == "gatekeeper.sh", policy.Suggest(written, []string{constraintGroup}) != "" && !slices.Contains(otherGatekeeperGroups(), written):
-		build.Errorf(source, doc.Path{"apiVersion"}, "%q is not known; did you mean %q?", kind.GroupVersion(), constraintGroup+"/v1beta1")
+	case written == "gatekeeper.sh", policy.Suggest(written, []string{gatekeeper.ConstraintGroup}) != "" && !slices.Contains(otherGatekeeperGroups(), written):
+		build.Errorf(source, doc.Path{"apiVersion"}, "%q is not known; did you mean %q?", kind.GroupVersion(), gatekeeper.ConstraintGroup+"/v1beta1")
 	}
 }
 

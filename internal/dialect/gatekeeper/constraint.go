@@ -2,7 +2,6 @@ package gatekeeper
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -67,8 +66,7 @@ func (t *template) compileConstraint(build *policy.Build, source *policy.Source,
 func (c *constraint) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {
 	subject := target.Of(request)
 	enforcement := &c.enforcement[subject.Point]
-	if !enforcement.applies() || c.exemptions.FromValidation(subject) ||
-		subject.Point == target.Webhook && c.template.operations != nil && !slices.Contains(c.template.operations, request.Operation) {
+	if !enforcement.applies() || c.exemptions.FromValidation(subject) || c.template.leavesOut(subject.Point, request.Operation) {
 		return policy.Outcome{Decision: policy.NoMatch}
 	}
 	outcome := c.decide(ctx, request, subject)

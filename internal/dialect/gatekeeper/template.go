@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/parameters"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -62,6 +63,10 @@ type template struct {
 	// operations limit the template at the webhook. Nil means all.
 	operations []policy.Operation
 	*logic
+}
+
+func (t *template) leavesOut(point target.Point, operation policy.Operation) bool {
+	return point == target.Webhook && t.operations != nil && !slices.Contains(t.operations, operation)
 }
 
 // logic is the compiled code of a template, in either language.

@@ -2,7 +2,6 @@ package gatekeeper
 
 import (
 	"context"
-	"slices"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
@@ -27,7 +26,7 @@ func traceRego(build *policy.Build, source *policy.Source, path doc.Path, code r
 func (c *constraint) ExplainMatch(_ context.Context, rule *policy.Rule, request *policy.Request) []policy.Step {
 	subject, object := target.Of(request), request.Subject()
 	criteria := &policy.Criteria{Source: c.template.source}
-	criteria.Unless(subject.Point == target.Webhook && c.template.operations != nil && !slices.Contains(c.template.operations, request.Operation),
+	criteria.Unless(c.template.leavesOut(subject.Point, request.Operation),
 		targetPath("operations"), "the template is for this operation", policy.Fact{Name: "operation", Value: string(request.Operation)})
 	criteria.Source = rule.Policy.Source
 	criteria.Unless(!c.enforcement[subject.Point].applies(), doc.Path{"spec", "scopedEnforcementActions"}, "an action is scoped to "+subject.Point.Name())

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno"
+	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
 	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/outbound"
 	"sanmon.dev/sanmon/internal/policy"
@@ -43,7 +44,7 @@ func TestVariables(t *testing.T) {
 func TestContextEntries(t *testing.T) {
 	const fromMap, inShop = `{name: cm, configMap: {name: settings, namespace: lab}}`, `{kind: Policy, metadata: {namespace: shop}}`
 	const listed = `{name: names, apiCall: {urlPath: /api/v1/namespaces/lab/configmaps, jmesPath: "items[].metadata.name"}}`
-	supplied := &kyverno.Inputs{Policies: []kyverno.PolicyValues{{Name: "p", Rules: []kyverno.RuleValues{{Name: "r", Values: map[string]any{`cm.data."a.b"`: "red"}}}}}}
+	supplied := &kyverno.Inputs{Policies: []kyverno.PolicyValues{{Name: "p", Rules: []scope.RuleValues{{Name: "r", Values: map[string]any{`cm.data."a.b"`: "red"}}}}}}
 	play(t, []scenario{
 		{name: "an entry that nobody mentions", rule: reveal(fromMap, "{{ request.name }}"), want: violation},
 		{name: "a null variable", rule: reveal(`{name: v, variable: {jmesPath: request.oldObject}}`, "{{ v || 'x' }}"), want: failure, message: "evaluated to nil"},

@@ -26,10 +26,6 @@ type (
 	Inputs = scope.Inputs
 	// PolicyValues is an entry of a values file's policies.
 	PolicyValues = scope.PolicyValues
-	// ResourceValues hold for the objects of one name.
-	ResourceValues = scope.ResourceValues
-	// RuleValues hold in one rule and its autogen variants.
-	RuleValues = scope.RuleValues
 )
 
 // WithInputs returns a context in which rules see inputs. A request keeps the inputs that it first met.

@@ -73,8 +73,8 @@ func (c *ruleCompiler) blueprint(path doc.Path, written *spec.Blueprint) *bluepr
 		compiled.source = c.reference(at, spec.Reference{Namespace: written.CloneList.Namespace})
 		compiled.selector = c.labelSelector(at.Child("selector"), written.CloneList.Selector)
 		for i, kind := range written.CloneList.Kinds {
-			slash := strings.LastIndex(kind, "/")
-			c.looksUp(kind[:max(slash, 0)], kind[slash+1:])
+			listed := listedKind(kind)
+			c.looksUp(listed.APIVersion, listed.Kind)
 			compiled.sourceKinds = append(compiled.sourceKinds, c.Tree(at.Child("kinds").Index(i), kind))
 		}
 		return compiled
@@ -205,6 +205,12 @@ func (b *blueprint) fromData(s *scope.Scope, target spec.Reference) ([]doc.Objec
 	return []doc.Object{object}, nil
 }
 
+// listedKind reads an entry of cloneList.kinds, which is [apiVersion/]Kind.
+func listedKind(written string) spec.Reference {
+	slash := strings.LastIndex(written, "/")
+	return spec.Reference{APIVersion: written[:max(slash, 0)], Kind: written[slash+1:]}
+}
+
 // kindOf finds the group and version of a reference that leaves them out.
 func kindOf(s *scope.Scope, written spec.Reference) schema.GroupVersionKind {
 	if written.APIVersion == "" {
@@ -233,8 +239,7 @@ func (b *blueprint) sources(s *scope.Scope, target, origin spec.Reference) ([]do
 		if err != nil {
 			return nil, err
 		}
-		slash := strings.LastIndex(written, "/")
-		found, err := list(s, kindOf(s, spec.Reference{APIVersion: written[:max(slash, 0)], Kind: written[slash+1:]}), origin.Namespace, selector)
+		found, err := list(s, kindOf(s, listedKind(written)), origin.Namespace, selector)
 		if err != nil {
 			return nil, fmt.Errorf("failed to list source resource for cloneList %s: %w", written, err)
 		}

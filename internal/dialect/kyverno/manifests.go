@@ -74,7 +74,7 @@ func (m *manifestCheck) run(s *scope.Scope, _ doc.Object) policy.Outcome {
 		met, err := set.Meet(func(entry attest.Entry) error {
 			signer, err := m.verify(s, *entry.Attestor)
 			if err == nil {
-				signers = append(signers, "singed by a valid signer: "+signer)
+				signers = append(signers, "singed by a valid signer: "+signer) // The misspelling is Kyverno's.
 			}
 			return at(entry.Path, err)
 		})

@@ -6,18 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/provider"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-const (
-	fromUsername = "Username"
-	// requestLifetime is the longest that kube-apiserver waits for a webhook.
-	requestLifetime = 30 * time.Second
-)
+const fromUsername = "Username"
 
 type externalData struct {
 	Provider      string `json:"provider"`
@@ -114,7 +109,7 @@ func (f *fetcher) fetch(ctx context.Context, request *policy.Request, keys []str
 func (f *fetcher) settle(request *policy.Request, key, value string) {
 	// These may be slices of the request's body, which the cache must not keep alive.
 	uid, key, value := strings.Clone(request.UID), strings.Clone(key), strings.Clone(value)
-	expires := request.World.Now().Add(requestLifetime)
+	expires := request.World.Now().Add(policy.RequestTimeout)
 	f.settled.Put(question{uid, key}, value, expires)
 	if f.DataSource != fromUsername {
 		f.settled.Put(question{uid, value}, value, expires)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"sanmon.dev/sanmon/internal/doc"
 )
 
 // step is one move along a location: into an object's field, or into those elements
@@ -137,4 +139,18 @@ func (p *locationParser) fail(problem string) {
 	default:
 		p.err = fmt.Errorf("%s at %q", problem, p.rest)
 	}
+}
+
+// Fields returns the keys along a location, with the field by which each list is searched as a path of its own.
+func Fields(written string) (paths []doc.Path) {
+	steps, _ := parseLocation(written)
+	var path doc.Path
+	for _, step := range steps {
+		if step.inList {
+			paths = append(paths, path.Child(step.field))
+		} else {
+			path = path.Child(step.field)
+		}
+	}
+	return append(paths, path)
 }

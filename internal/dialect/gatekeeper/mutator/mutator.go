@@ -126,19 +126,25 @@ func (m *mutator) Evaluate(ctx context.Context, request *policy.Request) policy.
 	}
 }
 
-func (m *mutator) matches(request *policy.Request) (bool, error) {
-	operation := request.Operation
+// operationOf returns none for an implied object, which is mutated whatever its parent's request.
+func operationOf(request *policy.Request) policy.Operation {
 	if request.Implied {
-		operation = ""
+		return ""
 	}
+	return request.Operation
+}
+
+func (m *mutator) appliesTo(kind schema.GroupVersionKind, operation policy.Operation) bool {
+	return m.applyTo == nil || slices.ContainsFunc(m.applyTo, func(entry applyTo) bool { return entry.Covers(kind) && entry.allows(operation) })
+}
+
+func (m *mutator) matches(request *policy.Request) (bool, error) {
+	operation := operationOf(request)
 	if request.Object == nil || operation == policy.Connect || operation == policy.Delete {
 		return false, nil
 	}
 	subject := target.Of(request)
-	applies := m.applyTo == nil || slices.ContainsFunc(m.applyTo, func(entry applyTo) bool {
-		return entry.Covers(subject.Kind) && entry.allows(operation)
-	})
-	if !applies || m.exemptions.FromMutation(subject) {
+	if !m.appliesTo(subject.Kind, operation) || m.exemptions.FromMutation(subject) {
 		return false, nil
 	}
 	return m.matcher.Matches(subject, request.Object)

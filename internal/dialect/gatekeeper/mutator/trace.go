@@ -3,7 +3,6 @@ package mutator
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
@@ -13,14 +12,10 @@ import (
 // ExplainMatch implements [policy.MatchExplainer].
 func (m *mutator) ExplainMatch(_ context.Context, _ *policy.Rule, request *policy.Request) []policy.Step {
 	subject, criteria := target.Of(request), &policy.Criteria{Source: m.source}
-	operation, facts := request.Operation, []policy.Fact{subject.KindFact(), {Name: "operation", Value: string(request.Operation)}}
-	if request.Implied {
-		operation = ""
-	}
+	operation, facts := operationOf(request), []policy.Fact{subject.KindFact(), {Name: "operation", Value: string(request.Operation)}}
 	criteria.Unless(operation == policy.Connect || operation == policy.Delete, nil, "the operation is CREATE or UPDATE", facts[1])
 	if m.applyTo != nil {
-		criteria.AddWritten(doc.Path{"spec", "applyTo"},
-			slices.ContainsFunc(m.applyTo, func(entry applyTo) bool { return entry.Covers(subject.Kind) && entry.allows(operation) }), facts...)
+		criteria.AddWritten(doc.Path{"spec", "applyTo"}, m.appliesTo(subject.Kind, operation), facts...)
 	}
 	criteria.Unless(m.exemptions.FromMutation(subject), nil, target.NotExempt)
 	m.matcher.Explain(subject, request.Subject(), criteria)
@@ -66,18 +61,4 @@ func (c *clauses) note(w walk, object doc.Object, done effect, err error) {
 	if done != heldBack || err != nil {
 		c.location.Note(policy.Step{Truth: policy.TruthOf(done == changed, err), Err: err})
 	}
-}
-
-// Fields returns the keys along a location, with the field by which each list is searched as a path of its own.
-func Fields(written string) (paths []doc.Path) {
-	steps, _ := parseLocation(written)
-	var path doc.Path
-	for _, step := range steps {
-		if step.inList {
-			paths = append(paths, path.Child(step.field))
-		} else {
-			path = path.Child(step.field)
-		}
-	}
-	return append(paths, path)
 }

@@ -186,3 +186,9 @@ func duration(value any) (time.Duration, bool) {
 		return 0, false
 	}
 }
+
+// Decide applies the operator of that name to two values. One that is not known never holds.
+func Decide(operator string, key, value any) bool {
+	decide := operatorNamed(operator)
+	return decide != nil && decide(key, value)
+}

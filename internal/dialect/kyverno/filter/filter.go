@@ -100,6 +100,11 @@ func (k *kind) matchesParent(review *scope.Review) bool {
 	return isKind && k.group.Match(review.Kind.Group) && k.version.Match(review.Kind.Version)
 }
 
+// NamesUsers reports whether b asks about the user, by subjects or by roles.
+func (b *Block) NamesUsers() bool {
+	return b != nil && slices.ContainsFunc(b.filters, func(f filter) bool { return f.namesUsers })
+}
+
 // NamesSubresource reports whether b can match a request for which it is not [Block.Registered].
 func (b *Block) NamesSubresource() bool {
 	return slices.ContainsFunc(b.filters, func(f filter) bool {

@@ -84,7 +84,7 @@ func (a *apiCall) load(s *Scope, entry string) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("failed to fetch data for APICall: %w", err)
 	}
-	if data, err = s.apply(a.query, data); err != nil {
+	if data, err = s.Apply(a.query, data); err != nil {
 		return nil, fmt.Errorf("failed to apply JMESPath for context entry %s: %w", entry, err)
 	}
 	return data, nil

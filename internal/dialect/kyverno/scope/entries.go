@@ -40,6 +40,11 @@ func (s *Scope) Define(entries []Entry) {
 	}
 }
 
+// Bind defines a variable until the scope is [Scope.Reset].
+func (s *Scope) Bind(name string, value any) {
+	s.bindings = append(s.bindings, binding{entry: &Entry{name: name}, tried: true, defined: true, value: value})
+}
+
 func (s *Scope) loadMentioned(query *template.Query) error {
 	limit := len(s.bindings)
 	if s.loadable >= 0 {
@@ -88,8 +93,8 @@ func (s *Scope) unaddressed(field string, err error) error {
 	return fmt.Errorf("failed to substitute variables in %s: %w", field, err)
 }
 
-// apply evaluates a jmesPath field, which may be nil, on data.
-func (s *Scope) apply(expression *template.Expression, data any) (any, error) {
+// Apply evaluates a jmesPath field, which may be nil, on data.
+func (s *Scope) Apply(expression *template.Expression, data any) (any, error) {
 	if expression == nil {
 		return data, nil
 	}
@@ -266,7 +271,7 @@ func (g *globalReference) load(s *Scope, entry string) (any, error) {
 		data, err = s.Request.World.Globals.Get(s.Context(), name, projection)
 	}
 	if err == nil {
-		data, err = s.apply(g.query, data)
+		data, err = s.Apply(g.query, data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("failed to load global context entry %s for context entry %s: %w", reference, entry, err)

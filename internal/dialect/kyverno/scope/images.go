@@ -31,16 +31,6 @@ func (c *imageCache) of(object doc.Object) (any, bool, error) {
 	return doc.OrNull(c.images), len(c.images) > 0, c.err
 }
 
-// Bind defines a variable until the scope is [Scope.Reset].
-func (s *Scope) Bind(name string, value any) {
-	s.bindings = append(s.bindings, binding{entry: &Entry{name: name}, tried: true, defined: true, value: value})
-}
-
-// Apply evaluates a jmesPath field on data.
-func (s *Scope) Apply(expression *template.Expression, data any) (any, error) {
-	return s.apply(expression, data)
-}
-
 type imageRegistry struct {
 	reference *template.Template
 	query     *template.Expression
@@ -73,7 +63,7 @@ func (r *imageRegistry) load(s *Scope, entry string) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("failed to fetch image descriptor: %s, error: %w", reference, err)
 	}
-	value, err := s.apply(r.query, data)
+	value, err := s.Apply(r.query, data)
 	if err != nil {
 		return nil, fmt.Errorf("failed to apply JMESPath (%s) results to context entry %s, error: %w", r.written, entry, err)
 	}

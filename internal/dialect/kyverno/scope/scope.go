@@ -131,6 +131,14 @@ func (s *Scope) Reset(mark Mark) {
 // Enter makes value the element of a new innermost loop.
 func (s *Scope) Enter(value any, index int) { s.elements = append(s.elements, element{value, index}) }
 
+// ElementFacts returns the element of the innermost loop, if there is one.
+func (s *Scope) ElementFacts() []policy.Fact {
+	if len(s.elements) == 0 {
+		return nil
+	}
+	return []policy.Fact{{Name: "element", Value: s.elements[len(s.elements)-1].value}}
+}
+
 // List evaluates the list of a loop. Any other value is a list of one.
 func (s *Scope) List(query *template.Query) ([]any, error) {
 	value, err := s.Search(query)

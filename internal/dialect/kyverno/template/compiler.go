@@ -159,7 +159,7 @@ func (w walk) tree(tree any, at doc.Path) *Template {
 
 func (w walk) text(written string, at doc.Path) *Template {
 	if !HasVariable(written) {
-		return &Template{constant: unescape(written)}
+		return &Template{constant: Unescape(written)}
 	}
 	place := &site{path: w.base.Child(at...), self: "request.object", cache: w.Cache}
 	if w.Target {

@@ -113,7 +113,7 @@ func (c *Cache) query(text string) *Query {
 // Render substitutes the variables of a text that was put together for this request.
 func (c *Cache) Render(scope Scope, written string) (any, error) {
 	if !HasVariable(written) {
-		return unescape(written), nil
+		return Unescape(written), nil
 	}
 	return (&site{self: "request.object", cache: c}).parse(written, c.query).render(scope)
 }

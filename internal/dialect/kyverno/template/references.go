@@ -24,6 +24,13 @@ type references struct {
 	err  error
 }
 
+// ResolveReferences returns tree with each $( ) replaced.
+func ResolveReferences(tree any) (any, error) {
+	resolver := references{root: tree}
+	resolved := resolver.resolve(tree, doc.Path{})
+	return resolved, resolver.err
+}
+
 func (r *references) resolve(tree any, at doc.Path) any {
 	switch tree := tree.(type) {
 	case string:

@@ -46,6 +46,15 @@ func HasVariable(written string) bool {
 	return start >= 0
 }
 
+// CutVariable cuts written around its first innermost {{ }}, and returns the text inside the braces.
+func CutVariable(written string) (before, inside, after string, found bool) {
+	start, end := findVariable(written)
+	if start < 0 {
+		return written, "", "", false
+	}
+	return written[:start], written[start+len("{{") : end-len("}}")], written[end:], true
+}
+
 // findVariable returns the bounds of the first innermost {{ }}, or -1.
 func findVariable(written string) (start, end int) {
 	for ; ; start++ {
@@ -136,7 +145,7 @@ func (t *text) render(scope Scope) (any, error) {
 			return nil, err
 		}
 		if !t.rescans() || !HasVariable(joined) {
-			return unescape(joined), nil
+			return Unescape(joined), nil
 		}
 		t = t.site.parse(joined, t.site.cache.query)
 	}
@@ -194,4 +203,5 @@ func pointer(path doc.Path) string {
 	return written.String()
 }
 
-func unescape(written string) string { return strings.ReplaceAll(written, `\{{`, "{{") }
+// Unescape returns a text without variables as it is rendered.
+func Unescape(written string) string { return strings.ReplaceAll(written, `\{{`, "{{") }

@@ -11,7 +11,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 )
 
-// The variables of an ImageValidatingPolicy. No expression can spell [Verifier]'s: it is the hidden receiver of the functions.
+// The variables of an ImageValidatingPolicy. No expression can spell [VerifierVariable]: it is the hidden receiver of the functions.
 const (
 	Images           = "images"
 	Attestors        = "attestors"
