@@ -74,7 +74,9 @@ type manifestCase struct {
 func manifestCases(t *testing.T, key *signaturetest.Key) map[string]manifestCase {
 	stranger, message := signaturetest.NewKey(t), archived(t, settings)
 	signed := signedSettings(t, message, key)
+	huge := base64.StdEncoding.EncodeToString(compressed(t, make([]byte, 2<<20)))
 	return map[string]manifestCase{
+		"a log entry too large":    {doc.Set(signed, doc.Path{"metadata", "annotations", "cosign.sigstore.dev/bundle"}, huge), violation, "more than 1 MiB"},
 		"signed":                   {signed, allow, "verified manifest signatures; manifest verification succeeded; verifiedCount 1; requiredCount 1"},
 		"plain YAML":               {signedSettings(t, []byte(settings), key), allow, ""},
 		"the second signature":     {signedSettings(t, message, stranger, key), allow, ""},

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -117,17 +118,25 @@ func (v *visit) checkNotation(ctx context.Context, notary notation.Verifier, sub
 		if err != nil {
 			return err
 		}
-		_, err = notary.Verify(ctx, signedAs, envelope, notation.VerifierVerifyOptions{ArtifactReference: reference, SignatureMediaType: string(signature.Layers[0].MediaType)})
+		outcome, err := notary.Verify(ctx, signedAs, envelope, notation.VerifierVerifyOptions{ArtifactReference: reference, SignatureMediaType: string(signature.Layers[0].MediaType)})
 		if err == nil {
 			return nil
 		}
-		// The library has only these words for an OCSP or CRL server that does not answer, and asks one only about a trusted certificate.
-		if strings.HasSuffix(err.Error(), `" revocation status is unknown`) {
+		if revocationUnknown(outcome, err) {
 			err = unavailable(err)
 		}
 		faults = append(faults, fmt.Errorf("failed to verify signature with digest %s, %w", signature.source.Digest, err))
 	}
 	return errors.Join(faults...)
+}
+
+// revocationUnknown reports whether an OCSP or CRL server did not answer. The library has only words
+// for that, and they count only once the signer is trusted, as earlier errors can quote the envelope.
+func revocationUnknown(outcome *notation.VerificationOutcome, err error) bool {
+	return outcome != nil && strings.HasSuffix(err.Error(), `" revocation status is unknown`) &&
+		slices.ContainsFunc(outcome.VerificationResults, func(step *notation.ValidationResult) bool {
+			return step.Type == trustpolicy.TypeAuthenticity && step.Error == nil
+		})
 }
 
 // newNotary returns Notation's strict verifier for any identity below the attestor's certificates.

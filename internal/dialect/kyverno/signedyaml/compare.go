@@ -31,7 +31,7 @@ func Compare(message []byte, object doc.Object, types *kube.Types, domain string
 	ignores := ignoring(object, domain, ignored)
 	var nearest []difference
 	for _, signed := range candidates {
-		if signed["kind"] != object["kind"] {
+		if !doc.Equal(signed["kind"], object["kind"]) {
 			continue
 		}
 		forms := []doc.Object{signed}

@@ -19,21 +19,23 @@ import (
 
 // Annotations are unpacked before anything in them is verified.
 const (
-	maxUnpackedBytes = 16 << 20
-	maxSignatures    = 16
+	maxMessageBytes = 16 << 20
+	// maxProofBytes is for each signature's certificate, and for its log entry.
+	maxProofBytes = 1 << 20
+	maxSignatures = 16
 )
 
 // Signatures returns each signature of the object's message.
 func Signatures(object doc.Object, domain string) (blobs []policy.SignedBlob, err error) {
 	annotations := kube.Annotations(object)
-	unpacked := func(name string) []byte {
-		content, failure := unpack(annotations.Get(domain + "/" + name))
+	unpacked := func(name string, limit int) []byte {
+		content, failure := unpack(annotations.Get(domain+"/"+name), limit)
 		if failure != nil {
 			err = fmt.Errorf("the annotation %s/%s cannot be read: %w", domain, name, failure)
 		}
 		return content
 	}
-	message := unpacked("message")
+	message := unpacked("message", maxMessageBytes)
 	if len(message) == 0 && err == nil {
 		return nil, errors.New("YAML manifest not found for this resource: message not found")
 	}
@@ -42,7 +44,10 @@ func Signatures(object doc.Object, domain string) (blobs []policy.SignedBlob, er
 		if !signed {
 			break
 		}
-		blobs = append(blobs, policy.SignedBlob{Message: message, Signature: []byte(signature), Certificate: unpacked("certificate" + suffix), LogEntry: unpacked("bundle" + suffix)})
+		blobs = append(blobs, policy.SignedBlob{
+			Message: message, Signature: []byte(signature),
+			Certificate: unpacked("certificate"+suffix, maxProofBytes), LogEntry: unpacked("bundle"+suffix, maxProofBytes),
+		})
 	}
 	if len(blobs) == 0 && err == nil {
 		return nil, errors.New("failed to verify signature: signature not found")
@@ -50,16 +55,16 @@ func Signatures(object doc.Object, domain string) (blobs []policy.SignedBlob, er
 	return blobs, err
 }
 
-func unpack(text string) ([]byte, error) {
+func unpack(text string, limit int) ([]byte, error) {
 	content, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
 		return nil, err
 	}
-	return gunzip(content)
+	return gunzip(content, limit)
 }
 
 // gunzip leaves alone what is not compressed.
-func gunzip(content []byte) ([]byte, error) {
+func gunzip(content []byte, limit int) ([]byte, error) {
 	if !bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
 		return content, nil
 	}
@@ -67,22 +72,22 @@ func gunzip(content []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if content, err = io.ReadAll(io.LimitReader(reader, maxUnpackedBytes+1)); len(content) > maxUnpackedBytes {
-		return nil, fmt.Errorf("it unpacks to more than %d MiB", maxUnpackedBytes>>20)
+	if content, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1)); len(content) > limit {
+		return nil, fmt.Errorf("it unpacks to more than %d MiB", limit>>20)
 	}
 	return content, err
 }
 
 // documents returns the objects in a message, which is YAML or a compressed archive of YAML files.
 func documents(message []byte) (objects []doc.Object, err error) {
-	plain, err := gunzip(message)
+	plain, err := gunzip(message, maxMessageBytes)
 	if err != nil {
 		return nil, err
 	}
 	var files [][]byte
 	archive := tar.NewReader(bytes.NewReader(plain))
 	for _, err := archive.Next(); err == nil; _, err = archive.Next() {
-		file, err := io.ReadAll(io.LimitReader(archive, maxUnpackedBytes))
+		file, err := io.ReadAll(io.LimitReader(archive, maxMessageBytes))
 		if err != nil {
 			return nil, err
 		}
