@@ -102,8 +102,13 @@ func (s Signing) Attestation(image Image, predicateType string, predicate doc.Ob
 	return s.layer(content, nil, content, "dsse", logged)
 }
 
-// Bundle attaches a statement to the image. The log proves it to be the only entry of its tree.
+// Bundle attaches a statement to the image.
 func (s Signing) Bundle(image Image, predicateType string, predicate doc.Object) {
+	image.Attach(BundleType, BundleType, s.BundleContent(image, predicateType, predicate))
+}
+
+// BundleContent returns what [Signing.Bundle] attaches. The log proves it to be the only entry of its tree.
+func (s Signing) BundleContent(image Image, predicateType string, predicate doc.Object) []byte {
 	envelope, signature, logged := s.envelope(image, predicateType, predicate)
 	material := doc.Object{"publicKey": doc.Object{"hint": "test"}}
 	if s.Key.certificate != nil {
@@ -122,7 +127,7 @@ func (s Signing) Bundle(image Image, predicateType string, predicate doc.Object)
 	if s.StampedBy != nil {
 		material["timestampVerificationData"] = doc.Object{"rfc3161Timestamps": []any{doc.Object{"signedTimestamp": s.StampedBy.stamp(signature, s.time())}}}
 	}
-	image.Attach(BundleType, BundleType, encode(s.Key.tb, doc.Object{"mediaType": BundleType, "verificationMaterial": material, "dsseEnvelope": envelope}))
+	return encode(s.Key.tb, doc.Object{"mediaType": BundleType, "verificationMaterial": material, "dsseEnvelope": envelope})
 }
 
 // Notarize attaches to holder a Notation signature, by a key that the authority certifies, of subject.
