@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -94,17 +95,19 @@ func (n *Network) do(ctx context.Context, call policy.HTTPCall) (policy.HTTPRepl
 }
 
 // NotAllowedError is the refusal to make a call. It says nothing about the host's health.
-type NotAllowedError struct{ target *url.URL }
+type NotAllowedError struct{ host, name string }
 
 func (e NotAllowedError) Error() string {
-	return fmt.Sprintf("the policy calls %s, which needs --allow-host %s", e.target.Host, e.target.Hostname())
+	return fmt.Sprintf("the policy calls %s, which needs --allow-host %s", e.host, e.name)
 }
 
 func (n *Network) permit(target *url.URL) error {
-	if n.allowed.Match(target.Hostname()) || n.allowed.Match(target.Host) {
+	// An IPv6 zone is free text, with which any address could end like an allowed name.
+	name, _, zoned := strings.Cut(target.Hostname(), "%")
+	if n.allowed.Match(name) || !zoned && n.allowed.Match(target.Host) {
 		return nil
 	}
-	return NotAllowedError{target}
+	return NotAllowedError{host: target.Host, name: name}
 }
 
 func (n *Network) client(caBundle string) (*http.Client, error) {

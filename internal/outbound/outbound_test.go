@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -32,6 +33,19 @@ func TestOnlyAllowedHostsAreCalled(t *testing.T) {
 		_, err := network.Do(t.Context(), policy.HTTPCall{URL: url, CABundle: ca})
 		if !errors.Is(err, policy.ErrUnavailable) || !strings.Contains(err.Error(), "--allow-host") {
 			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
+
+// Only the allow-list is asked, so nothing is dialled here.
+func TestAZoneIsNoName(t *testing.T) {
+	for text, allowed := range map[string]bool{"http://a.example.test:80/": true, "http://[::1%25.example.test]:80/": false} {
+		target, err := url.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := New([]string{"*.example.test"}).permit(target); (err == nil) != allowed {
+			t.Errorf("%s: %v", text, err)
 		}
 	}
 }
