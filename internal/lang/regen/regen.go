@@ -55,6 +55,7 @@ func (w *randomWriter) write(node *syntax.Regexp) {
 	}
 	switch node.Op {
 	case syntax.OpLiteral:
+		w.steps += len(node.Rune)
 		w.text.WriteString(string(node.Rune))
 	case syntax.OpCharClass:
 		w.writeOneOf(node.Rune)

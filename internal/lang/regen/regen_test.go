@@ -2,6 +2,7 @@ package regen
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -22,7 +23,7 @@ func TestTextMatchesItsPattern(t *testing.T) {
 }
 
 func TestBadPatterns(t *testing.T) {
-	for _, pattern := range []string{"", "(", "((((a{200,})+b+)+c+)+d){4}"} {
+	for _, pattern := range []string{"", "(", "((((a{200,})+b+)+c+)+d){4}", "((" + strings.Repeat("a", 2000) + "){900,})+"} {
 		if _, err := Text(pattern); err == nil {
 			t.Errorf("%q gave no error", pattern)
 		}
