@@ -1,9 +1,10 @@
-// Package growth tells how long a string will be before it is made. These are the
-// operations whose result can be as long as the product of their operands' lengths.
+// Package growth tells how large a value will be before it is made, for the operations
+// whose result can be many times their operands.
 package growth
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -28,6 +29,16 @@ func Replace(text, old, replacement string) int {
 // Split is the size of the pieces of text between separators.
 func Split(text, separator string) int {
 	return len(text) + strings.Count(text, separator)*doc.ValueSize
+}
+
+// Exponent is the number of digits that arithmetic spells out for a quantity such as "1e999999999", or 0.
+func Exponent(text string) int {
+	at := strings.IndexAny(text, "eE")
+	if at < 0 || strings.Trim(text[:at], "+-.0123456789") != "" {
+		return 0
+	}
+	exponent, _ := strconv.ParseInt(text[at+1:], 10, 32) // What is no number counts as 0, and one too large as the largest.
+	return int(max(exponent, -exponent))
 }
 
 // ReplaceMatches is at least the length of text with each match of pattern replaced, where $1 stands for a group.

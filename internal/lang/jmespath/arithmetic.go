@@ -8,6 +8,8 @@ import (
 
 	"gopkg.in/inf.v0"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"sanmon.dev/sanmon/internal/lang/growth"
 )
 
 func arithmeticFunctions() []function {
@@ -64,12 +66,18 @@ type operand struct {
 	duration time.Duration
 }
 
+// maxExponent keeps "1e999999999" in a request from being spelled out, which no deadline interrupts.
+const maxExponent = 999
+
 // newOperand prefers a quantity, so "5m" is five thousandths and not five minutes.
 func newOperand(value any) (operand, bool) {
 	if isNumber(value) {
 		return operand{unit: scalar, scalar: value}, true
 	}
 	text, _ := value.(string)
+	if growth.Exponent(text) > maxExponent {
+		return operand{}, false
+	}
 	if amount, err := resource.ParseQuantity(text); err == nil {
 		return operand{unit: quantity, quantity: amount}, true
 	}

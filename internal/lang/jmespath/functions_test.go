@@ -41,6 +41,19 @@ func TestFunctionsAnswerAsKyvernoDoes(t *testing.T) {
 	}
 }
 
+func TestAHugeExponentIsNoOperand(t *testing.T) {
+	for expression, want := range map[string]string{
+		"add('1e999999999', '1')":    "error: JMESPath function 'add': invalid operand",
+		"sum(['1', '1E-999999999'])": "error: JMESPath function 'sum': invalid operand",
+		"add('1e3', '1e3')":          `"2e3"`,
+		"add('1E', '1E')":            `"2E"`,
+	} {
+		if got := outcome(compile(t, expression).Eval(nil, doc.Object{})); got != want {
+			t.Errorf("%s: got %s, want %s", expression, got, want)
+		}
+	}
+}
+
 type hosts map[string]string
 
 func (h hosts) LookupHost(_ context.Context, host string) ([]netip.Addr, error) {
