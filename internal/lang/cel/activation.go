@@ -160,7 +160,7 @@ func (a *Activation) runReference(program *Program) (value ref.Val, cost uint64,
 	if err != nil {
 		return types.WrapErr(err), 0, err
 	}
-	result, details, err := reference.ContextEval(a.machine.Context, &referenceNames{a, program})
+	result, details, err := reference.ContextEval(a.machine.Context, &referenceNames{activation: a, program: program})
 	if actual := details.ActualCost(); actual != nil {
 		cost = *actual
 	}

@@ -231,13 +231,41 @@ func withObject(costLimit bool) *cel.Environment {
 	return cel.NewEnvironment(cel.Extension{CostLimit: costLimit, Options: func() []celgo.EnvOption { return []celgo.EnvOption{cel.AdmissionVariables()} }})
 }
 
-func TestAHugeListIsNotCopied(t *testing.T) {
+// Each sum costs 1, so only the limit of size stops it.
+func TestAListThatDoublesEndsAtTheLimit(t *testing.T) {
 	lines := []string{"v0 = object.spec.containers"}
 	for i := range 40 {
 		lines = append(lines, fmt.Sprintf("v%d = variables.v%d + variables.v%[2]d", i+1, i))
 	}
-	got, err := eval(t.Context(), compile(t, cel.NewCompiler(kubernetes(), nil), append(lines, "size(variables.v40)")...), podInput(t))
-	if got != int64(2)<<40 {
+	size := func(name string) (any, error) {
+		return eval(t.Context(), compile(t, cel.NewCompiler(kubernetes(), nil), append(lines, "size(variables."+name+")")...), podInput(t))
+	}
+	if got, err := size("v20"); got != int64(2)<<20 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if got, err := size("v40"); !errors.Is(err, policy.ErrBudget) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestWhatAFunctionMakesCountsButNotWhatItFetches(t *testing.T) {
+	large := types.DefaultTypeAdapter.NativeToValue(doc.Object{"texts": []any{strings.Repeat("a", 1<<20)}})
+	input := cel.Input{Object: doc.Object{"list": make([]any, 80)}}
+	for name, want := range map[string]error{"parse": policy.ErrBudget, "fetch": nil} {
+		environment := withObject(false).Extend(cel.Extension{Effects: []string{"fetch"}, Options: func() []celgo.EnvOption {
+			return []celgo.EnvOption{celgo.Function(name, celgo.Overload(name, nil, celgo.DynType, celgo.FunctionBinding(func(...ref.Val) ref.Val { return large })))}
+		}})
+		program := compile(t, cel.NewCompiler(environment, nil), "size(object.list.map(x, "+name+"()))")
+		if _, err := eval(t.Context(), program, input); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
+		}
+	}
+}
+
+func TestGarbageDoesNotCountTowardsTheLimit(t *testing.T) {
+	input := cel.Input{Object: doc.Object{"text": strings.Repeat("a", 1<<20), "list": make([]any, 80)}}
+	program := compile(t, cel.NewCompiler(withObject(false), nil), "size(object.list.filter(x, (object.text + 'b').endsWith('b')))")
+	if got, err := eval(t.Context(), program, input); got != int64(80) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

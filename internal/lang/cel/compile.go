@@ -209,13 +209,18 @@ func (p *Program) plan() (celgo.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	var program celgo.Program
-	err = p.env.variables.with(p.scope, func() (err error) {
-		program, err = p.env.env.PlanProgram(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
-		return err
-	})
+	program, err := p.planTree(checked)
 	if err != nil {
 		return nil, fmt.Errorf("program instantiation failed: %w", err)
 	}
 	return program, nil
+}
+
+// planTree builds cel-go's program for p's syntax tree, or for a part of it.
+func (p *Program) planTree(checked *ast.AST) (program celgo.Program, err error) {
+	err = p.env.variables.with(p.scope, func() (err error) {
+		program, err = p.env.env.PlanProgram(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency), celgo.CustomDecoratorV2(p.env.measureCalls))
+		return err
+	})
+	return program, err
 }

@@ -116,7 +116,7 @@ func (d Declarations) options() []celgo.EnvOption {
 }
 
 // NewEnvironment returns standard CEL with `variables` and the extensions. Its programs
-// have no cost limit, and fail with cel-go's bare texts.
+// have no cost limit unless an extension sets one, and fail with cel-go's bare texts.
 func NewEnvironment(extensions ...Extension) *Environment { return newEnvironment(false, extensions) }
 
 // Extend returns a new environment with all that e has, and the extensions.
@@ -185,7 +185,7 @@ func (e *Environment) build() (*builtEnvironment, error) {
 		limited = limited || extension.CostLimit
 		built.effects = append(built.effects, extension.Effects...)
 	}
-	options = append(options, built.variables.declare, adaptDocuments, celgo.EnableMacroCallTracking())
+	options = append(options, built.variables.declare, adaptDocuments, predictGrowth, celgo.EnableMacroCallTracking())
 	if limited {
 		options = append(options, celgo.Lib(costLimit{}))
 	}

@@ -17,11 +17,16 @@ import (
 type referenceNames struct {
 	activation *Activation
 	program    *Program
+	// held is what [measuredCall] counts.
+	held int
 }
 
 func (*referenceNames) Parent() interpreter.Activation { return nil }
 
 func (n *referenceNames) ResolveName(name string) (any, bool) {
+	if name == heldName {
+		return &n.held, true
+	}
 	a, in := n.activation, &n.activation.Input
 	if read := n.program.env.reader(name); read != nil {
 		return read(a), true

@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 
-	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/lazy"
 
 	"sanmon.dev/sanmon/internal/policy"
@@ -185,18 +183,14 @@ func factOf(name string, value ref.Val, err error) policy.Fact {
 }
 
 func (r *retrace) eval(e ast.Expr, locals *local) (ref.Val, error) {
-	env := r.program.env
 	if r.plans[e.ID()] == nil {
-		part := ast.NewCheckedAST(ast.NewAST(e, r.checked.SourceInfo()), r.checked.TypeMap(), r.checked.ReferenceMap())
-		err := env.variables.with(r.program.scope, func() (err error) {
-			r.plans[e.ID()], err = env.env.PlanProgram(part, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
-			return err
-		})
+		part, err := r.program.planTree(ast.NewCheckedAST(ast.NewAST(e, r.checked.SourceInfo()), r.checked.TypeMap(), r.checked.ReferenceMap()))
 		if err != nil {
 			return types.WrapErr(err), err
 		}
+		r.plans[e.ID()] = part
 	}
-	value, _, err := r.plans[e.ID()].ContextEval(r.activation.machine.Context, retracedNames{referenceNames{r.activation, r.program}, locals})
+	value, _, err := r.plans[e.ID()].ContextEval(r.activation.machine.Context, &retracedNames{referenceNames{activation: r.activation, program: r.program}, locals})
 	if err != nil {
 		return types.WrapErr(err), err
 	}
@@ -216,9 +210,9 @@ type retracedNames struct {
 	locals *local
 }
 
-func (retracedNames) Parent() interpreter.Activation { return nil }
+func (*retracedNames) Parent() interpreter.Activation { return nil }
 
-func (n retracedNames) ResolveName(name string) (any, bool) {
+func (n *retracedNames) ResolveName(name string) (any, bool) {
 	for l := n.locals; l != nil; l = l.outer {
 		if l.name == name {
 			return l.value, true

@@ -62,6 +62,7 @@ func (c *compiler) overload(e ast.Expr) string {
 // function is a call to one of cel-go's bindings.
 type function struct {
 	library *Library
+	name    string
 	binding *functions.Overload
 	arity   int
 	// variadic says that the binding takes a slice, and that cel-go stops at the first failing argument.
@@ -72,7 +73,7 @@ type function struct {
 
 func (c *compiler) function(e ast.Expr, arity int) *function {
 	name, overload := e.AsCall().FunctionName(), c.overload(e)
-	f := &function{library: c.Library, binding: c.bindings[overload], arity: arity}
+	f := &function{library: c.Library, name: name, binding: c.bindings[overload], arity: arity}
 	if f.binding == nil {
 		f.binding = c.bindings[name]
 	}
@@ -130,6 +131,9 @@ func (f *function) call(m *Machine, values ...any) (result any) {
 	}
 	if f.cost != nil {
 		m.cost += min(f.cost(args, value), abandoned)
+	}
+	if !m.makes(Made(f.name, value)) {
+		return Failure{}
 	}
 	return Import(value)
 }

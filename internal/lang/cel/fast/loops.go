@@ -171,6 +171,7 @@ func (c *compiler) gather(e ast.ComprehensionExpr, filter, element ast.Expr) Nod
 			if held == yes {
 				m.cost += appendCost
 				value := transform(m)
+				m.makes(shallowSize(value))
 				m.elements, failing = append(m.elements, value), failing || isFailure(value)
 			}
 			failing = failing || held == failed

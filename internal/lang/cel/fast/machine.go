@@ -2,8 +2,8 @@
 //
 // cel-go stays the reference. A run here ends in one of three ways: with the value that
 // cel-go would give, with [Failure] where cel-go would give an error, or by giving up.
-// It gives up on whatever is rare enough not to be worth imitating, and at the cost
-// limit. It words no errors, and it counts a cost that is never below cel-go's. It
+// It gives up on whatever is rare enough not to be worth imitating, and at the limits of cost
+// and size. It words no errors, and it counts a cost that is never below cel-go's. It
 // asks for the same variables as cel-go would, or for fewer if it gives up.
 package fast
 
@@ -39,6 +39,8 @@ type Machine struct {
 
 	cost, limit uint64
 	iterations  uint
+	// made is the bytes that the run has taken.
+	made int
 	// locals is a stack of frames for comprehension variables, the current one starting at frame.
 	locals []any
 	frame  int
@@ -58,8 +60,8 @@ type Program struct {
 
 // Run evaluates p, with no value if costOnly. It may be called from within a run. If it gives up, done is false.
 func (m *Machine) Run(p *Program, costOnly bool) (value any, cost uint64, done bool) {
-	outerCost, outerLimit, outerFrame, top := m.cost, m.limit, m.frame, len(m.locals)
-	m.cost, m.limit, m.frame = 0, p.limit, top
+	outerCost, outerLimit, outerMade, outerFrame, top := m.cost, m.limit, m.made, m.frame, len(m.locals)
+	m.cost, m.limit, m.made, m.frame = 0, p.limit, 0, top
 	for range p.locals {
 		m.locals = append(m.locals, nil)
 	}
@@ -72,7 +74,7 @@ func (m *Machine) Run(p *Program, costOnly bool) (value any, cost uint64, done b
 	for i := top; i < len(m.locals); i++ {
 		m.locals[i] = nil
 	}
-	m.cost, m.limit, m.frame, m.locals = outerCost, outerLimit, outerFrame, m.locals[:top]
+	m.cost, m.limit, m.made, m.frame, m.locals = outerCost, outerLimit, outerMade, outerFrame, m.locals[:top]
 	return value, cost, cost <= p.limit
 }
 

@@ -48,7 +48,9 @@ func (c *compiler) regexShortcut(name string, args []ast.Expr) shortcut {
 		case name == "find":
 			return compiled.FindString(text), true
 		case name == "findAll":
-			return doc.List(compiled.FindAllString(text, int(limit))), true
+			found := compiled.FindAllString(text, int(limit))
+			m.makes(len(found) * doc.ValueSize)
+			return doc.List(found), true
 		default:
 			return compiled.MatchString(text), true
 		}

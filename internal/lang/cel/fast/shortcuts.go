@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/common/overloads"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lang/growth"
 )
 
 // operands are the arguments of a call, the receiver first.
@@ -172,6 +173,7 @@ func lowerASCII(m *Machine, args operands) (any, bool) {
 	}
 	m.cost += scanCost(uint64(len(text)))
 	if lower := strings.ToLower(text); lower != text {
+		m.makes(len(lower))
 		return lower, true
 	}
 	return args[0], true
@@ -183,7 +185,7 @@ func replace(m *Machine, args operands) (any, bool) {
 	if !ok || !alike {
 		return nil, false
 	}
-	if m.cost += scanCost(2 * uint64(len(text))); m.Stopped() {
+	if m.cost += scanCost(2 * uint64(len(text))); !m.makes(growth.Replace(text, old, replacement)) {
 		return Failure{}, true
 	}
 	return strings.ReplaceAll(text, old, replacement), true
@@ -194,7 +196,9 @@ func split(m *Machine, args operands) (any, bool) {
 	if !ok {
 		return nil, false
 	}
-	m.cost += scanCost(2 * uint64(len(text)))
+	if m.cost += scanCost(2 * uint64(len(text))); !m.makes(growth.Split(text, separator)) {
+		return Failure{}, true
+	}
 	return doc.List(strings.Split(text, separator)), true
 }
 
@@ -208,6 +212,9 @@ func joinWith(m *Machine, args operands) (any, bool) {
 	if len(list) == 1 {
 		joined = list[0]
 	} else if len(list) > 1 {
+		if !m.makes(growth.Join(list, separator)) {
+			return Failure{}, true
+		}
 		texts := make([]string, 0, 8)
 		for _, element := range list {
 			text, _ := element.(string)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
+
+	"sanmon.dev/sanmon/internal/doc"
 )
 
 // sum is a chain a + b + c. It joins strings and lists in one go.
@@ -83,9 +85,9 @@ func (m *Machine) join(values []any, wanted bool) (any, bool) {
 		return Failure{}, true
 	case filled <= 1 || !wanted:
 		return last, true
-	case texts > 0:
+	case texts > 0 && m.makes(int(size)):
 		return joinTexts(values, int(size)), true
-	case size > largestCopy:
+	case texts > 0 || size > largestCopy || !m.makes(int(size)*doc.ValueSize):
 		return m.giveUp(), true
 	}
 	joined := slices.Grow([]any(nil), int(size))
