@@ -14,9 +14,9 @@ type Declare func(lib int, clause policy.Clause) *policy.Clause
 
 // clauses are the rules and expressions of a traced template.
 type clauses struct {
-	compiler *ast.Compiler
-	rules    map[*ast.Rule]*policy.Clause
-	places   map[*ast.Expr]place
+	interpreter *interpreter
+	rules       map[*ast.Rule]*policy.Clause
+	places      map[*ast.Expr]place
 }
 
 // line is an expression that an author wrote, after those into which OPA has moved its operands.
@@ -35,7 +35,7 @@ type place struct {
 // It must be called before p is used.
 func (p *Program) Trace(source Source, declare Declare) {
 	compiler, _ := check(source) // It has been checked before.
-	c := &clauses{compiler: compiler, rules: map[*ast.Rule]*policy.Clause{}, places: map[*ast.Expr]place{}}
+	c := &clauses{rules: map[*ast.Rule]*policy.Clause{}, places: map[*ast.Expr]place{}}
 	// Nothing but an undefined operand keeps an assignment from holding.
 	assigns := regexp.MustCompile(`^(some\s|[^"(=]*:=|\w+\s*=\s*sprintf\()`)
 	declareAt := func(at *ast.Location, clause policy.Clause) *policy.Clause {
@@ -65,9 +65,7 @@ func (p *Program) Trace(source Source, declare Declare) {
 			return false
 		})
 	}
-	// Evaluations share the compiler, so its calls are renamed now.
-	limitCalls(compiler)
-	p.clauses = c
+	c.interpreter, p.clauses = newInterpreter(compiler, nil), c
 }
 
 func (c *clauses) addBody(body ast.Body, declare func(*ast.Location) *policy.Clause) {

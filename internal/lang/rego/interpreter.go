@@ -33,11 +33,13 @@ type interpreter struct {
 
 const answer = "responses"
 
+// newInterpreter rewrites the compiler's rules, which nothing else may use afterwards.
 func newInterpreter(compiler *ast.Compiler, conditions plan.Probe) *interpreter {
 	i := &interpreter{compiler: compiler, query: ast.NewBody(ast.Equality.Expr(ast.NewTerm(responsesRef()), ast.VarTerm(answer)))}
 	if conditions != nil {
 		i.tracer = newTracer(compiler, conditions)
 	}
+	measureCollections(compiler)
 	i.limited = limitCalls(compiler)
 	return i
 }
@@ -50,7 +52,7 @@ func (i *interpreter) responses(ctx context.Context, review, parameters *ast.Ter
 	// Such a store only points at the inventory, and OPA converts no more than it reads.
 	store := inmem.NewFromObjectWithOpts(data, inmem.OptRoundTripOnWrite(false))
 	builtins := maps.Clone(i.limited)
-	builtins[builtin.ExternalData] = externalData(input.ExternalData)
+	builtins[builtin.ExternalData], builtins[measureLiteral], builtins[measureMember] = externalData(input.ExternalData), literalLimit(), memberLimit()
 	query := topdown.NewQuery(i.query).WithCompiler(i.compiler).WithStore(store).
 		WithCancel(builtin.Cancellation(ctx)).WithTime(input.Now()).WithBuiltins(builtins).
 		WithInput(ast.ObjectTerm(ast.Item(ast.StringTerm("review"), review), ast.Item(ast.StringTerm("parameters"), parameters)))

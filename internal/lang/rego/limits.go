@@ -1,15 +1,68 @@
 package rego
 
 import (
-	"strings"
+	"maps"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/rego/builtin"
 	"sanmon.dev/sanmon/internal/lang/rego/value"
 	"sanmon.dev/sanmon/internal/policy"
 )
+
+// checkNesting refuses literals that name one another so often that they spell out a value above the
+// limit, as in a := [x, x]; b := [a, a]. OPA's type checker would walk all of it, with no deadline.
+func checkNesting(module *ast.Module) (faults Errors) {
+	documents := map[ast.Var]*ast.Term{}
+	for _, rule := range module.Rules {
+		if len(rule.Head.Args) == 0 {
+			documents[rule.Head.Name] = rule.Head.Value
+		}
+	}
+	for _, rule := range module.Rules {
+		names := assigned{values: maps.Clone(documents), sizes: map[ast.Var]int{}}
+		ast.WalkExprs(rule, names.note)
+		ast.WalkTerms(rule, func(term *ast.Term) (skip bool) {
+			if name, ok := term.Value.(ast.Var); ok && faults == nil && names.size(term) > policy.MaxValueBytes {
+				faults = Errors{errorAt(term.Location, "the literals in %s make a value above the limit of %d MiB", name, policy.MaxValueBytes>>20)}
+			}
+			return false
+		})
+	}
+	return faults
+}
+
+// assigned is what the names in a rule stand for, as far as its text tells.
+type assigned struct {
+	values map[ast.Var]*ast.Term
+	sizes  map[ast.Var]int
+}
+
+func (a assigned) note(expr *ast.Expr) (skip bool) {
+	if (expr.IsAssignment() || expr.IsEquality()) && len(expr.Operands()) == 2 {
+		if name, ok := expr.Operand(0).Value.(ast.Var); ok {
+			a.values[name] = expr.Operand(1)
+		}
+	}
+	return false
+}
+
+func (a assigned) size(term *ast.Term) int {
+	if name, ok := term.Value.(ast.Var); ok && a.values[name] != nil {
+		if a.sizes[name] == 0 {
+			a.sizes[name] = doc.ValueSize // It ends a cycle.
+			a.sizes[name] = a.size(a.values[name])
+		}
+		return a.sizes[name]
+	}
+	size := doc.ValueSize
+	for _, part := range partsOf(term) {
+		size = min(size+a.size(part), policy.MaxValueBytes+1)
+	}
+	return size
+}
 
 const limitedPrefix = "limited."
 
@@ -31,16 +84,11 @@ func limitCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
 	}
 	limited := map[string]*topdown.Builtin{}
 	for _, call := range calls {
-		// Several interpreters may be made of one compiler.
-		name, renamed := strings.CutPrefix(call.Operator().String(), limitedPrefix)
-		predict := builtin.FindPredictor(name)
-		if predict == nil || mocked[name] {
-			continue
-		}
-		if !renamed {
+		name := call.Operator().String()
+		if predict := builtin.FindPredictor(name); predict != nil && !mocked[name] {
 			call.SetOperator(ast.NewTerm(ast.MustParseRef(limitedPrefix + name)))
+			limited[limitedPrefix+name] = limitedBuiltin(name, predict)
 		}
-		limited[limitedPrefix+name] = limitedBuiltin(name, predict)
 	}
 	return limited
 }

@@ -45,7 +45,7 @@ func check(source Source) (*ast.Compiler, error) {
 			faults = append(faults, located(err, lib)...)
 			continue
 		}
-		faults = slices.Concat(faults, placePackage(module, lib), checkImports(module), checkData(module))
+		faults = slices.Concat(faults, placePackage(module, lib), checkImports(module), checkData(module), checkNesting(module))
 		modules[moduleName(lib)] = module
 	}
 	if len(faults) > 0 {

@@ -104,18 +104,24 @@ func TestCompileErrors(t *testing.T) {
 	withLib := func(lib string) Source {
 		return Source{Module: "package p\n" + fine, Libs: []string{"package lib.a", lib}}
 	}
+	doubling := "a0 := 1\n"
+	for i := range 40 {
+		doubling += fmt.Sprintf("a%d := [a%d, a%[2]d]\n", i+1, i)
+	}
 	for want, source := range map[string]Source{
-		"template:3: rego_parse_error":                      module("\nviolation[x] { ) }"),
-		"template:2: rego_parse_error: `if` keyword":        {Module: "package p\n" + fine, V1: true},
-		"template:2: rego_unsafe_var_error":                 module(saying("true")),
-		"template: invalid rego: missing required rules":    module("deny { true }"),
-		"template:2: disallowed ref data.secrets":           module(saying("x := input[data.secrets]")),
-		"template:2: bad import input.review":               module("import input.review\n" + fine),
-		"template:2: http.send is not supported":            module(saying("x := http.send(input.parameters)")),
-		"template:3: net.lookup_ip_addr is not supported":   module("\n" + saying(`x := lower("a") with lower as net.lookup_ip_addr`)),
-		`libs["lib_1"]:1: the package of a library must`:    withLib("package other.a"),
-		`libs["lib_1"]:2: rego_type_error: undefined func`:  withLib("package lib.b\nf { g(1) }"),
-		`libs["lib_1"]:2: disallowed ref data.template.foo`: withLib("package lib.b\nf { data.template.foo }"),
+		"template:25: the literals in a22 make a value above": module(doubling + saying("x := a40")),
+		"template:2: the literals in x make a value above":    module(saying(doubling + "x := a40")),
+		"template:3: rego_parse_error":                        module("\nviolation[x] { ) }"),
+		"template:2: rego_parse_error: `if` keyword":          {Module: "package p\n" + fine, V1: true},
+		"template:2: rego_unsafe_var_error":                   module(saying("true")),
+		"template: invalid rego: missing required rules":      module("deny { true }"),
+		"template:2: disallowed ref data.secrets":             module(saying("x := input[data.secrets]")),
+		"template:2: bad import input.review":                 module("import input.review\n" + fine),
+		"template:2: http.send is not supported":              module(saying("x := http.send(input.parameters)")),
+		"template:3: net.lookup_ip_addr is not supported":     module("\n" + saying(`x := lower("a") with lower as net.lookup_ip_addr`)),
+		`libs["lib_1"]:1: the package of a library must`:      withLib("package other.a"),
+		`libs["lib_1"]:2: rego_type_error: undefined func`:    withLib("package lib.b\nf { g(1) }"),
+		`libs["lib_1"]:2: disallowed ref data.template.foo`:   withLib("package lib.b\nf { data.template.foo }"),
 	} {
 		_, err := Compile(source, Options{})
 		if faults, _ := errors.AsType[Errors](err); !strings.HasPrefix(faults.Error(), want) {

@@ -28,7 +28,7 @@ func (q *Query) retrace(ctx context.Context, review *Review, input machine.Input
 	ctx, cancel := context.WithTimeout(ctx, retraceLimit)
 	defer cancel()
 	r := &retracer{clauses: q.program.clauses, frames: map[uint64]*frame{}}
-	traced := newInterpreter(r.compiler, nil)
+	traced := *r.interpreter
 	traced.tracer, traced.unindexed = r, true
 	_, err := traced.responses(ctx, review.converted(), q.parameters(), input)
 	for _, root := range r.roots {

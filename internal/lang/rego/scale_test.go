@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // counting is a context that counts how often it is asked, which a loop does every so many turns.
@@ -94,6 +96,49 @@ func TestRulesAndParametersAreComputedOnce(t *testing.T) {
 	ctx := &counting{Context: t.Context()}
 	if got := messages(evaluate(ctx, bound, numbers(1000), nil)); got != "20000" || ctx.asked > 20 {
 		t.Errorf("got %q after %d looks at the context", got, ctx.asked)
+	}
+}
+
+func TestTheSizeLimitLeavesRoom(t *testing.T) {
+	text, large := strings.Repeat("a", 1<<20), make([]any, 100)
+	for i := range large {
+		large[i] = text
+	}
+	review := doc.Object{"large": large, "text": text, "some": make([]any, 50), "rows": []any{doc.Object{"k": "a"}, doc.Object{"k": "b"}}}
+	for name, rules := range map[string]string{
+		"one large part":      saying(`both := [input.review.large, input.review.rows]; x := count(both)`),
+		"each run on its own": "f(i) = count([[i, t] | t := input.review.text; input.review.some[_]])\n" + saying(`x := count({i | input.review.rows[i]; f(i) == 50})`),
+		"an indexed body":     saying(`y := count(input.review.rows); k := input.review.rows[_].k; found := [[y, y] | input.review.rows[_].k == k]; x := count(found[0])`),
+		"patterns":            saying(`[a, [_, b]] := [1, input.review.rows]; walk(b, [[c], d]); x := count([c, d])`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, module(rules), Options{}, func(t *testing.T, program *Program) {
+				if got := messages(evaluate(t.Context(), program.Bind(nil), review, nil)); got != "2" {
+					t.Errorf("got %s", got)
+				}
+			})
+		})
+	}
+}
+
+func TestPartialRulesAndCallsAreHeldToTheSizeLimit(t *testing.T) {
+	review := doc.Object{"text": strings.Repeat("a", 1<<20), "list": make([]any, 200)}
+	calls := "f0(v) = count(v)\n"
+	for i := range 20 {
+		calls += fmt.Sprintf("f%d(v) = f%d([v, v])\n", i+1, i)
+	}
+	for name, rules := range map[string]string{
+		"set":    "s[[i, input.review.text]] { input.review.list[i] }\n" + saying(`x := count(s)`),
+		"object": "o[i] = input.review.text { input.review.list[i] }\n" + saying(`x := count(o)`),
+		"calls":  calls + saying(`x := f20(input.review.text)`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, module(rules), Options{}, func(t *testing.T, program *Program) {
+				if _, err := program.Bind(nil).Violations(t.Context(), Input{Review: NewReview(review)}); !errors.Is(err, policy.ErrValueTooLarge) {
+					t.Errorf("got %v", err)
+				}
+			})
+		})
 	}
 }
 

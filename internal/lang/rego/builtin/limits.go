@@ -59,7 +59,7 @@ func FindPredictor(name string) Predictor {
 			return size
 		}
 	case "sprintf", "json.marshal", "yaml.marshal", "base64.encode", "base64url.encode", "hex.encode", "urlquery.encode":
-		return func(a, b, _ any) int { return doc.Size(a, policy.MaxValueBytes) + doc.Size(b, policy.MaxValueBytes) }
+		return func(a, b, _ any) int { return value.Size(a) + value.Size(b) }
 	default:
 		return nil
 	}

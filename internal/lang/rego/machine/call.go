@@ -3,7 +3,6 @@ package machine
 import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"sanmon.dev/sanmon/internal/lang/growth"
 	"sanmon.dev/sanmon/internal/lang/rego/builtin"
 	"sanmon.dev/sanmon/internal/lang/rego/plan"
 	"sanmon.dev/sanmon/internal/lang/rego/value"
@@ -96,7 +95,11 @@ func sprintf(format string, operands []evaluator, implementation topdown.Builtin
 		if !m.push(operands) {
 			return nil, false
 		}
-		haltIfTooLarge(growth.Join(m.stack[height:], ""))
+		size := 0
+		for _, operand := range m.stack[height:] {
+			size += value.Size(operand)
+		}
+		haltIfTooLarge(size)
 		text, ok := builtin.Sprintf(format, m.stack[height:])
 		if !ok {
 			text, ok = m.callOPA(implementation, format, m.stack[height:])

@@ -3,6 +3,7 @@ package machine
 import (
 	"sanmon.dev/sanmon/internal/lang/rego/plan"
 	"sanmon.dev/sanmon/internal/lang/rego/value"
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // push puts the values of exprs on the stack, or nothing if one is undefined.
@@ -19,28 +20,56 @@ func (m *machine) push(exprs []evaluator) bool {
 	return true
 }
 
-func (c *compiler) collection(e *plan.Expr) evaluator {
+// literal compiles a collection whose parts are written out.
+func (c *compiler) literal(e *plan.Expr) evaluator {
 	op, parts := e.Op, c.exprs(e.Args)
-	clauses := make([]step, len(e.Clauses))
-	for i, clause := range e.Clauses {
-		heads := c.exprs(clause.Heads)
-		clauses[i] = c.body(clause.Body, op == plan.Array, func(m *machine) bool {
-			m.push(heads)
-			return false
-		})
-	}
 	return func(m *machine) (any, bool) {
 		height := len(m.stack)
 		if !m.push(parts) {
 			return nil, false
 		}
+		if value.Outgrows(m.stack[height:]) {
+			panic(halt{policy.ErrValueTooLarge})
+		}
+		return m.assembleFrom(height, op), true
+	}
+}
+
+// unmeasured is how high the stack grows before members are measured, which spares most requests that work.
+const unmeasured = 32
+
+// comprehension compiles a collection of the solutions of clauses, as a partial rule is too.
+func (c *compiler) comprehension(e *plan.Expr) evaluator {
+	// That result counts the solutions by their size.
+	op, at := e.Op, c.newResult()
+	clauses := make([]step, len(e.Clauses))
+	for i, clause := range e.Clauses {
+		heads := c.exprs(clause.Heads)
+		clauses[i] = c.body(clause.Body, op == plan.Array, func(m *machine) bool {
+			if height := len(m.stack); m.push(heads) && height >= unmeasured {
+				for _, member := range m.stack[height:] {
+					m.results[at].solutions += value.MemberSize(member)
+				}
+				haltIfTooLarge(m.results[at].solutions)
+			}
+			return false
+		})
+	}
+	return func(m *machine) (any, bool) {
+		height := len(m.stack)
+		m.results[at].solutions = 0
 		for _, clause := range clauses {
 			clause(m)
 		}
-		made := m.assemble(op, m.stack[height:])
-		m.pop(height)
-		return made, true
+		return m.assembleFrom(height, op), true
 	}
+}
+
+// assembleFrom takes the parts from a height on off the stack.
+func (m *machine) assembleFrom(height int, op plan.Op) any {
+	made := m.assemble(op, m.stack[height:])
+	m.pop(height)
+	return made
 }
 
 func (m *machine) assemble(op plan.Op, parts []any) any {

@@ -160,7 +160,10 @@ func (c *compiler) operation(e *plan.Expr) evaluator {
 	case plan.Single:
 		return c.single(e)
 	default:
-		return c.collection(e)
+		if len(e.Clauses) > 0 {
+			return c.comprehension(e)
+		}
+		return c.literal(e)
 	}
 }
 

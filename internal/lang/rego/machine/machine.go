@@ -143,11 +143,10 @@ func (m *machine) pop(height int) {
 	m.stack = m.stack[:height]
 }
 
-// tick looks now and then at the context, and at the collections that are being made.
+// tick looks now and then at the context.
 func (m *machine) tick() {
 	if m.ticks++; m.ticks == 0 {
 		m.checkContext()
-		haltIfTooLarge(len(m.stack) * doc.ValueSize)
 	}
 }
 

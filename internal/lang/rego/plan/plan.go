@@ -44,7 +44,7 @@ const (
 	Call
 	// Apply is Rule's value for Args.
 	Apply
-	// Array, Set and Object hold Args, and the Heads of every solution of Clauses.
+	// Array, Set and Object hold either Args or the Heads of every solution of Clauses.
 	// For an object those are keys and values in turn.
 	Array
 	Set

@@ -48,6 +48,9 @@ func (s *scope) terms(terms []*ast.Term) []*Expr {
 	return values
 }
 
+// largestConstant leaves literals that double one another to the evaluation, which has limits.
+const largestConstant = 1 << 18
+
 // literal returns a collection of parts, as a constant if they all are.
 func literal(op Op, parts []*Expr) *Expr {
 	if slices.ContainsFunc(parts, func(part *Expr) bool { return part.Op != Constant }) {
@@ -56,6 +59,9 @@ func literal(op Op, parts []*Expr) *Expr {
 	values := make([]any, len(parts))
 	for i, part := range parts {
 		values[i] = part.Value
+	}
+	if value.Size(values) > largestConstant {
+		return operation(op, parts...)
 	}
 	switch op {
 	case Set:
