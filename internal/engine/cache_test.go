@@ -134,7 +134,8 @@ func TestCacheNeverChangesAnAnswer(t *testing.T) {
 		hit, missed := cache.Counts()
 		hits, misses = hits+hit, misses+missed
 	})
-	if t.Logf("%d hits, %d misses", hits, misses); hits < 100 || misses < 100 {
+	// With -short, rapid runs a fifth of the checks.
+	if t.Logf("%d hits, %d misses", hits, misses); hits < 50 || misses < 50 {
 		t.Error("the cache had too little to do")
 	}
 }
