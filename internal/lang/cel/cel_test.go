@@ -228,7 +228,7 @@ func TestLimits(t *testing.T) {
 }
 
 func withObject(costLimit bool) *cel.Environment {
-	return cel.NewEnvironment(cel.Extension{CostLimit: costLimit, Options: func() []celgo.EnvOption { return []celgo.EnvOption{cel.AdmissionVariables()} }})
+	return cel.NewEnvironment(cel.Extension{CostLimit: costLimit, Options: func() []celgo.EnvOption { return []celgo.EnvOption{celgo.Variable("object", celgo.DynType)} }})
 }
 
 // Each sum costs 1, so only the limit of size stops it.

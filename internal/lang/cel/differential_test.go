@@ -7,9 +7,7 @@ import (
 	"testing"
 
 	celgo "github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"k8s.io/apiserver/pkg/cel/library"
 
@@ -24,27 +22,12 @@ var rounds = flag.Uint64("rounds", 600, "the number of policies that a different
 // kyvernoLike has the libraries and the orValue that set Kyverno's environments apart.
 func kyvernoLike(costLimit bool) *Environment {
 	return NewEnvironment(Extension{CostLimit: costLimit, Options: func() []celgo.EnvOption {
-		return []celgo.EnvOption{
+		return append([]celgo.EnvOption{
 			celgo.OptionalTypes(), celgo.CrossTypeNumericComparisons(true), ext.Bindings(), ext.Lists(ext.ListsVersion(3)), ext.Sets(), ext.Math(),
 			ext.Strings(ext.StringsVersion(2)), ext.Regex(ext.RegexVersion(1)), ext.TwoVarComprehensions(), ext.Encoders(),
 			library.Format(), library.IP(), library.CIDR(), library.Lists(), library.Regex(), library.URLs(), library.Quantity(),
-			AdmissionVariables(), celgo.Variable(paramsName, celgo.DynType), PatchTypes(),
-			celgo.Macros(celgo.ReceiverMacro("orValue", 1, func(factory celgo.MacroExprFactory, target ast.Expr, args []ast.Expr) (ast.Expr, *celgo.Error) {
-				return factory.NewCall(fast.LenientOrValue, target, args[0]), nil
-			})),
-			celgo.Function(fast.LenientOrValue, celgo.Overload("lenient", []*celgo.Type{celgo.DynType, celgo.DynType}, celgo.DynType,
-				celgo.BinaryBinding(func(value, fallback ref.Val) ref.Val {
-					optional, ok := value.(*types.Optional)
-					switch {
-					case !ok:
-						return value
-					case optional.HasValue():
-						return optional.GetValue()
-					default:
-						return fallback
-					}
-				}))),
-		}
+			admissionVariables(), celgo.Variable(paramsName, celgo.DynType), PatchTypes(),
+		}, LenientOrValue()...)
 	}})
 }
 

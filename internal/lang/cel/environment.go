@@ -102,7 +102,7 @@ var kubernetesEnvironments = sync.OnceValue(func() map[Declarations]*Environment
 })
 
 func (d Declarations) options() []celgo.EnvOption {
-	options := []celgo.EnvOption{AdmissionVariables()}
+	options := []celgo.EnvOption{admissionVariables()}
 	if d.Params {
 		options = append(options, celgo.Variable(paramsName, celgo.DynType))
 	}
@@ -130,9 +130,9 @@ func newEnvironment(kubernetes bool, extensions []Extension) *Environment {
 	return e
 }
 
-// AdmissionVariables declares object, oldObject, request and namespaceObject with
+// admissionVariables declares object, oldObject, request and namespaceObject with
 // kube-apiserver's types. It replaces the type registry, so celgo.Types must come before it.
-func AdmissionVariables() celgo.EnvOption {
+func admissionVariables() celgo.EnvOption {
 	return func(env *celgo.Env) (*celgo.Env, error) {
 		request, namespace := admissioncel.BuildRequestType(), admissioncel.BuildNamespaceType()
 		provider := apiservercel.NewDeclTypeProvider(request, namespace)

@@ -9,7 +9,7 @@ import (
 
 // Many expressions need not be computed each time. A variable that reads only the parameters is
 // the same for every request, and policies from one library repeat the same expressions over the
-// object (see [traces]). An activation remembers both kinds between its uses.
+// object (see [history]). An activation remembers both kinds between its uses.
 //
 // That is sound because documents never change, so that the same map is the same
 // value, and because a remembered address keeps its map from being collected.
@@ -17,7 +17,7 @@ import (
 // memory is what an activation keeps when it is released.
 type memory struct {
 	ofParams  map[paramsKey]remembered
-	traces    traces
+	history   history
 	namespace trimmedNamespace
 }
 

@@ -92,14 +92,14 @@ func TestSimilarPoliciesTogetherAgreeWithEachOnReference(t *testing.T) {
 			want := evaluateOnReference(t, program, input)
 			together.Input = input
 			together.Restart(Unlimited)
-			before := len(together.memory.traces.runs)
+			before := len(together.memory.history.runs)
 			got := evaluateOn(together, program, wanted)
 			if wanted != costOnly && (got.failed != want.failed || !got.failed && got.text != want.text) || wanted == valueAndError && got.text != want.text ||
 				got.estimated < want.settled || environment.kubernetes && got.settled != want.settled {
 				t.Fatalf("seed %d: %s\n got %+v\nwant %+v\namong %q", seed, program.source, got, want, texts)
 			}
 			if wanted != costOnly && !got.failed {
-				if values++; program.inputs&^onObjects == 0 && len(together.memory.traces.runs) == before {
+				if values++; program.inputs&^onObjects == 0 && len(together.memory.history.runs) == before {
 					recalled++
 				}
 			}

@@ -5,6 +5,7 @@
 package reads
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,6 +63,16 @@ func (a *Analysis) Selection() *doc.Selection {
 		return nil
 	}
 	return a.root.selection()
+}
+
+// Paths returns every field that was named so far, also those inside one that is read whole.
+func (a *Analysis) Paths() []doc.Path { return a.root.paths(nil, nil) }
+
+func (f *field) paths(at doc.Path, paths []doc.Path) []doc.Path {
+	for _, name := range slices.Sorted(maps.Keys(f.children)) {
+		paths = f.children[name].paths(at.Child(name), append(paths, at.Child(name)))
+	}
+	return paths
 }
 
 func (f *field) selection() *doc.Selection {

@@ -10,25 +10,25 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// traces holds the latest run of each fast program that reads only the objects and variables.
+// history holds the latest run of each fast program that reads only the objects and variables.
 //
 // If the variables that a run read have the same values in another policy, however they are
 // defined there, the code would take the same course to the same value at the same cost.
 // Comparing them in the order in which they were read computes no variable that a run would not.
-// A run that gave up, at the cost limit or the deadline, leaves no trace.
-type traces struct {
+// A run that gave up, at the cost limit or the deadline, is not kept.
+type history struct {
 	// subject is the only one that is remembered, so that no more than that is kept alive.
 	subject subject
-	runs    []trace
+	runs    []pastRun
 	reads   []read
 	// places leads from a code's address to its run. It is never cleared, so it may lead to another.
-	places [keptTraces]uint16
+	places [keptRuns]uint16
 }
 
 const (
-	// keptTraces bounds the runs of one subject.
-	keptTraces = 4096
-	// mostUses is how many variables a trace can tell apart: the bits of running.noted.
+	// keptRuns bounds the runs of one subject.
+	keptRuns = 4096
+	// mostUses is how many variables a past run can tell apart: the bits of running.noted.
 	mostUses = 64
 )
 
@@ -37,7 +37,7 @@ type subject struct {
 	operation         policy.Operation
 }
 
-type trace struct {
+type pastRun struct {
 	code  *fast.Program
 	value any
 	cost  uint64
@@ -51,36 +51,36 @@ type read struct {
 }
 
 // turnTo makes an input the subject, and reports whether it can be one.
-func (t *traces) turnTo(in *Input) bool {
+func (h *history) turnTo(in *Input) bool {
 	object, ok := identify(in.Object)
 	oldObject, oldOK := identify(in.OldObject)
 	if !ok || !oldOK || in.Request == nil {
 		return false
 	}
-	if current := (subject{object, oldObject, in.Request.Operation}); current != t.subject {
-		t.subject = current
-		clear(t.runs)
-		clear(t.reads)
-		t.runs, t.reads = t.runs[:0], t.reads[:0]
+	if current := (subject{object, oldObject, in.Request.Operation}); current != h.subject {
+		h.subject = current
+		clear(h.runs)
+		clear(h.reads)
+		h.runs, h.reads = h.runs[:0], h.reads[:0]
 	}
 	return true
 }
 
-func (t *traces) place(code *fast.Program) *uint16 {
+func (h *history) place(code *fast.Program) *uint16 {
 	const spread = 0x9e3779b97f4a7c15
-	return &t.places[uint64(uintptr(unsafe.Pointer(code)))*spread>>32%keptTraces]
+	return &h.places[uint64(uintptr(unsafe.Pointer(code)))*spread>>32%keptRuns]
 }
 
 // runFast runs a program on the fast path, unless an earlier run shows what would come of it.
 func (a *Activation) runFast(program *Program, costOnly bool) (value any, cost uint64, done bool) {
-	code, t := program.fast, &a.memory.traces
+	code, h := program.fast, &a.memory.history
 	// A result without a loop is as quick to compute as to recall. A variable is recalled
-	// all the same, so that its list is the very one that later traces have read.
-	traced := program.inputs&^onObjects == 0 && !costOnly && (program.isVariable || program.loops) &&
-		len(program.uses) <= mostUses && t.turnTo(&a.Input)
-	if traced {
-		if at := int(*t.place(code)); at < len(t.runs) && t.runs[at].code == code {
-			if earlier := t.runs[at]; a.agrees(program, earlier.reads) {
+	// all the same, so that its list is the very one that later runs have read.
+	recallable := program.inputs&^onObjects == 0 && !costOnly && (program.isVariable || program.loops) &&
+		len(program.uses) <= mostUses && h.turnTo(&a.Input)
+	if recallable {
+		if at := int(*h.place(code)); at < len(h.runs) && h.runs[at].code == code {
+			if earlier := h.runs[at]; a.agrees(program, earlier.reads) {
 				return earlier.value, earlier.cost, true
 			}
 		}
@@ -88,11 +88,11 @@ func (a *Activation) runFast(program *Program, costOnly bool) (value any, cost u
 	outer, start := a.running, len(a.asked)
 	a.running = running{uses: program.uses}
 	value, cost, done = a.machine.Run(code, costOnly)
-	if traced && done && len(t.runs) < keptTraces {
-		first := len(t.reads)
-		t.reads = append(t.reads, a.asked[start:]...)
-		*t.place(code) = uint16(len(t.runs))
-		t.runs = append(t.runs, trace{code, value, cost, t.reads[first:]})
+	if recallable && done && len(h.runs) < keptRuns {
+		first := len(h.reads)
+		h.reads = append(h.reads, a.asked[start:]...)
+		*h.place(code) = uint16(len(h.runs))
+		h.runs = append(h.runs, pastRun{code, value, cost, h.reads[first:]})
 	}
 	clear(a.asked[start:])
 	a.running, a.asked = outer, a.asked[:start]
