@@ -56,10 +56,10 @@ func Convert(request *policy.Request, resource schema.GroupVersionResource) (*po
 	converted.Kind = resource.GroupVersion().WithKind(request.Kind.Kind)
 	var err error
 	types := request.World.Cluster.Types()
-	if converted.Object, err = ConvertObject(request.Object, converted.Kind, types); err != nil {
+	if converted.Object, err = convertObject(request.Object, converted.Kind, types); err != nil {
 		return nil, err
 	}
-	converted.OldObject, err = ConvertObject(request.OldObject, converted.Kind, types)
+	converted.OldObject, err = convertObject(request.OldObject, converted.Kind, types)
 	return converted, err
 }
 
@@ -67,11 +67,11 @@ func Convert(request *policy.Request, resource schema.GroupVersionResource) (*po
 // from original, as the same edit of original's object.
 func Revert(original, converted *policy.Request, mutated doc.Object) (doc.Object, error) {
 	kind, types := kube.KindOf(original.Object), original.World.Cluster.Types()
-	before, err := ConvertObject(converted.Object, kind, types)
+	before, err := convertObject(converted.Object, kind, types)
 	if err != nil {
 		return nil, err
 	}
-	after, err := ConvertObject(mutated, kind, types)
+	after, err := convertObject(mutated, kind, types)
 	return replay(original.Object, before, after), err
 }
 
@@ -94,8 +94,8 @@ func replay(object, before, after doc.Object) doc.Object {
 	return replayed
 }
 
-// ConvertObject returns object, which may be nil, as an equivalent kind.
-func ConvertObject(object doc.Object, to schema.GroupVersionKind, types *kube.Types) (doc.Object, error) {
+// convertObject returns object, which may be nil, as an equivalent kind.
+func convertObject(object doc.Object, to schema.GroupVersionKind, types *kube.Types) (doc.Object, error) {
 	from := kube.KindOf(object)
 	switch {
 	case object == nil || from == to:

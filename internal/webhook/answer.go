@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"encoding/json"
 	"net/http"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -43,9 +42,6 @@ func (r *Router) Answer(path string, answerer Answerer) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		// A caller that has gone applies its own failure policy.
-		_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
-			TypeMeta: metav1.TypeMeta{Kind: "AdmissionReview", APIVersion: review.APIVersion}, Response: response,
-		})
+		encodeResponse(w, review, response)
 	})
 }

@@ -3,6 +3,7 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -55,12 +56,16 @@ func writeResponse(out *bytes.Buffer, review admission.Review, verdict *engine.V
 		}
 	}
 	response.Allowed = response.Result == nil
-	// Strings, numbers and bytes always encode, and a buffer takes them all.
+	encodeResponse(out, review, response)
+	return response.Allowed
+}
+
+func encodeResponse(out io.Writer, review admission.Review, response *admissionv1.AdmissionResponse) {
+	// Strings, numbers and bytes always encode, and a caller that has gone applies its own failure policy.
 	_ = json.NewEncoder(out).Encode(admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{Kind: "AdmissionReview", APIVersion: review.APIVersion},
 		Response: response,
 	})
-	return response.Allowed
 }
 
 func isPlainAllow(verdict *engine.Verdict) bool {

@@ -20,8 +20,6 @@ import (
 const (
 	// MaxBodyBytes has room for an object and an old object of kube-apiserver's 3 MiB each.
 	MaxBodyBytes = 8 << 20
-	// maxTimeout is the longest that kube-apiserver waits for a webhook.
-	maxTimeout = 30 * time.Second
 	// maxPooledBytes keeps one large request from holding its memory for good.
 	maxPooledBytes = 256 << 10
 )
@@ -162,9 +160,9 @@ func CallerTimeout(call *http.Request) time.Duration {
 	for parameter := range strings.SplitSeq(call.URL.RawQuery, "&") {
 		if text, ok := strings.CutPrefix(parameter, "timeout="); ok {
 			if timeout, err := time.ParseDuration(text); err == nil && timeout > 0 {
-				return min(timeout, maxTimeout)
+				return min(timeout, policy.RequestTimeout)
 			}
 		}
 	}
-	return maxTimeout
+	return policy.RequestTimeout
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"sanmon.dev/sanmon/internal/policy"
 )
 
 // KeyPair is a certificate in two files that can be read again while serving.
@@ -38,8 +40,8 @@ func Serve(ctx context.Context, listener net.Listener, security *tls.Config, han
 	server := &http.Server{
 		Handler:      handler,
 		TLSConfig:    security,
-		ReadTimeout:  maxTimeout,
-		WriteTimeout: 2 * maxTimeout,
+		ReadTimeout:  policy.RequestTimeout,
+		WriteTimeout: 2 * policy.RequestTimeout,
 		// Longer than kube-apiserver's 90 s, so that it never sends on a connection that we are closing.
 		IdleTimeout: 2 * time.Minute,
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
@@ -56,7 +58,7 @@ func Serve(ctx context.Context, listener net.Listener, security *tls.Config, han
 	case err := <-stopped:
 		return err
 	case <-ctx.Done():
-		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxTimeout)
+		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), policy.RequestTimeout)
 		defer cancel()
 		return server.Shutdown(draining)
 	}

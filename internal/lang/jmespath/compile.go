@@ -24,7 +24,7 @@ type compiler struct {
 }
 
 func (c *compiler) compile(node syntax.ASTNode) evaluator {
-	if path, ok := fieldPath(node); ok {
+	if path, ok := FieldPath(node); ok {
 		return walk(path)
 	}
 	switch node.NodeType {
@@ -64,7 +64,7 @@ func (c *compiler) compile(node syntax.ASTNode) evaluator {
 	case syntax.ASTKeyValPair:
 		return c.compile(node.Children[0])
 	case syntax.ASTComparator:
-		return c.observed(node, comparison(operatorText(node), c.orNull(node.Children[0]), c.orNull(node.Children[1])))
+		return c.observed(node, comparison(Operator(node), c.orNull(node.Children[0]), c.orNull(node.Children[1])))
 	case syntax.ASTOrExpression:
 		left, right := node.Children[0], node.Children[1]
 		return shortCircuit(true, c.branch(left, c.orNull(left)), c.branch(right, c.orNull(right)))
@@ -140,6 +140,9 @@ func (c *compiler) observed(node syntax.ASTNode, run evaluator) evaluator {
 	}
 }
 
+// Literal returns the value of a literal as a document tree, for those who translate an expression.
+func Literal(node syntax.ASTNode) any { return wholeNumbers(node.Value) }
+
 // literal turns the parser's whole floats into integers. The parser rounds an
 // integer beyond 2^53, so that one is read again from the source.
 func (c *compiler) literal(value any) any {
@@ -156,15 +159,15 @@ func (c *compiler) literal(value any) any {
 	return wholeNumbers(value)
 }
 
-// fieldPath recognises a.b.c, which is most of what policies ask.
-func fieldPath(node syntax.ASTNode) (doc.Path, bool) {
+// FieldPath recognises a.b.c, which is most of what policies ask.
+func FieldPath(node syntax.ASTNode) (doc.Path, bool) {
 	switch node.NodeType {
 	case syntax.ASTField:
 		key, _ := node.Value.(string)
 		return doc.Path{key}, true
 	case syntax.ASTSubexpression:
-		if right, ok := fieldPath(node.Children[1]); ok {
-			if left, ok := fieldPath(node.Children[0]); ok {
+		if right, ok := FieldPath(node.Children[1]); ok {
+			if left, ok := FieldPath(node.Children[0]); ok {
 				return append(left, right...), true
 			}
 		}

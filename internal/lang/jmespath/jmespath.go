@@ -71,7 +71,7 @@ func Compile(source string) (*Program, error) { return CompileWithProbe(source, 
 // CompileWithProbe also registers each comparison, filter and operand of && and ||
 // with probe, which may be nil.
 func CompileWithProbe(source string, probe policy.Probe) (*Program, error) {
-	tree, err := parse(source)
+	tree, err := Parse(source)
 	if err != nil {
 		return nil, err
 	}
@@ -82,11 +82,12 @@ func CompileWithProbe(source string, probe policy.Probe) (*Program, error) {
 
 // Tree renders the syntax tree of an expression.
 func Tree(source string) (string, error) {
-	tree, err := parse(source)
+	tree, err := Parse(source)
 	return tree.String(), err
 }
 
-func parse(source string) (tree syntax.ASTNode, err error) {
+// Parse returns the syntax tree of an expression.
+func Parse(source string) (tree syntax.ASTNode, err error) {
 	if err := checkComplexity(source); err != nil {
 		return tree, err
 	}

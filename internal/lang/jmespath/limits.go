@@ -85,7 +85,7 @@ func takesFieldsApart(parts []syntax.ASTNode) bool {
 		if part.NodeType == syntax.ASTKeyValPair {
 			part = part.Children[0]
 		}
-		path, ok := fieldPath(part)
+		path, ok := FieldPath(part)
 		if !ok || taken[path[0]] {
 			return false
 		}

@@ -28,7 +28,7 @@ func (p *Program) Reads() []doc.Path {
 
 // Flow is [Program.Reads] in more detail, for following a value into a variable.
 func (p *Program) Flow() Flow {
-	tree, _ := parse(p.source)
+	tree, _ := Parse(p.source)
 	var t tracer
 	yields := t.trace(tree, []doc.Path{{}})
 	// A field that leads nowhere still decides by its presence, type and length.
@@ -43,8 +43,8 @@ func (p *Program) Flow() Flow {
 
 // Path returns the keys of an expression that is nothing but a.b.c.
 func (p *Program) Path() (doc.Path, bool) {
-	tree, _ := parse(p.source)
-	return fieldPath(tree)
+	tree, _ := Parse(p.source)
+	return FieldPath(tree)
 }
 
 // maxOrigins keeps [a,b].[a,b].[a,b]… from costing exponential time.

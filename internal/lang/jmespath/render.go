@@ -9,8 +9,8 @@ import (
 	syntax "github.com/kyverno/go-jmespath"
 )
 
-// operatorText spells a comparison's operator, whose constants the parser keeps private.
-func operatorText(node syntax.ASTNode) string {
+// Operator spells a comparison's operator, whose constants the parser keeps private.
+func Operator(node syntax.ASTNode) string {
 	return map[string]string{"tEQ": "==", "tNE": "!=", "tLT": "<", "tLTE": "<=", "tGT": ">", "tGTE": ">="}[fmt.Sprint(node.Value)]
 }
 
@@ -64,7 +64,7 @@ func render(node syntax.ASTNode) string {
 	case syntax.ASTNotExpression:
 		return "!" + parts[0]
 	case syntax.ASTComparator:
-		return strings.Join(parts, " "+operatorText(node)+" ")
+		return strings.Join(parts, " "+Operator(node)+" ")
 	case syntax.ASTAndExpression:
 		return strings.Join(parts, " && ")
 	case syntax.ASTOrExpression:
@@ -114,7 +114,7 @@ func projected(text string) string {
 
 func renderKey(node syntax.ASTNode) string {
 	key, _ := node.Value.(string)
-	if plain, err := parse(key); err == nil && plain.NodeType == syntax.ASTField && plain.Value == key {
+	if plain, err := Parse(key); err == nil && plain.NodeType == syntax.ASTField && plain.Value == key {
 		return key
 	}
 	return strconv.Quote(key)

@@ -87,12 +87,12 @@ func gather(op Op, clauses []*Clause, firstSlot int) *Expr {
 		facts = facts.with(own)
 	})
 	e.Facts = facts
-	e.MayFail = e.MayFail || op == Object || op == Single && e.MayDisagree()
+	e.MayFail = e.MayFail || op == Object || op == Single && e.mayDisagree()
 	return e
 }
 
-// MayDisagree reports whether the solutions of a [Single] could have different heads.
-func (e *Expr) MayDisagree() bool {
+// mayDisagree reports whether the solutions of a [Single] could have different heads.
+func (e *Expr) mayDisagree() bool {
 	var heads []*Expr
 	definitions, loops := 0, 0
 	for _, clause := range e.Clauses {

@@ -221,7 +221,7 @@ func (t *tracer) gather(e *Expr, parts []origin) origin {
 		}
 	}
 	// Whether there is a conflict depends on all of the values.
-	if e.Op == Single && e.MayDisagree() || e.Op == Object && (len(e.Clauses) > 0 || !hasConstantKeys(e)) {
+	if e.Op == Single && e.mayDisagree() || e.Op == Object && (len(e.Clauses) > 0 || !hasConstantKeys(e)) {
 		all.readWhole()
 	}
 	if e.Op == Single {
