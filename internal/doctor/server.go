@@ -49,7 +49,7 @@ func (e *exam) checkServer(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		renewed, _ := time.Parse(time.RFC3339, doc.Get[string](lease, "spec", "renewTime")) // Never is long ago.
+		renewed := kube.TimeAt(lease, "spec", "renewTime")
 		term := time.Duration(doc.Get[int64](lease, "spec", "leaseDurationSeconds")) * time.Second
 		held := doc.Get[string](lease, "spec", "holderIdentity") != "" && e.now.Sub(renewed) < term+leaseSlack
 		// A shadow without policies has nothing to register.
@@ -88,10 +88,8 @@ func (e *exam) checkReach(ctx context.Context) error {
 func (e *exam) checkBypasses(ctx context.Context) error {
 	bypasses, err := e.api.All(ctx, schema.GroupKind{Group: names.Group, Kind: "Bypass"})
 	for _, bypass := range bypasses {
-		// kube-apiserver has validated both.
-		opened, _ := time.Parse(time.RFC3339, doc.Get[string](bypass, "metadata", "creationTimestamp"))
-		duration, _ := time.ParseDuration(doc.Get[string](bypass, "spec", "duration"))
-		if expires := opened.Add(duration); expires.After(e.now) && doc.Get[string](bypass, "metadata", "deletionTimestamp") == "" {
+		duration, _ := time.ParseDuration(doc.Get[string](bypass, "spec", "duration")) // kube-apiserver has validated it.
+		if expires := kube.Created(bypass).Add(duration); expires.After(e.now) && !kube.Terminating(bypass) {
 			e.report(Finding{
 				Check: OpenBypass, Severity: Warning, Resource: resourceOf(bypass), Remedy: "kubectl delete bypass " + kube.Name(bypass),
 				Message: fmt.Sprintf("%q opened it until %s: %s",

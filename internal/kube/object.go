@@ -3,6 +3,7 @@ package kube
 
 import (
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,6 +26,31 @@ func Name(object doc.Object) string { return doc.Get[string](object, "metadata",
 
 // Namespace returns metadata.namespace.
 func Namespace(object doc.Object) string { return doc.Get[string](object, "metadata", "namespace") }
+
+// UID returns metadata.uid.
+func UID(object doc.Object) string { return doc.Get[string](object, "metadata", "uid") }
+
+// ResourceVersion returns metadata.resourceVersion.
+func ResourceVersion(object doc.Object) string {
+	return doc.Get[string](object, "metadata", "resourceVersion")
+}
+
+// Generation returns metadata.generation.
+func Generation(object doc.Object) int64 { return doc.Get[int64](object, "metadata", "generation") }
+
+// Created returns metadata.creationTimestamp, or the zero time.
+func Created(object doc.Object) time.Time { return TimeAt(object, "metadata", "creationTimestamp") }
+
+// Terminating reports whether an object's deletion has begun.
+func Terminating(object doc.Object) bool {
+	return doc.Get[string](object, "metadata", "deletionTimestamp") != ""
+}
+
+// TimeAt returns the timestamp at a path, or the zero time if there is none.
+func TimeAt(tree any, path ...string) time.Time {
+	at, _ := time.Parse(time.RFC3339, doc.Get[string](tree, path...))
+	return at
+}
 
 // Labels returns metadata.labels, which a label selector can match as it is.
 func Labels(object doc.Object) StringMap { return doc.Get[doc.Object](object, "metadata", "labels") }

@@ -52,19 +52,13 @@ func Parse(object doc.Object) (*Bypass, error) {
 	case b.OpenedBy == "":
 		return nil, errors.New("spec.openedBy is missing, because the Bypass did not pass the webhook")
 	default:
-		b.Opened = timeAt(object, "metadata", "creationTimestamp")
+		b.Opened = kube.Created(object)
 		b.Closes = b.Opened.Add(duration)
 	}
-	if deleted := timeAt(object, "metadata", "deletionTimestamp"); !deleted.IsZero() && deleted.Before(b.Closes) {
+	if deleted := kube.TimeAt(object, "metadata", "deletionTimestamp"); !deleted.IsZero() && deleted.Before(b.Closes) {
 		b.Closes = deleted
 	}
 	return b, nil
-}
-
-// timeAt returns the zero time if there is none.
-func timeAt(root any, path ...string) time.Time {
-	at, _ := time.Parse(time.RFC3339, doc.Get[string](root, path...))
-	return at
 }
 
 // Stamp admits a new Bypass with the name of the user who sent it, whatever it said there before.

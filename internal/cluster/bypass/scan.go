@@ -115,7 +115,7 @@ func (s *scanner) take(batch []survey.Found) {
 }
 
 func (s *scanner) note(result *policy.Result, object doc.Object) {
-	resource, isNew := report.ResourceOf(object), !timeAt(object, "metadata", "creationTimestamp").Before(s.Opened)
+	resource, isNew := report.ResourceOf(object), !kube.Created(object).Before(s.Opened)
 	s.found(result, resource)
 	if s.result.Violations++; len(s.result.Findings) < maxListed {
 		message := result.Message[:min(len(result.Message), maxMessage)]

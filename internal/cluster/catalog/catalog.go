@@ -67,7 +67,7 @@ func versionsIn(set *load.Set) map[string]version {
 			return kind.Kind != "PolicyException" && kind.Group != feed.ConfigGroup
 		})
 		for _, rule := range unit.Rules {
-			uid := uidOf(rule.Policy.Source)
+			uid := kube.UID(rule.Policy.Source.Object)
 			versions[uid] = version{append(versions[uid].rules, rule), exemptions}
 		}
 	}
@@ -101,12 +101,12 @@ func (c *Compiler) Compile(objects []*feed.Object) *Catalog {
 		if template := templates[kind.Kind]; kind.Group == feed.ConstraintGroup && catalog.Faults[template.Location.File] != nil {
 			catalog.Faults[key] = []string{"its template is broken: " + strings.Join(catalog.Faults[template.Location.File], "; ")}
 		}
-		switch earlier := c.lastGood[uidOf(source)]; {
+		switch earlier := c.lastGood[kube.UID(source.Object)]; {
 		case catalog.Faults[key] == nil && kind.Group == feed.ConfigGroup && kube.Name(source.Object) == "config":
 			catalog.Config, configs = source.Object, []*policy.Source{source}
 		case catalog.Faults[key] == nil:
 		case earlier.holdsAmong(sources):
-			rules, lastGood[uidOf(source)] = append(rules, earlier.rules...), earlier
+			rules, lastGood[kube.UID(source.Object)] = append(rules, earlier.rules...), earlier
 		default:
 			unknown = append(unknown, source)
 		}
@@ -171,8 +171,6 @@ func sourceOf(object *feed.Object) *policy.Source {
 	return &policy.Source{Object: stripped, Location: policy.Location{File: object.Key}}
 }
 
-func uidOf(source *policy.Source) string { return doc.Get[string](source.Object, "metadata", "uid") }
-
 // loadSound loads sources, leaving out the broken ones, which take their whole unit with them.
 func loadSound(loader *load.Loader, sources []*policy.Source, catalog *Catalog) *load.Set {
 	for {
@@ -234,7 +232,7 @@ func gatekeeperOperations(rule *policy.Rule, template *policy.Source, options Op
 func (c *Catalog) noteSwitchedOff(sources []*policy.Source, versions map[string]version) {
 	for _, source := range sources {
 		key, group := source.Location.File, kube.KindOf(source.Object).Group
-		if (group == feed.MutationGroup || group == feed.ExpansionGroup) && versions[uidOf(source)].rules == nil && c.Faults[key] == nil {
+		if (group == feed.MutationGroup || group == feed.ExpansionGroup) && versions[kube.UID(source.Object)].rules == nil && c.Faults[key] == nil {
 			c.Faults[key] = append([]string{"it is switched off"}, c.Warnings[key]...)
 		}
 	}

@@ -75,21 +75,19 @@ func (c *Controller) spares(object doc.Object) bool {
 	if kube.IsNamespace(kube.KindOf(object)) {
 		namespace = kube.Name(object)
 	}
-	return slices.Contains(c.Exempt.Namespaces, namespace) || doc.Get[string](object, "metadata", "deletionTimestamp") != ""
+	return slices.Contains(c.Exempt.Namespaces, namespace) || kube.Terminating(object)
 }
 
 // remove deletes object only as it was judged. A namesake, or a later edit, is a conflict.
 func (c *Controller) remove(ctx context.Context, resource schema.GroupVersionResource, object doc.Object, propagation string) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{
-		UID: new(uidOf(object)), ResourceVersion: new(doc.Get[string](object, "metadata", "resourceVersion")),
+		UID: new(types.UID(kube.UID(object))), ResourceVersion: new(kube.ResourceVersion(object)),
 	}}
 	if propagation != "" {
 		options.PropagationPolicy = new(metav1.DeletionPropagation(propagation))
 	}
 	return c.Clients.Dynamic.Resource(resource).Namespace(kube.Namespace(object)).Delete(ctx, kube.Name(object), options)
 }
-
-func uidOf(object doc.Object) types.UID { return types.UID(doc.Get[string](object, "metadata", "uid")) }
 
 // pause reports whether its time has passed before ctx ended.
 func pause(ctx context.Context, length time.Duration) bool {

@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -28,8 +27,8 @@ const (
 type expirer struct {
 	*Controller
 	mirrors map[watch.Source]*watch.Mirror
-	// setbacks has the objects whose label is invalid or whose deletion has failed.
-	setbacks map[types.UID]setback
+	// setbacks has, by UID, the objects whose label is invalid or whose deletion has failed.
+	setbacks map[string]setback
 }
 
 type setback struct {
@@ -91,7 +90,7 @@ func (c *Controller) deletable(ctx context.Context) (sources []watch.Source, err
 // look deletes what has expired. It returns when to look again, which is no later than latest.
 func (e *expirer) look(ctx context.Context, latest time.Time) time.Time {
 	earlier := e.setbacks
-	e.setbacks = map[types.UID]setback{}
+	e.setbacks = map[string]setback{}
 	for source, mirror := range e.mirrors {
 		contents := mirror.Contents()
 		if contents == nil {
@@ -101,7 +100,7 @@ func (e *expirer) look(ctx context.Context, latest time.Time) time.Time {
 			if ctx.Err() != nil || e.spares(object) {
 				continue
 			}
-			if due := e.consider(ctx, source.Resource, object, earlier[uidOf(object)]); !due.IsZero() && due.Before(latest) {
+			if due := e.consider(ctx, source.Resource, object, earlier[kube.UID(object)]); !due.IsZero() && due.Before(latest) {
 				latest = due
 			}
 		}
@@ -115,14 +114,14 @@ func (e *expirer) consider(ctx context.Context, resource schema.GroupVersionReso
 	expiry, err := ttl.Expiry(object)
 	switch {
 	case err != nil:
-		if e.setbacks[uidOf(object)] = (setback{label: label, wait: firstRetry}); last.wait == 0 || last.label != label {
+		if e.setbacks[kube.UID(object)] = (setback{label: label, wait: firstRetry}); last.wait == 0 || last.label != label {
 			e.Log.Warn("an object is kept", "object", inspect.Key(object), "error", err)
 		}
 		return time.Time{}
 	case expiry.After(time.Now()):
 		return expiry
 	case last.until.After(time.Now()):
-		e.setbacks[uidOf(object)] = last
+		e.setbacks[kube.UID(object)] = last
 		return last.until
 	}
 	propagation := kube.Annotations(object).Get(ttl.PropagationAnnotation)
@@ -132,14 +131,14 @@ func (e *expirer) consider(ctx context.Context, resource schema.GroupVersionReso
 	switch err := e.remove(ctx, resource, object, propagation); {
 	case err == nil:
 		e.deleted.WithLabelValues("ttl").Inc()
-		e.Log.Info("deleted", "object", inspect.Key(object), "uid", uidOf(object), "ttl", label)
+		e.Log.Info("deleted", "object", inspect.Key(object), "uid", kube.UID(object), "ttl", label)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err), ctx.Err() != nil:
 		// The watch brings what has changed.
 	default:
 		e.Failed()
 		e.Log.Error("a deletion failed and will be tried again", "object", inspect.Key(object), "error", err)
 		wait := min(max(2*last.wait, firstRetry), 10*lastRetry)
-		e.setbacks[uidOf(object)] = setback{label, wait, time.Now().Add(wait)}
+		e.setbacks[kube.UID(object)] = setback{label, wait, time.Now().Add(wait)}
 		return time.Now().Add(wait)
 	}
 	return time.Time{}

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,10 +62,7 @@ func (c *Controller) keepSchedule(ctx context.Context, rule *policy.Rule, stored
 		c.Log.Error("a policy has no schedule", "policy", stored.Key, "error", err)
 		return
 	}
-	last, err := time.Parse(time.RFC3339, doc.Get[string](stored.Stored, "status", "lastExecutionTime"))
-	if err != nil {
-		last = rule.Policy.Created
-	}
+	last := cmp.Or(kube.TimeAt(stored.Stored, "status", "lastExecutionTime"), rule.Policy.Created)
 	for due := times.Next(last.UTC()); !due.IsZero() && pause(ctx, time.Until(due)); due = times.Next(time.Now().UTC()) {
 		c.run(ctx, rule, stored)
 	}
@@ -88,7 +86,7 @@ func (c *Controller) run(ctx context.Context, rule *policy.Rule, stored *feed.Ob
 
 func (c *Controller) noteRun(ctx context.Context, stored *feed.Object) error {
 	patch, err := json.Marshal(doc.Object{
-		"metadata": doc.Object{"uid": uidOf(stored.Stored)},
+		"metadata": doc.Object{"uid": kube.UID(stored.Stored)},
 		"status":   doc.Object{"lastExecutionTime": time.Now().UTC().Format(time.RFC3339)},
 	})
 	if err != nil {

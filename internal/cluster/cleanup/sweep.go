@@ -82,7 +82,7 @@ func (s *sweeper) note(err error) {
 
 // consider deletes object if the policy selects it.
 func (s *sweeper) consider(ctx context.Context, resource schema.GroupVersionResource, object doc.Object) error {
-	for attempt, uid := 1, uidOf(object); object != nil && uidOf(object) == uid; attempt++ {
+	for attempt, uid := 1, kube.UID(object); object != nil && kube.UID(object) == uid; attempt++ {
 		selected, err := s.selects(ctx, object)
 		if selected {
 			err = s.remove(ctx, resource, object, doc.Get[string](s.rule.Policy.Source.Object, "spec", "deletionPropagationPolicy"))

@@ -17,7 +17,7 @@ import (
 // Patch merges patch into exactly this version of the object. If there is a newer one it
 // does nothing, since that is on its way through the feed and will be looked at in turn.
 func (o *Object) Patch(ctx context.Context, clients *connect.Clients, patch doc.Object, subresource ...string) error {
-	text, err := json.Marshal(doc.Set(patch, doc.Path{"metadata", "resourceVersion"}, doc.Get[string](o.Stored, "metadata", "resourceVersion")))
+	text, err := json.Marshal(doc.Set(patch, doc.Path{"metadata", "resourceVersion"}, kube.ResourceVersion(o.Stored)))
 	if err == nil {
 		client := clients.Dynamic.Resource(o.Resource).Namespace(kube.Namespace(o.Stored))
 		_, err = client.Patch(ctx, kube.Name(o.Stored), types.MergePatchType, text, metav1.PatchOptions{}, subresource...)

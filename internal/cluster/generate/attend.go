@@ -124,7 +124,7 @@ func (j *job) reconcile(ctx context.Context, causes cause) (err error) {
 	if j.trigger, err = j.host.Clients.Get(ctx, resource, j.pair.trigger.namespace, j.pair.trigger.name); err != nil {
 		return err
 	}
-	if j.trigger == nil || trigger.Terminating(j.trigger) {
+	if j.trigger == nil || kube.Terminating(j.trigger) {
 		if j.rule.EndsWithTrigger {
 			return j.withdraw(ctx)
 		}
@@ -233,7 +233,7 @@ func (j *job) eventOf(causes cause) string {
 	}
 	digest := fingerprint(j.trigger)
 	if !j.rule.Admits(policy.Update) {
-		digest = doc.Hash(trigger.UID(j.trigger))
+		digest = doc.Hash(kube.UID(j.trigger))
 	}
 	return hex.EncodeToString(digest[:8])
 }

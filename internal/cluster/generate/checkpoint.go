@@ -106,7 +106,7 @@ func (t *term) readCheckpoints(ctx context.Context) error {
 		return err
 	}
 	t.firstRan, t.checkpoints = historyOf(root).created.Add(-startSlack), map[string]*checkpoint{}
-	t.secret = trigger.UID(root)
+	t.secret = kube.UID(root)
 	stored, err := t.host.Clients.List(ctx, checkpoints(), t.host.Namespace)
 	for _, object := range stored {
 		c := &checkpoint{saved: object["spec"]}
@@ -144,12 +144,12 @@ func (t *term) recordFor(rule *trigger.Rule) *record {
 	}
 	c.Policy.GroupVersionResource, c.Policy.Key = metav1.GroupVersionResource(stored.Resource), rule.Key
 	c.Policy.Namespace, c.Policy.Name = rule.Policy.Namespace, rule.Policy.Name
-	c.Policy.Definition = trigger.UID(t.types().ForKind(stored.Kind).Definition)
+	c.Policy.Definition = kube.UID(t.types().ForKind(stored.Kind).Definition)
 	i := slices.IndexFunc(c.Rules, func(r *record) bool { return r.Name == rule.Name })
 	if i < 0 {
 		i, c.Rules = len(c.Rules), append(c.Rules, &record{Name: rule.Name, First: trigger.Edition(rule.Policy.Source.Object)})
 	}
-	r, digest := c.Rules[i], doc.Hash([]any{trigger.UID(stored.Stored), hex.EncodeToString(rule.Selection[:]), rule.Watched()})
+	r, digest := c.Rules[i], doc.Hash([]any{kube.UID(stored.Stored), hex.EncodeToString(rule.Selection[:]), rule.Watched()})
 	if selection := hex.EncodeToString(digest[:8]); r.Selection != selection {
 		r.Selection, r.Seen = selection, nil
 		r.Since = mark{watch.VersionOf(stored.Stored), latest(t.firstRan, rule.Policy.Created)}

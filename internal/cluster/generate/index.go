@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -77,11 +76,11 @@ func (x *index) put(key ref, p pair, object doc.Object, standing standing) {
 	if known {
 		x.family(m.pair).members.Delete(key)
 	}
-	wasSealed := m.sealed && m.uid == trigger.UID(object) && m.pair == p
+	wasSealed := m.sealed && m.uid == kube.UID(object) && m.pair == p
 	if version := watch.VersionOf(object); version > m.version || version == 0 {
 		m = member{
-			kind: kube.KindOf(object), uid: trigger.UID(object), version: version, seen: fingerprint(object), wanted: m.wanted,
-			gone: m.gone && m.uid == trigger.UID(object), source: kube.Annotations(object).Get(sourceAnnotation),
+			kind: kube.KindOf(object), uid: kube.UID(object), version: version, seen: fingerprint(object), wanted: m.wanted,
+			gone: m.gone && m.uid == kube.UID(object), source: kube.Annotations(object).Get(sourceAnnotation),
 		}
 	}
 	if m.pair, m.sealed = p, wasSealed || standing >= sealed; standing == right {

@@ -140,7 +140,7 @@ func (j *job) remove(ctx context.Context, key ref, m member) error {
 func (j *job) release(ctx context.Context, key ref, m member) error {
 	resource := j.rules.ResourceOf(m.kind)
 	current, err := j.host.Clients.Get(ctx, resource, key.namespace, key.name)
-	if err == nil && trigger.UID(current) == m.uid {
+	if err == nil && kube.UID(current) == m.uid {
 		freed := withEntries(withoutOwnAnnotations(current), "labels", doc.Object{policyLabel: nil, policyNamespaceLabel: nil, ruleLabel: nil})
 		_, err = j.host.Clients.Dynamic.Resource(resource).Namespace(key.namespace).
 			Update(ctx, &unstructured.Unstructured{Object: freed}, metav1.UpdateOptions{FieldManager: trigger.GenerateManager})
@@ -168,8 +168,8 @@ func (r *reader) asks(resource schema.GroupVersionResource, namespace, name stri
 }
 
 func (r *reader) found(object any) {
-	if stored := doc.Get[doc.Object](object); trigger.UID(stored) != "" {
-		r.job.sources[trigger.UID(stored)] = kube.Namespace(stored) + "/" + kube.Name(stored)
+	if stored := doc.Get[doc.Object](object); kube.UID(stored) != "" {
+		r.job.sources[kube.UID(stored)] = kube.Namespace(stored) + "/" + kube.Name(stored)
 	}
 }
 

@@ -158,12 +158,8 @@ type history struct {
 }
 
 func historyOf(object doc.Object) history {
-	timeAt := func(tree any, path ...string) time.Time {
-		parsed, _ := time.Parse(time.RFC3339, doc.Get[string](tree, path...)) // One that is missing is long ago.
-		return parsed
-	}
 	writers := doc.Get[[]any](object, "metadata", "managedFields")
-	h := history{created: timeAt(object, "metadata", "creationTimestamp"), generated: kube.Labels(object).Has(policyLabel)}
+	h := history{created: kube.Created(object), generated: kube.Labels(object).Has(policyLabel)}
 	var own, foreign time.Time
 	for _, writer := range writers {
 		last := &foreign
@@ -172,7 +168,7 @@ func historyOf(object doc.Object) history {
 		} else if slices.Contains(trigger.Managers(), doc.Get[string](writer, "manager")) {
 			last = &own
 		}
-		*last = latest(*last, timeAt(writer, "time"))
+		*last = latest(*last, kube.TimeAt(writer, "time"))
 	}
 	h.written, h.ownWrite = latest(h.created, own, foreign), own.After(foreign)
 	if len(writers) == 0 {

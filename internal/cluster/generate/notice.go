@@ -136,7 +136,7 @@ func (r *tracked) resourceOf(key ref) (schema.GroupVersionResource, bool) {
 // causesOf returns what follows from a write to a trigger, or from its deletion if object is nil.
 func (t *term) causesOf(ctx context.Context, rules *trigger.Rules, rule *tracked, p pair, object doc.Object, isNew bool) (causes cause) {
 	_, known := t.index.of(p)
-	if object == nil || trigger.Terminating(object) {
+	if object == nil || kube.Terminating(object) {
 		// Work that is under way may be about to make something.
 		if known || rule.Synchronize && t.isBusy(p) {
 			return changed

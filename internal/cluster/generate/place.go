@@ -85,7 +85,7 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 		stored, err = j.put(ctx, object, nil)
 	case !j.owns(current):
 		j.standBack(current)
-	case trigger.Terminating(current) && j.follows:
+	case kube.Terminating(current) && j.follows:
 		j.index.put(j.refOf(current), j.pair, current, j.standingOf(j.pair, j.refOf(current), current))
 	case !j.rule.Synchronize && j.rule.Classic(), j.isRight(current, object):
 		stored = current
@@ -102,7 +102,7 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 
 // standIn returns what an earlier attempt made in object's place, under a name that it made up.
 func (j *job) standIn(ctx context.Context, object doc.Object) (found doc.Object, err error) {
-	selector := policyLabel + "=" + j.pair.policy + "," + triggerPrefix + "uid=" + trigger.UID(j.trigger)
+	selector := policyLabel + "=" + j.pair.policy + "," + triggerPrefix + "uid=" + kube.UID(j.trigger)
 	err = j.eachLabelled(ctx, j.rules.ResourceOf(kube.KindOf(object)), kube.Namespace(object), selector, func(other doc.Object) error {
 		answers := j.event == "" || kube.Annotations(other).Get(eventAnnotation) == j.event
 		if found == nil && answers && claimant(other, j.exists) == j.pair.owner && !j.wanted.Has(j.refOf(other)) &&
@@ -120,14 +120,14 @@ func (j *job) standIn(ctx context.Context, object doc.Object) (found doc.Object,
 
 // owns reports whether the pair may overwrite an object: it made it, or its policy did under Kyverno or an earlier rule.
 func (j *job) owns(current doc.Object) bool {
-	if m, isMember := j.members[j.refOf(current)]; isMember && m.uid == trigger.UID(current) {
+	if m, isMember := j.members[j.refOf(current)]; isMember && m.uid == kube.UID(current) {
 		return true
 	}
 	claimed := claimant(current, j.exists)
 	if claimed.policy != j.pair.policy || claimed.namespace != j.pair.namespace || claimed != j.pair.owner && j.exists(claimed) {
 		return false
 	}
-	sameTrigger := kube.Labels(current).Get(triggerPrefix+"uid") == trigger.UID(j.trigger) || triggerOf(current, j.rules.State.Stored.Types) == j.pair.trigger
+	sameTrigger := kube.Labels(current).Get(triggerPrefix+"uid") == kube.UID(j.trigger) || triggerOf(current, j.rules.State.Stored.Types) == j.pair.trigger
 	// Among a classic rule's triggers, the last to set it off wins.
 	return sameTrigger || j.fired && j.rule.Classic()
 }
@@ -159,7 +159,7 @@ func (j *job) put(ctx context.Context, object, current doc.Object) (doc.Object, 
 	// No object has the first resourceVersion, and an apply that creates ignores it.
 	version := "1"
 	if current != nil {
-		version = doc.Get[string](current, "metadata", "resourceVersion")
+		version = kube.ResourceVersion(current)
 	}
 	guarded := &unstructured.Unstructured{Object: doc.Set(object, doc.Path{"metadata", "resourceVersion"}, version)}
 	var stored *unstructured.Unstructured

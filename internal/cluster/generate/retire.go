@@ -51,7 +51,7 @@ func (t *term) retire(ctx context.Context, rules *trigger.Rules, c *checkpoint, 
 	resource := schema.GroupVersionResource(c.Policy.GroupVersionResource)
 	// Uninstalling Kyverno's chart deletes its definitions, and so every policy. Nobody means that to delete what they made.
 	definition, err := t.host.Clients.Get(ctx, feed.Definitions(), "", resource.GroupResource().String())
-	if definition == nil || trigger.Terminating(definition) || trigger.UID(definition) != c.Policy.Definition {
+	if definition == nil || kube.Terminating(definition) || kube.UID(definition) != c.Policy.Definition {
 		return err
 	}
 	current, err := t.host.Clients.Get(ctx, resource, c.Policy.Namespace, c.Policy.Name)
@@ -74,7 +74,7 @@ func (t *term) retire(ctx context.Context, rules *trigger.Rules, c *checkpoint, 
 			if t.standingOf(p, key, object) != sealed || t.exists(retired) || retired.rule == "" && kube.Labels(object).Has(sourceLabel) {
 				return nil
 			}
-			return t.delete(ctx, made, key, trigger.UID(object))
+			return t.delete(ctx, made, key, kube.UID(object))
 		}))
 	}
 	return err

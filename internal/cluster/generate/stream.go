@@ -14,9 +14,9 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
-	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 )
 
 const (
@@ -137,7 +137,7 @@ func (s *stream) watch(ctx context.Context, version string) (string, error) {
 		case !ok:
 			return "", errors.New("the watch delivered no object")
 		case next.Type == apiwatch.Deleted:
-			s.deleted(ctx, refOf(s.resource, object.Object), trigger.UID(object.Object))
+			s.deleted(ctx, refOf(s.resource, object.Object), kube.UID(object.Object))
 		case next.Type != apiwatch.Bookmark:
 			s.stored(ctx, object.Object)
 		}
@@ -155,7 +155,7 @@ func (s *stream) pass(version string) {
 }
 
 func (s *stream) stored(ctx context.Context, object doc.Object) {
-	key, now := refOf(s.resource, object), glimpse{trigger.UID(object), watch.VersionOf(object), fingerprint(object)}
+	key, now := refOf(s.resource, object), glimpse{kube.UID(object), watch.VersionOf(object), fingerprint(object)}
 	last := s.known[key]
 	// The watch starts before the list, and repeats some of it.
 	if now.version < last.version {

@@ -106,7 +106,7 @@ func (t *term) finishSweep(resource schema.GroupVersionResource, s sweeper) {
 
 // overlooked returns the work for a stored trigger.
 func (t *term) overlooked(ctx context.Context, rules *trigger.Rules, s *sweeper, p pair, object doc.Object) (causes cause) {
-	if trigger.Terminating(object) {
+	if kube.Terminating(object) {
 		return 0
 	}
 	version, written := watch.VersionOf(object), historyOf(object)
@@ -187,7 +187,7 @@ func (n *triggerNames) find(ctx context.Context, p pair, uid string) (string, er
 	n.byUID[all] = names
 	err := n.host.Clients.Pages(ctx, resource, all.namespace, func(page []doc.Object) error {
 		for _, object := range page {
-			names[trigger.UID(object)] = kube.Name(object)
+			names[kube.UID(object)] = kube.Name(object)
 		}
 		return nil
 	})

@@ -11,7 +11,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/watch"
-	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 )
 
 // passPause gathers a burst of changes into one pass.
@@ -36,7 +36,7 @@ type Outcome struct {
 // found is the outcome for one generation of an object.
 type found struct {
 	Outcome
-	generation any
+	generation int64
 }
 
 // Controller keeps the generated policies and bindings as their sources want them.
@@ -59,22 +59,18 @@ func (c *Controller) Outcome(object *feed.Object) Outcome {
 	if c != nil {
 		outcomes = c.outcomes.Load()
 	}
-	last, known := (*cmp.Or(outcomes, &map[string]found{}))[uidOf(object.Stored)]
+	last, known := (*cmp.Or(outcomes, &map[string]found{}))[kube.UID(object.Stored)]
 	switch {
 	case c == nil && asks(object):
 		return Outcome{Failed, "the controller " + string(names.VAP) + " is not among --controller"}
 	case c != nil && outcomes == nil && object.Generated:
 		// A new leader has no reason yet to take back what the last one found.
 		return Outcome{State: Generated}
-	case known && last.generation != generationOf(object), !known && asks(object):
+	case known && last.generation != kube.Generation(object.Stored), !known && asks(object):
 		return Outcome{Waiting, "it is being written"}
 	default:
 		return last.Outcome
 	}
-}
-
-func generationOf(object *feed.Object) any {
-	return doc.Get[any](object.Stored, "metadata", "generation")
 }
 
 // Lead implements [background.Controller].

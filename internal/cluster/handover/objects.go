@@ -16,7 +16,6 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/names"
-	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
@@ -35,7 +34,7 @@ func metadata(name string, source *feed.Object) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{
 		Name: name, Annotations: map[string]string{names.GeneratedAnnotation: source.Key},
 		OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: source.Resource.GroupVersion().String(), Kind: source.Kind.Kind, Name: kube.Name(source.Stored), UID: types.UID(uidOf(source.Stored)),
+			APIVersion: source.Resource.GroupVersion().String(), Kind: source.Kind.Kind, Name: kube.Name(source.Stored), UID: types.UID(kube.UID(source.Stored)),
 		}},
 	}
 	if source.Kind.Group == feed.TemplateGroup || source.Kind.Group == feed.ConstraintGroup {
@@ -47,8 +46,6 @@ func metadata(name string, source *feed.Object) metav1.ObjectMeta {
 	}
 	return meta
 }
-
-func uidOf(object doc.Object) string { return doc.Get[string](object, "metadata", "uid") }
 
 func newPolicy(meta metav1.ObjectMeta, spec admissionv1.ValidatingAdmissionPolicySpec) *admissionv1.ValidatingAdmissionPolicy {
 	spec.FailurePolicy = cmp.Or(spec.FailurePolicy, new(admissionv1.Fail))
@@ -123,7 +120,7 @@ func (p *planner) finish(o *order) error {
 		if known.Versions == nil {
 			return fmt.Errorf("the cluster has no kind %s for the parameters", kind.Kind)
 		}
-		if defined, err := time.Parse(time.RFC3339, doc.Get[string](known.Definition, "metadata", "creationTimestamp")); err == nil {
+		if defined := kube.Created(known.Definition); !defined.IsZero() {
 			o.notBefore = defined.Add(discoveryLag)
 		}
 	}

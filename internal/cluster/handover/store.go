@@ -105,7 +105,7 @@ func (t *term) sweep(ctx context.Context, kept map[string]bool) {
 			if !kube.Annotations(object).Has(names.GeneratedAnnotation) || !unwanted && !strings.HasPrefix(name, proofPrefix) {
 				continue
 			}
-			same := &metav1.Preconditions{UID: new(types.UID(uidOf(object))), ResourceVersion: new(doc.Get[string](object, "metadata", "resourceVersion"))}
+			same := &metav1.Preconditions{UID: new(types.UID(kube.UID(object))), ResourceVersion: new(kube.ResourceVersion(object))}
 			err := t.host.Clients.Dynamic.Resource(resourceOf(kind)).Delete(ctx, name, metav1.DeleteOptions{Preconditions: same})
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
 				t.host.Failed()

@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/bypass"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 )
 
 const (
@@ -90,10 +91,10 @@ func (t *term) pass(ctx context.Context, state *background.State) {
 	outcomes, kept := map[string]found{}, map[string]bool{}
 	var unproven []*record
 	for _, o := range p.orders() {
-		uid, outcome := uidOf(o.source.Stored), Outcome{State: Generated}
+		uid, outcome := kube.UID(o.source.Stored), Outcome{State: Generated}
 		r, template := t.recordOf(o), Outcome{State: Generated}
 		if o.template != nil {
-			template = outcomes[uidOf(o.template.source.Stored)].Outcome
+			template = outcomes[kube.UID(o.template.source.Stored)].Outcome
 		}
 		switch err := errors.Join(o.refusal, unreadable); {
 		case err != nil:
@@ -106,7 +107,7 @@ func (t *term) pass(ctx context.Context, state *background.State) {
 		if r.proven = r.proven && outcome.State == Generated; outcome.State == Generated && !r.proven {
 			unproven, outcome = append(unproven, r), t.awaitingProof()
 		}
-		outcomes[uid], kept[uid] = found{outcome, generationOf(o.source)}, outcome.State != Failed || o.lasting
+		outcomes[uid], kept[uid] = found{outcome, kube.Generation(o.source.Stored)}, outcome.State != Failed || o.lasting
 	}
 	maps.DeleteFunc(t.records, func(uid string, _ *record) bool { return outcomes[uid].State == "" })
 	if t.publish(outcomes); unreadable != nil {
@@ -119,7 +120,7 @@ func (t *term) pass(ctx context.Context, state *background.State) {
 }
 
 func (t *term) recordOf(o *order) *record {
-	uid, wanted := uidOf(o.source.Stored), doc.Hash(doc.List(o.objects()))
+	uid, wanted := kube.UID(o.source.Stored), doc.Hash(doc.List(o.objects()))
 	switch r := t.records[uid]; {
 	case r == nil:
 		t.records[uid] = &record{wanted: wanted, proven: o.source.Generated}

@@ -12,7 +12,6 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
-	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -81,14 +80,14 @@ func (t *trace) fate(ctx context.Context, changed *update) (fate, doc.Object, er
 	if err != nil {
 		return unseen, nil, err
 	}
-	same := current != nil && trigger.UID(current) == trigger.UID(r.Subject())
+	same := current != nil && kube.UID(current) == kube.UID(r.Subject())
 	switch {
 	case isOnPod(r, "eviction"):
-		return seenIf(current == nil || trigger.Terminating(current)), r.Object, nil
+		return seenIf(current == nil || kube.Terminating(current)), r.Object, nil
 	case isOnPod(r, "binding"):
 		return seenIf(doc.Get[string](current, "spec", "nodeName") == doc.Get[string](r.Object, "target", "name")), r.Object, nil
 	case r.Operation == policy.Delete:
-		return seenIf(!same || trigger.Terminating(current) && !trigger.Terminating(r.OldObject)), nil, nil
+		return seenIf(!same || kube.Terminating(current) && !kube.Terminating(r.OldObject)), nil, nil
 	case changed != nil:
 		return t.fateOfUpdate(ctx, changed, current, same)
 	case current != nil && !same:
@@ -107,7 +106,7 @@ func seenIf(seen bool) fate {
 
 // fateOfUpdate relies on this: an update is stored, if at all, as the very next version after the one that it replaces.
 func (t *trace) fateOfUpdate(ctx context.Context, changed *update, current doc.Object, same bool) (fate, doc.Object, error) {
-	if same && !changed.Empty && doc.Get[string](current, "metadata", "resourceVersion") == changed.From {
+	if same && !changed.Empty && kube.ResourceVersion(current) == changed.From {
 		return unseen, nil, nil
 	}
 	var err error

@@ -94,7 +94,7 @@ func newEntry(request *policy.Request, claims []claim, withOld bool) entry {
 	e := entry{Rules: claims, Request: kept.Document()}
 	if request.Operation == policy.Update {
 		e.Update = &update{
-			From:  doc.Get[string](request.OldObject, "metadata", "resourceVersion"),
+			From:  kube.ResourceVersion(request.OldObject),
 			Empty: !leavesTrace(request), Writers: writersOf(request.Object),
 			Changes: changes(nil, content(withoutSecrets(request.OldObject)), content(withoutSecrets(request.Object))),
 		}

@@ -22,6 +22,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/webhook"
 )
@@ -132,7 +133,7 @@ func (j *Journal) Hear(ctx context.Context, state *background.State, route regis
 		}
 		if found := j.decide(ctx, l.rules, rule, request); found != "" {
 			namespace := rule.Policy.Namespace
-			byNamespace[namespace] = append(byNamespace[namespace], claim{rule.ID, trigger.UID(rule.Policy.Source.Object), found})
+			byNamespace[namespace] = append(byNamespace[namespace], claim{rule.ID, kube.UID(rule.Policy.Source.Object), found})
 			withOld = withOld || rule.ReadsOld
 		}
 	}

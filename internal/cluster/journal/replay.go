@@ -108,7 +108,7 @@ func (r *replay) take(stored []doc.Object, known sets.Set[string]) sets.Set[stri
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, object := range stored {
-		p := &pending{name: kube.Name(object), uid: trigger.UID(object), seen: time.Now(), done: map[string]sets.Set[string]{}}
+		p := &pending{name: kube.Name(object), uid: kube.UID(object), seen: time.Now(), done: map[string]sets.Set[string]{}}
 		if all.Insert(p.uid); known.Has(p.uid) {
 			continue
 		}
@@ -161,8 +161,8 @@ func (r *replay) advance(ctx context.Context, key string) bool {
 // isRepeatedBy reports whether two requests made the same deletion, which only the later can have done.
 func (p *pending) isRepeatedBy(later *pending) bool {
 	return p.isOvertakenBy(later) && p.request.Operation == policy.Delete && later.request.Operation == policy.Delete &&
-		trigger.UID(p.request.OldObject) == trigger.UID(later.request.OldObject) &&
-		trigger.Terminating(p.request.OldObject) == trigger.Terminating(later.request.OldObject)
+		kube.UID(p.request.OldObject) == kube.UID(later.request.OldObject) &&
+		kube.Terminating(p.request.OldObject) == kube.Terminating(later.request.OldObject)
 }
 
 // isOvertakenBy reports whether a later request has work for one of p's rules.
@@ -198,7 +198,7 @@ func (r *replay) confirm(ctx context.Context, rules *trigger.Rules, p *pending) 
 func (r *replay) carryOut(ctx context.Context, rules *trigger.Rules, p *pending, overtaken bool) bool {
 	p.Rules = slices.DeleteFunc(p.Rules, func(c claim) bool {
 		rule := rules.Find(c.ID)
-		if rule == nil || trigger.UID(rule.Policy.Source.Object) != c.PolicyUID {
+		if rule == nil || kube.UID(rule.Policy.Source.Object) != c.PolicyUID {
 			// The replica that took the request may have loaded a new policy before the leader.
 			return time.Since(p.seen) > crowdedVerdictLimit
 		}

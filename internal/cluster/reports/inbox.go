@@ -17,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -223,13 +224,12 @@ func (in *Inbox) deliver(ctx context.Context, d *delivery) error {
 // led reports whether stored, which may be nil, can have come of the request about object.
 func (a *admitted) led(object report.Resource, stored doc.Object) bool {
 	switch {
-	case stored == nil || object.UID != "" && object.UID != report.ResourceOf(stored).UID:
+	case stored == nil || object.UID != "" && object.UID != kube.UID(stored):
 		return false
 	case !a.creates:
 		return a.replaces == 0 || watch.VersionOf(stored) != a.replaces
 	default:
 		// A new object has no UID yet while it is being mutated.
-		created, _ := time.Parse(time.RFC3339, doc.Get[string](stored, "metadata", "creationTimestamp"))
-		return object.UID != "" || created.After(a.at.Add(-clockSkew))
+		return object.UID != "" || kube.Created(stored).After(a.at.Add(-clockSkew))
 	}
 }

@@ -35,7 +35,7 @@ func (c *Controller) Handle(ctx context.Context, work journal.Work) error {
 	}
 	err := trigger.ErrorOf(outcome)
 	for _, target := range outcome.Targets {
-		key := trigger.Describe(target.Before) + "/" + trigger.UID(target.Before) + "/" + target.Subresource
+		key := trigger.Describe(target.Before) + "/" + kube.UID(target.Before) + "/" + target.Subresource
 		if work.Done.Has(key) {
 			continue
 		}
@@ -60,7 +60,7 @@ func (c *Controller) write(ctx context.Context, work journal.Work, target policy
 		return err
 	}
 	// An expression can make up a target.
-	if !trigger.IsStep(target.Subresource) || trigger.UID(target.Before) == "" || doc.Get[string](target.Before, "metadata", "resourceVersion") == "" {
+	if !trigger.IsStep(target.Subresource) || kube.UID(target.Before) == "" || kube.ResourceVersion(target.Before) == "" {
 		return trigger.Refusal(fmt.Errorf("%s is not a stored object", trigger.Describe(target.Before)))
 	}
 	for _, path := range []doc.Path{{"apiVersion"}, {"kind"}, {"metadata", "namespace"}, {"metadata", "name"}, {"metadata", "uid"}, {"metadata", "resourceVersion"}} {

@@ -18,6 +18,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/journal"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -138,7 +139,7 @@ func (t *term) run(ctx context.Context, key string) bool {
 // runRule goes on after a trigger that fails, and returns one that did.
 func (t *term) runRule(ctx context.Context, p *pass, rules *trigger.Rules, rule *trigger.Rule) (failed doc.Object, worst error) {
 	attempt := func(request *policy.Request) {
-		key := [2]string{rule.ID, trigger.UID(request.Object)}
+		key := [2]string{rule.ID, kube.UID(request.Object)}
 		done, begun := p.done[key]
 		if !begun {
 			done = sets.New[string]()

@@ -17,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/scanstate"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -144,7 +145,7 @@ func (s *statuses) expect(scanned *plan, found *audit, summary *scanstate.Summar
 			}
 			continue
 		}
-		status["auditedGeneration"] = doc.Get[int64](constraint.Stored, "metadata", "generation")
+		status["auditedGeneration"] = kube.Generation(constraint.Stored)
 		if gaps := summary.Gaps[key]; gaps != nil {
 			status["auditGaps"] = doc.List(gaps)
 		}

@@ -99,7 +99,7 @@ func definitionFor(template *feed.Object) doc.Object {
 			"labels": doc.Object{names.ManagedByLabel: names.Enforcing, "gatekeeper.sh/constraint": "yes"},
 			"ownerReferences": []any{doc.Object{
 				"apiVersion": template.Resource.GroupVersion().String(), "kind": template.Kind.Kind,
-				"name": name, "uid": doc.Get[string](template.Stored, "metadata", "uid"), "controller": true,
+				"name": name, "uid": kube.UID(template.Stored), "controller": true,
 			}},
 		},
 		"spec": doc.Object{

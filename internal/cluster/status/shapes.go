@@ -41,7 +41,7 @@ func shapeOf(object *feed.Object) shape {
 func condition(object *feed.Object, earlier []any, kind, success, fault string) doc.Object {
 	c := doc.Object{
 		"type": kind, "status": "True", "reason": "Succeeded", "message": success,
-		"observedGeneration": generation(object), "lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
+		"observedGeneration": kube.Generation(object.Stored), "lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
 	}
 	if fault != "" {
 		c["status"], c["reason"], c["message"] = "False", "Failed", fault
@@ -121,8 +121,8 @@ func whyNotGenerated(object *feed.Object, outcome handover.Outcome) string {
 
 // gatekeeperStatus has one entry in byPod, which speaks for every replica.
 func gatekeeperStatus(_ context.Context, p *pass, object *feed.Object, fault string) doc.Object {
-	uid := doc.Get[string](object.Stored, "metadata", "uid")
-	entry := doc.Object{"id": names.Enforcing, "observedGeneration": generation(object), "operations": []any{"webhook"}}
+	uid := kube.UID(object.Stored)
+	entry := doc.Object{"id": names.Enforcing, "observedGeneration": kube.Generation(object.Stored), "operations": []any{"webhook"}}
 	outcome := p.Generation(object)
 	status, problem := doc.Object{"byPod": []any{entry}}, doc.Object{"message": fault}
 	switch object.Kind.Group {
@@ -151,7 +151,7 @@ func addGeneration(entry doc.Object, object *feed.Object, outcome handover.Outco
 	if outcome.State == "" {
 		return
 	}
-	told, messageKey := doc.Object{"state": string(outcome.State), "observedGeneration": generation(object)}, "warning"
+	told, messageKey := doc.Object{"state": string(outcome.State), "observedGeneration": kube.Generation(object.Stored)}, "warning"
 	if object.Kind.Group == feed.TemplateGroup {
 		entry["vapGenerationStatus"] = told
 	} else {

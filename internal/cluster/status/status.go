@@ -113,7 +113,7 @@ func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, kn
 	}
 	if !p.Enforced(object) {
 		// A new leader has confirmed nothing yet, which is no reason to take back what the last one found.
-		if p.Obstacle == nil || observedGeneration(object) == generation(object) {
+		if p.Obstacle == nil || observedGeneration(object) == kube.Generation(object.Stored) {
 			return "", false
 		}
 		return "not enforced yet: " + p.Obstacle.Error(), true
@@ -157,10 +157,6 @@ func holds(stored any, patch doc.Object) bool {
 		}
 	}
 	return true
-}
-
-func generation(object *feed.Object) int64 {
-	return doc.Get[int64](object.Stored, "metadata", "generation")
 }
 
 func observedGeneration(object *feed.Object) int64 {

@@ -14,14 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/kube"
 )
 
-// UID returns an object's metadata.uid.
-func UID(object doc.Object) string { return doc.Get[string](object, "metadata", "uid") }
-
-// Terminating reports whether an object's deletion has begun.
-func Terminating(object doc.Object) bool {
-	return doc.Get[any](object, "metadata", "deletionTimestamp") != nil
-}
-
 // Describe names an object for a message.
 func Describe(object doc.Object) string {
 	if namespace := kube.Namespace(object); namespace != "" {

@@ -44,7 +44,7 @@ func (r *Rules) Confirm(ctx context.Context, rule *Rule) error {
 
 // Edition changes with a stored policy's spec, and when it is made anew.
 func Edition(stored doc.Object) string {
-	return fmt.Sprint(doc.Get[string](stored, "metadata", "uid"), "/", doc.Get[int64](stored, "metadata", "generation"))
+	return fmt.Sprint(kube.UID(stored), "/", kube.Generation(stored))
 }
 
 // Loader finds a controller's rules in the server's states. It is safe for concurrent use.

@@ -67,7 +67,7 @@ func (c *Contents) with(object doc.Object, deleted bool) *Contents {
 
 // VersionOf returns an object's resourceVersion. Those of one resource can be compared.
 func VersionOf(object doc.Object) uint64 {
-	return parseVersion(doc.Get[string](object, "metadata", "resourceVersion"))
+	return parseVersion(kube.ResourceVersion(object))
 }
 
 // parseVersion gives 0 for the opaque versions that an aggregated API may have.
