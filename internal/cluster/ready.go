@@ -93,17 +93,16 @@ func (s *server) checkRegistration(ctx context.Context, current *state, patient 
 
 // stateFor returns a state that is recent enough for a call's epoch. It waits for one for most of the call's time.
 func (s *server) stateFor(call *http.Request) (*state, error) {
-	if epoch := registration.EpochOf(call); epoch > s.epoch.Load() && s.current.Load() != nil {
+	if s.current.Load() == nil {
+		s.metrics.refuse("not-ready")
+		return nil, webhook.ErrNotLoaded
+	}
+	if epoch := registration.EpochOf(call); epoch > s.epoch.Load() {
 		if err := s.catchUp(call, epoch); err != nil {
 			return nil, err
 		}
 	}
-	current := s.current.Load()
-	if current == nil {
-		s.metrics.refuse("not-ready")
-		return nil, webhook.ErrNotLoaded
-	}
-	return current, nil
+	return s.current.Load(), nil
 }
 
 func (s *server) catchUp(call *http.Request, epoch uint64) error {
