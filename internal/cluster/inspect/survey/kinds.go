@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,7 +66,7 @@ func Kinds(api *inspect.API, rules []*policy.Rule) (kinds []*Kind, gaps []Gap) {
 		}
 	}
 	for _, version := range api.Unanswered {
-		group, _, _ := strings.Cut(version, "/")
+		group := schema.FromAPIVersionAndKind(version, "").Group
 		hidden := &Kind{Type: kube.Type{Group: group}}
 		for i, rule := range rules {
 			if slices.ContainsFunc(targets[i], func(t coverage.Target) bool { return t.Group == group || t.Group == coverage.All }) {

@@ -98,6 +98,13 @@ func TestRulesThatNeedTheUserAreSkipped(t *testing.T) {
 	}
 }
 
+func TestAnUnansweredCoreGroupIsAGap(t *testing.T) {
+	rules := compile(t, native(`apiGroups: [""], apiVersions: [v1], resources: [services]`, "true"))
+	if _, gaps := survey.Kinds(&inspect.API{Unanswered: []string{"v1"}}, rules); len(gaps) != 1 || gaps[0].Group != "" {
+		t.Errorf("got the gaps %v, want one for the core group", gaps)
+	}
+}
+
 func TestKinds(t *testing.T) {
 	api := &inspect.API{Unanswered: []string{"down.example/v1"}, Stored: []kube.Type{
 		{Kind: "Event", Resource: "events", Namespaced: true, Versions: []string{"v1"}},
