@@ -6,9 +6,9 @@
 package journal
 
 import (
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +19,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/kube/secret"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -113,6 +114,9 @@ func decode(stored doc.Object) (e entry, request *policy.Request, err error) {
 	if err := doc.Into(stored["spec"], &e); err != nil {
 		return e, nil, err
 	}
+	if len(e.Rules) == 0 {
+		return e, nil, errors.New("it names no rule")
+	}
 	text, _ := json.Marshal(doc.Object{"apiVersion": admission.Group + "/v1", "kind": "AdmissionReview", "request": doc.Get[any](stored, "spec", "request")})
 	review, err := new(admission.Decoder).Decode(string(text), nil)
 	return e, review.Request, err
@@ -144,13 +148,7 @@ func withoutSecrets(object doc.Object) doc.Object {
 	if kube.KindOf(object).GroupKind() != (schema.GroupKind{Kind: "Secret"}) {
 		return object
 	}
-	telltales := []string{`"data"`, `"stringData"`}
-	for _, value := range doc.Get[doc.Object](object, "data") {
-		// A shorter value would be found in ordinary words.
-		if plain, _ := base64.StdEncoding.DecodeString(doc.Get[string](value)); len(plain) >= 4 {
-			telltales = append(telltales, string(plain), doc.Get[string](value))
-		}
-	}
+	telltales := append(secret.Spellings(object), `"data"`, `"stringData"`)
 	object = doc.Delete(doc.Delete(object, doc.Path{"data"}), doc.Path{"stringData"})
 	for key, value := range kube.Annotations(object) {
 		if slices.ContainsFunc(telltales, func(text string) bool { return strings.Contains(doc.Get[string](value), text) }) {
