@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -53,6 +54,10 @@ func Path(resource schema.GroupVersionResource, namespace string) string {
 
 // Texts hands the objects of a query to use, a page at a time.
 func (c *Clients) Texts(ctx context.Context, query Query, use func(*Page) error) error {
+	// A policy may have taken it from a request, and "a/../b" would lead elsewhere.
+	if len(rest.IsValidPathSegmentName(query.Namespace)) > 0 {
+		return apierrors.NewBadRequest(fmt.Sprintf("%q is not a namespace", query.Namespace))
+	}
 	for next := ""; ; {
 		page, after, err := c.page(ctx, query, next)
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" {
