@@ -118,7 +118,7 @@ func (s *scanner) note(result *policy.Result, object doc.Object) {
 	resource, isNew := report.ResourceOf(object), !kube.Created(object).Before(s.Opened)
 	s.found(result, resource)
 	if s.result.Violations++; len(s.result.Findings) < maxListed {
-		message := result.Message[:min(len(result.Message), maxMessage)]
+		message := report.Shorten(result.Message, maxMessage)
 		s.result.Findings = append(s.result.Findings, finding{resource, result.Rule.Policy.ID, result.Rule.Name, result.Decision, message, isNew})
 	}
 }

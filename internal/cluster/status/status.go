@@ -19,6 +19,7 @@ import (
 	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 )
 
 const (
@@ -91,9 +92,7 @@ func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error)
 	return p.unsettled, err
 }
 
-func clipped(message string) string {
-	return strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
-}
+func clipped(message string) string { return report.Shorten(message, maxMessage) }
 
 // fault says why object is not enforced, or "" if it is. While neither is known its status stays as it is.
 func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, known bool) {
