@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/bypass"
@@ -20,16 +19,24 @@ import (
 // examineLimit is an admission's usual time limit.
 const examineLimit = 10 * time.Second
 
-// identity is what records, Events and reports need to know of an object beside its name.
-var identity = sync.OnceValue(func() *doc.Selection {
-	return doc.Select(doc.Path{"metadata", "uid"}, doc.Path{"metadata", "resourceVersion"})
-})
-
 // Judge is a [webhook.Judge].
 type Judge struct {
 	*Set
 	snapshot *engine.Snapshot
-	cluster  *live.Cluster
+	// reading only tells which fields to decode. A controller's judge, which is given whole objects, has none.
+	reading *engine.Snapshot
+	cluster *live.Cluster
+}
+
+func (s *Set) newJudge(rules []*policy.Rule) *Judge {
+	// Records, Events and reports need these too. In the rules that run, they would be part of every key of the decision cache.
+	identity := doc.Select(doc.Path{"metadata", "uid"}, doc.Path{"metadata", "resourceVersion"})
+	reading := make([]*policy.Rule, len(rules))
+	for i, rule := range rules {
+		reading[i] = new(*rule)
+		reading[i].Reads.Fields = rule.Reads.Fields.Union(identity)
+	}
+	return &Judge{Set: s, snapshot: engine.NewCached(rules, s.court.Cache), reading: engine.New(reading), cluster: s.court.Cluster}
 }
 
 // World implements [webhook.Judge].
@@ -41,7 +48,7 @@ func (j *Judge) Fields(request *policy.Request, stages ...policy.Stage) *doc.Sel
 		// A value may reach a message by way of an annotation, so all must be known.
 		return nil
 	}
-	return j.snapshot.Fields(request, stages...).Union(identity())
+	return j.reading.Fields(request, stages...)
 }
 
 // Decide implements [webhook.Judge].

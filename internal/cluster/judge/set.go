@@ -53,10 +53,10 @@ type placement struct {
 type Set struct {
 	// All has every rule, for callers that know nothing of the registration.
 	All *Judge
-	// ByRoute has a judge for each route, and Registered the rules that need each to be called.
-	ByRoute    map[registration.Route]*Judge
+	// Registered has the rules that need each route to be called.
 	Registered map[registration.Route][]*policy.Rule
 
+	byRoute map[registration.Route]*Judge
 	// byShare is by path. Most are never called.
 	byShare map[string]func() *Judge
 
@@ -68,7 +68,7 @@ type Set struct {
 // NewSet shares rules out among the routes.
 func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 	s := &Set{
-		ByRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
+		byRoute: map[registration.Route]*Judge{}, Registered: map[registration.Route][]*policy.Rule{},
 		byShare: map[string]func() *Judge{}, court: c, bypasses: bypasses,
 	}
 	rules = slowestLast(rules)
@@ -102,7 +102,7 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 				}
 			}
 		}
-		s.ByRoute[route] = s.newJudge(run)
+		s.byRoute[route] = s.newJudge(run)
 		for _, share := range route.Shares() {
 			s.byShare[route.PathOf(share)] = sync.OnceValue(func() *Judge { return s.newJudge(share.Of(run)) })
 		}
@@ -113,7 +113,7 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 // For returns the judge for a share of a route.
 func (s *Set) For(route registration.Route, share registration.Share) *Judge {
 	if share == registration.Whole {
-		return s.ByRoute[route]
+		return s.byRoute[route]
 	}
 	return s.byShare[route.PathOf(share)]()
 }
@@ -142,10 +142,6 @@ func slowestLast(rules []*policy.Rule) []*policy.Rule {
 		return ranks[rule.Policy]
 	}
 	return slices.SortedStableFunc(slices.Values(rules), func(a, b *policy.Rule) int { return rank(a) - rank(b) })
-}
-
-func (s *Set) newJudge(rules []*policy.Rule) *Judge {
-	return &Judge{Set: s, snapshot: engine.NewCached(rules, s.court.Cache), cluster: s.court.Cluster}
 }
 
 // Apart returns a judge for a controller, which makes its look-ups through cluster.
