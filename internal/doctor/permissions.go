@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -141,10 +142,10 @@ func (e *exam) ownNeeds(engine Engine, account report.Resource) []need {
 // policyNeeds are what the policies read, as far as their text tells.
 func (e *exam) policyNeeds(engine Engine) (needs []need) {
 	if engine.runs(policy.GatekeeperFamily) {
-		for _, sync := range e.syncs {
-			for _, kind := range inspect.SyncedKinds(sync) {
+		for _, config := range e.syncs {
+			for _, kind := range inspect.SyncedKinds(config) {
 				if stored, ok := e.api.Find(kind.GroupKind()); ok {
-					needs = append(needs, watching(inspect.Resource(stored).GroupResource(), "", resourceOf(sync).String())...)
+					needs = append(needs, watching(inspect.Resource(stored).GroupResource(), "", resourceOf(config).String())...)
 				}
 			}
 		}
@@ -181,9 +182,11 @@ func needsOfEntry(entry doc.Object) []need {
 }
 
 var (
-	variable = regexp.MustCompile(`\{\{.*?\}\}`)
+	variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{.*?\}\}`) })
 	// resourceCall is resource.Get or List in CEL, with its API version, resource and perhaps namespace as literals.
-	resourceCall = regexp.MustCompile(`resource\s*\.\s*([gG]et|[lL]ist)\(\s*["']([\w./-]+)["']\s*,\s*["']([\w-]+)["'](?:\s*,\s*["']([\w-]+)["']\s*[,)])?`)
+	resourceCall = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`resource\s*\.\s*([gG]et|[lL]ist)\(\s*["']([\w./-]+)["']\s*,\s*["']([\w-]+)["'](?:\s*,\s*["']([\w-]+)["']\s*[,)])?`)
+	})
 )
 
 // lookUps finds a Kyverno policy's reads of the API. A namespace or name that holds a variable may be any.
@@ -196,7 +199,7 @@ func lookUps(node any) (needs []need) {
 	}
 	switch node := node.(type) {
 	case string:
-		for _, call := range resourceCall.FindAllStringSubmatch(node, -1) {
+		for _, call := range resourceCall().FindAllStringSubmatch(node, -1) {
 			group := schema.FromAPIVersionAndKind(call[2], "").Group
 			needs = append(needs, need{verb: strings.ToLower(call[1]), resource: schema.GroupResource{Group: group, Resource: call[3]}, namespace: call[4]})
 		}
@@ -206,7 +209,7 @@ func lookUps(node any) (needs []need) {
 		}
 	case doc.Object:
 		path, method := doc.Get[string](node, "apiCall", "urlPath"), cmp.Or(doc.Get[string](node, "apiCall", "method"), "GET")
-		if call, err := inspect.ParseCall(method, variable.ReplaceAllString(path, "{}")); err == nil && call.IsResourceRequest &&
+		if call, err := inspect.ParseCall(method, variable().ReplaceAllString(path, "{}")); err == nil && call.IsResourceRequest &&
 			call.Subresource == "" && !strings.Contains(call.APIGroup+call.Resource, "{") {
 			resource := schema.GroupResource{Group: call.APIGroup, Resource: call.Resource}
 			needs = append(needs, need{verb: call.Verb, resource: resource, namespace: literal(call.Namespace), name: literal(call.Name)})

@@ -5,38 +5,45 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"sanmon.dev/sanmon/internal/policy"
 )
 
+// pattern compiles on first use, so that other commands do not start more slowly.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
 // A policy's message may quote the object, so each pattern holds on to the start of the text.
 var (
-	webhookDenial  = regexp.MustCompile(`(?s)^admission webhook "([^"]+)" (?:denied the request:? ?(.*)|(does not support dry run))`)
-	webhookFailure = regexp.MustCompile(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": (.*)`)
-	nativeDenial   = regexp.MustCompile(`(?s)^\S+ (?:".*?" )?is forbidden: (ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding ['"]([^'"]+)['"])? denied request: (.*)`)
-	nativeWarning  = regexp.MustCompile(`(?s)^Validation failed for ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)': (.*)`)
+	webhookDenial  = pattern(`(?s)^admission webhook "([^"]+)" (?:denied the request:? ?(.*)|(does not support dry run))`)
+	webhookFailure = pattern(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": (.*)`)
+	nativeDenial   = pattern(`(?s)^\S+ (?:".*?" )?is forbidden: (ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding ['"]([^'"]+)['"])? denied request: (.*)`)
+	nativeWarning  = pattern(`(?s)^Validation failed for ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)': (.*)`)
 
-	classicHeading = regexp.MustCompile(`\s*resource \S* was blocked due to the following policies\s*\n`)
+	classicHeading = pattern(`\s*resource \S* was blocked due to the following policies\s*\n`)
 	// A policy's name may hold dots, and so may a rule's. The last is taken for the one between them.
-	classicWarning = regexp.MustCompile(`(?s)^policy ([a-z0-9.-]+)\.([^.:]+): (.*)`)
+	classicWarning = pattern(`(?s)^policy ([a-z0-9.-]+)\.([^.:]+): (.*)`)
+	classicPass    = pattern(`^(?:[Vv]alidation rule '.*' (?:anyPattern\[\d+\] )?passed\.?|rule passed)$`)
 	// Kyverno separates its policies by semicolons.
-	opening = regexp.MustCompile(`(?:^|\n)\[([a-z0-9][a-z0-9.-]*)\] |(?:^|\n|; )Policy ([a-z0-9][a-z0-9.-]*) (failed|error): `)
+	opening = pattern(`(?:^|\n)\[([a-z0-9][a-z0-9.-]*)\] |(?:^|\n|; )Policy ([a-z0-9][a-z0-9.-]*) (failed|error): `)
 )
 
 // Denials returns who refused a request, given the message of kube-apiserver's status. It is nobody if admission control did not.
 func Denials(message string) []Voice {
-	if found := nativeDenial.FindStringSubmatch(message); found != nil {
+	if found := nativeDenial().FindStringSubmatch(message); found != nil {
 		if found[1] == "policy" {
 			return []Voice{NewVoice(policy.MAP, found[2], found[3], policy.ActionDeny, found[4]).Failed()}
 		}
 		return []Voice{NewVoice(policy.VAP, found[2], found[3], policy.ActionDeny, found[4])}
 	}
-	if found := webhookFailure.FindStringSubmatch(message); found != nil {
+	if found := webhookFailure().FindStringSubmatch(message); found != nil {
 		return []Voice{{Webhook: found[1], Decision: policy.Error, Action: policy.ActionDeny, Reason: policy.EvaluatorUnavailable, Message: found[2]}}
 	}
-	found := webhookDenial.FindStringSubmatch(message)
+	found := webhookDenial().FindStringSubmatch(message)
 	switch {
 	case found == nil:
 		return nil
@@ -57,7 +64,7 @@ func Denials(message string) []Voice {
 }
 
 func engineDenials(text string) []Voice {
-	at := classicHeading.FindStringIndex(text)
+	at := classicHeading().FindStringIndex(text)
 	var messages map[string]map[string]string
 	if at == nil || yaml.Unmarshal([]byte(text[at[1]:]), &messages) != nil {
 		return listed(text, policy.ActionDeny)
@@ -73,7 +80,7 @@ func engineDenials(text string) []Voice {
 
 // listed reads the messages of constraints and of Kyverno's CEL policies. Each runs up to the next.
 func listed(text string, action policy.Action) (voices []Voice) {
-	openings := opening.FindAllStringSubmatchIndex(text, -1)
+	openings := opening().FindAllStringSubmatchIndex(text, -1)
 	for i, at := range openings {
 		end := len(text)
 		if i+1 < len(openings) {
@@ -94,17 +101,15 @@ func listed(text string, action policy.Action) (voices []Voice) {
 
 // Warning returns who sent a warning, if it is in the words of a known engine.
 func Warning(text string) (Voice, bool) {
-	if found := nativeWarning.FindStringSubmatch(text); found != nil {
+	if found := nativeWarning().FindStringSubmatch(text); found != nil {
 		return NewVoice(policy.VAP, found[1], found[2], policy.ActionWarn, found[3]), true
 	}
-	if found := classicWarning.FindStringSubmatch(text); found != nil {
+	if found := classicWarning().FindStringSubmatch(text); found != nil {
 		// With emitWarning, Kyverno also tells of the rules that passed.
-		return NewVoice(policy.Kyverno, found[1], found[2], policy.ActionWarn, found[3]), !classicPass.MatchString(found[3])
+		return NewVoice(policy.Kyverno, found[1], found[2], policy.ActionWarn, found[3]), !classicPass().MatchString(found[3])
 	}
-	if at := opening.FindStringIndex(text); at != nil && at[0] == 0 {
+	if at := opening().FindStringIndex(text); at != nil && at[0] == 0 {
 		return listed(text, policy.ActionWarn)[0], true
 	}
 	return Voice{}, false
 }
-
-var classicPass = regexp.MustCompile(`^(?:[Vv]alidation rule '.*' (?:anyPattern\[\d+\] )?passed\.?|rule passed)$`)

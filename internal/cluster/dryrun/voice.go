@@ -1,7 +1,6 @@
 package dryrun
 
 import (
-	"regexp"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
@@ -38,15 +37,15 @@ func (v Voice) Failed() Voice {
 	if v.Decision != policy.Error {
 		v.Decision, v.Reason = policy.Error, policy.ExpressionError
 	}
-	if missingConfigMap.MatchString(v.Message) {
+	if missingConfigMap().MatchString(v.Message) {
 		v.Reason = policy.ParameterMissing
 	}
 	return v
 }
 
 var (
-	missingConfigMap = regexp.MustCompile(`configmaps? "[^"]*" not found`)
-	failure          = regexp.MustCompile(`(?s)^(?:` + strings.Join([]string{
+	missingConfigMap = pattern(`configmaps? "[^"]*" not found`)
+	failure          = pattern(`(?s)^(?:` + strings.Join([]string{
 		// kube-apiserver, and the engines that run CEL as it does.
 		`\[?expression '.*' resulted in error: `, `compilation error: `, `failed messageExpression: `,
 		// Gatekeeper.
@@ -67,9 +66,9 @@ func errorIn(message string) policy.Reason {
 		return policy.DependencyUnavailable
 	case strings.HasPrefix(message, "validation failed due to running out of cost budget"):
 		return policy.BudgetExceeded
-	case !failure.MatchString(message):
+	case !failure().MatchString(message):
 		return ""
-	case missingConfigMap.MatchString(message):
+	case missingConfigMap().MatchString(message):
 		return policy.ParameterMissing
 	case strings.Contains(message, "cost limit exceeded"):
 		return policy.BudgetExceeded
