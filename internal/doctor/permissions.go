@@ -208,11 +208,10 @@ func lookUps(node any) (needs []need) {
 			needs = append(needs, lookUps(element)...)
 		}
 	case doc.Object:
-		path, method := doc.Get[string](node, "apiCall", "urlPath"), cmp.Or(doc.Get[string](node, "apiCall", "method"), "GET")
+		path, method := doc.Get[string](node, "apiCall", "urlPath"), doc.Get[string](node, "apiCall", "method")
 		if call, err := inspect.ParseCall(method, variable().ReplaceAllString(path, "{}")); err == nil && call.IsResourceRequest &&
 			call.Subresource == "" && !strings.Contains(call.APIGroup+call.Resource, "{") {
-			resource := schema.GroupResource{Group: call.APIGroup, Resource: call.Resource}
-			needs = append(needs, need{verb: call.Verb, resource: resource, namespace: literal(call.Namespace), name: literal(call.Name)})
+			needs = append(needs, need{verb: call.Verb, resource: call.GroupResource(), namespace: literal(call.Namespace), name: literal(call.Name)})
 		}
 		for _, entry := range doc.Get[[]any](node, "context") {
 			if named := doc.Get[doc.Object](entry, "configMap"); named != nil {

@@ -158,12 +158,12 @@ type reader struct {
 	job *job
 }
 
-func (r *reader) asks(resource schema.GroupVersionResource, namespace, name string) {
-	if known, _ := r.Types().ForResource(resource.GroupResource()); !known.Namespaced {
+func (r *reader) asks(resource schema.GroupResource, namespace, name string) {
+	if known, _ := r.Types().ForResource(resource); !known.Namespaced {
 		namespace = ""
 	}
 	if r.job.follows {
-		r.job.index.read(r.job.pair, ref{resource.GroupResource(), namespace, name})
+		r.job.index.read(r.job.pair, ref{resource, namespace, name})
 	}
 }
 
@@ -174,14 +174,14 @@ func (r *reader) found(object any) {
 }
 
 func (r *reader) Get(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (doc.Object, error) {
-	r.asks(r.job.rules.ResourceOf(kind), namespace, name)
+	r.asks(r.job.rules.ResourceOf(kind).GroupResource(), namespace, name)
 	object, err := r.Cluster.Get(ctx, kind, namespace, name)
 	r.found(object)
 	return object, err
 }
 
 func (r *reader) List(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]doc.Object, error) {
-	r.asks(r.job.rules.ResourceOf(kind), namespace, "")
+	r.asks(r.job.rules.ResourceOf(kind).GroupResource(), namespace, "")
 	objects, err := r.Cluster.List(ctx, kind, namespace)
 	for _, object := range objects {
 		r.found(object)
@@ -191,7 +191,7 @@ func (r *reader) List(ctx context.Context, kind schema.GroupVersionKind, namespa
 
 func (r *reader) Call(ctx context.Context, method, path string, body any) (any, error) {
 	if call, err := inspect.ParseCall(method, path); err == nil && call.IsResourceRequest {
-		r.asks(schema.GroupVersionResource{Group: call.APIGroup, Resource: call.Resource}, call.Namespace, call.Name)
+		r.asks(call.GroupResource(), call.Namespace, call.Name)
 	}
 	answer, err := r.Cluster.Call(ctx, method, path, body)
 	for _, object := range append([]any{answer}, doc.Get[[]any](answer, "items")...) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
@@ -18,26 +19,43 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// ParseCall says what kube-apiserver would take a request for.
-func ParseCall(method, address string) (*request.RequestInfo, error) {
+// Call is a request that a policy has written, as kube-apiserver would take it.
+type Call struct {
+	*request.RequestInfo
+	Query url.Values
+}
+
+// ParseCall cleans the path, so that what is checked is what is sent. The method is GET by default.
+func ParseCall(method, address string) (Call, error) {
 	parsed, err := url.Parse(address)
 	if err != nil {
-		return nil, err
+		return Call{}, err
 	}
 	if parsed.Scheme != "" || parsed.Host != "" {
-		return nil, fmt.Errorf("%q is not a path of the cluster's API", address)
+		return Call{}, fmt.Errorf("%q is not a path of the cluster's API", address)
 	}
 	parsed.Path = path.Clean("/" + parsed.Path)
 	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
-	return parser.NewRequestInfo(&http.Request{Method: method, URL: parsed})
+	info, err := parser.NewRequestInfo(&http.Request{Method: cmp.Or(method, http.MethodGet), URL: parsed})
+	return Call{info, parsed.Query()}, err
 }
 
-// onlyReads is false of a GET that reaches into a Pod or a Service, and true of a review, which stores nothing.
-func onlyReads(call *request.RequestInfo) bool {
-	if call.Verb == "create" {
-		return call.APIGroup == "authorization.k8s.io" || call.APIGroup == "authentication.k8s.io"
-	}
-	return (call.Verb == "get" || call.Verb == "list") && slices.Contains([]string{"", "status", "scale"}, call.Subresource)
+// GroupResource returns what the call is about.
+func (c Call) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: c.APIGroup, Resource: c.Resource}
+}
+
+// URI returns the path and the query to send.
+func (c Call) URI() string { return (&url.URL{Path: c.Path, RawQuery: c.Query.Encode()}).String() }
+
+// Reads is false of a GET that reaches into a Pod or a Service.
+func (c Call) Reads() bool {
+	return (c.Verb == "get" || c.Verb == "list") && slices.Contains([]string{"", "status", "scale"}, c.Subresource)
+}
+
+// isReview is true of a POST that stores nothing.
+func (c Call) isReview() bool {
+	return c.Verb == "create" && (c.APIGroup == "authorization.k8s.io" || c.APIGroup == "authentication.k8s.io")
 }
 
 // isFailure is false of an answer that would be the same for anyone, at any time.
@@ -52,7 +70,7 @@ func (c *Cluster) Call(ctx context.Context, method, address string, body any) (a
 	if err != nil {
 		return nil, err
 	}
-	if !onlyReads(call) {
+	if !call.Reads() && !call.isReview() {
 		return nil, fmt.Errorf("%w: %s %s is not made, since this command only reads the cluster", policy.ErrUnavailable, method, call.Path)
 	}
 	supplied, err := c.supplied.Call(ctx, method, address, nil)
@@ -69,11 +87,9 @@ func (c *Cluster) Call(ctx context.Context, method, address string, body any) (a
 	}
 	return ask(ctx, c, question, func(ctx context.Context) (any, error) {
 		sent := c.api.REST.Verb(method).AbsPath(call.Path).SetHeader("Accept", "application/json")
-		if parsed, err := url.Parse(address); err == nil {
-			for key, values := range parsed.Query() {
-				for _, value := range values {
-					sent.Param(key, value)
-				}
+		for key, values := range call.Query {
+			for _, value := range values {
+				sent.Param(key, value)
 			}
 		}
 		if method == http.MethodPost {

@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -43,45 +41,24 @@ func newAPI(options Options) (*api, error) {
 	return &api{client: raw, ownNamespace: options.OwnNamespace, dryRun: options.DryRun}, err
 }
 
-// address is a call as kube-apiserver would take it.
-type address struct {
-	*request.RequestInfo
-	query url.Values
-}
-
-// parseAddress cleans the path, so that what is checked is what is sent.
-func parseAddress(method, written string) (address, error) {
-	call, err := inspect.ParseCall(method, written)
-	if err != nil {
-		return address{}, err
-	}
-	parsed, _ := url.Parse(written) // It has been parsed once.
-	if call.IsResourceRequest && (call.Verb == "watch" || parsed.Query().Has("watch")) {
-		return address{}, errors.New("a policy cannot watch")
-	}
-	return address{call, parsed.Query()}, nil
-}
-
-func (a address) resource() schema.GroupResource {
-	return schema.GroupResource{Group: a.APIGroup, Resource: a.Resource}
-}
-
-func (a address) String() string {
-	return (&url.URL{Path: a.Path, RawQuery: a.query.Encode()}).String()
-}
-
 func (a *api) call(ctx context.Context, method, written string, body any, dryRun bool) (any, error) {
 	method = cmp.Or(method, http.MethodGet)
-	target, err := parseAddress(method, written)
-	if err == nil && method != http.MethodGet {
-		if err = permitWrite(target.resource()); dryRun || a.dryRun {
-			target.query.Set("dryRun", metav1.DryRunAll)
-		}
-	}
+	target, err := inspect.ParseCall(method, written)
 	if err != nil {
 		return nil, err
 	}
-	sent := a.client.Verb(method).RequestURI(target.String()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
+	if target.IsResourceRequest && (target.Verb == "watch" || target.Query.Has("watch")) {
+		return nil, errors.New("a policy cannot watch")
+	}
+	if method != http.MethodGet {
+		if err := permitWrite(target.GroupResource()); err != nil {
+			return nil, err
+		}
+		if dryRun || a.dryRun {
+			target.Query.Set("dryRun", metav1.DryRunAll)
+		}
+	}
+	sent := a.client.Verb(method).RequestURI(target.URI()).SetHeader("Accept", "application/json, */*").MaxRetries(0)
 	if body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {

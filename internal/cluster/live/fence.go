@@ -1,10 +1,8 @@
 package live
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
 
@@ -13,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -90,18 +89,18 @@ func (f *fence) ownRoles(ctx context.Context, kind schema.GroupVersionKind) (own
 
 // Call reads inside the namespace, but not through a proxy, and posts only access reviews.
 func (f *fence) Call(ctx context.Context, method, path string, body any) (any, error) {
-	target, err := parseAddress(cmp.Or(method, http.MethodGet), path)
+	target, err := inspect.ParseCall(method, path)
 	if err != nil {
 		return nil, err
 	}
 	// A Namespace is in itself, but an object of another group's resource of that name is not.
 	inside := target.Namespace == f.namespace && (target.Resource != "namespaces" || target.APIGroup == "")
-	reads := target.Verb == "get" || target.Verb == "list"
-	asks := target.Verb == "create" && target.resource() == schema.GroupResource{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}
-	if !inside || !reads && !asks || !slices.Contains([]string{"", "status", "scale"}, target.Subresource) {
+	asks := target.Verb == "create" && target.Subresource == "" &&
+		target.GroupResource() == schema.GroupResource{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"}
+	if !inside || !target.Reads() && !asks {
 		return nil, f.refusal(method + " " + target.Path)
 	}
-	return f.outer.Cluster.Call(ctx, method, target.String(), body)
+	return f.outer.Cluster.Call(ctx, method, target.URI(), body)
 }
 
 func (f *fence) Do(context.Context, policy.HTTPCall) (policy.HTTPReply, error) {
