@@ -186,12 +186,7 @@ func (l *loader) report(needs *live.Needs, open bypass.List, exclusions []policy
 
 // refreshGlobals loads the GlobalContextEntries that make a call before a request has to wait for it.
 func (s *server) refreshGlobals(ctx context.Context) {
-	for ticks := time.Tick(globalsInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	for watch.Sleep(ctx, globalsInterval) {
 		if current := s.current.Load(); current != nil {
 			s.loadGlobals(ctx, current)
 		}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/watch"
 )
 
 const (
@@ -131,10 +132,8 @@ func (k *Keeper) repeat(ctx context.Context, step func(context.Context) error) {
 		if k.held.Load() == nil {
 			wait = min(wait, startInterval)
 		}
-		select {
-		case <-ctx.Done():
+		if !watch.Sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }

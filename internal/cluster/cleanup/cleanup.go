@@ -88,12 +88,3 @@ func (c *Controller) remove(ctx context.Context, resource schema.GroupVersionRes
 	}
 	return c.Clients.Dynamic.Resource(resource).Namespace(kube.Namespace(object)).Delete(ctx, kube.Name(object), options)
 }
-
-// pause reports whether its time has passed before ctx ended.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(length):
-	}
-	return ctx.Err() == nil
-}

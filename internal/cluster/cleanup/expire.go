@@ -57,7 +57,7 @@ func (c *Controller) expire(ctx context.Context) {
 		}
 		news := changed.Next()
 		due := e.look(ctx, askAt)
-		if !pause(ctx, lookPause) {
+		if !watch.Sleep(ctx, lookPause) {
 			return
 		}
 		select {

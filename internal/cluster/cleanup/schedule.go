@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -63,7 +63,7 @@ func (c *Controller) keepSchedule(ctx context.Context, rule *policy.Rule, stored
 		return
 	}
 	last := cmp.Or(kube.TimeAt(stored.Stored, "status", "lastExecutionTime"), rule.Policy.Created)
-	for due := times.Next(last.UTC()); !due.IsZero() && pause(ctx, time.Until(due)); due = times.Next(time.Now().UTC()) {
+	for due := times.Next(last.UTC()); !due.IsZero() && watch.Sleep(ctx, time.Until(due)); due = times.Next(time.Now().UTC()) {
 		c.run(ctx, rule, stored)
 	}
 }
@@ -79,7 +79,7 @@ func (c *Controller) run(ctx context.Context, rule *policy.Rule, stored *feed.Ob
 			}
 			c.Failed()
 			c.Log.Error("a cleanup failed", "policy", stored.Key, "error", err)
-			pause(ctx, retry)
+			watch.Sleep(ctx, retry)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (c *Controller) noteRun(ctx context.Context, stored *feed.Object) error {
 	client := c.Clients.Dynamic.Resource(stored.Resource).Namespace(kube.Namespace(stored.Stored))
 	if _, err = client.Patch(ctx, kube.Name(stored.Stored), types.MergePatchType, patch, metav1.PatchOptions{}, "status"); isPassing(err) {
 		return err
-	} else if err != nil && !errors.Is(err, context.Canceled) {
+	} else if err != nil {
 		c.Log.Warn("a cleanup's time is not recorded", "policy", stored.Key, "error", err)
 	}
 	return nil

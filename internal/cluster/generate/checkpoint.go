@@ -93,10 +93,7 @@ func (t *term) loadCheckpoints(ctx context.Context) {
 			t.host.Log.Error("nothing is generated until the Checkpoints can be read", "error", err)
 		}
 		reported = err.Error()
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		watch.Sleep(ctx, pause)
 	}
 }
 

@@ -87,10 +87,7 @@ func (s *stream) run(ctx context.Context) {
 			}
 			reported = err.Error()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait.Jitter(max(pause, 10*listing), 0.2)):
-		}
+		watch.Sleep(ctx, wait.Jitter(max(pause, 10*listing), 0.2))
 	}
 }
 

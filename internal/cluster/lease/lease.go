@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
+
+	"sanmon.dev/sanmon/internal/cluster/watch"
 )
 
 // Election is one candidate for one Lease.
@@ -72,12 +74,7 @@ func (e *Election) serve(ctx context.Context, asked time.Time, lead func(context
 	}
 }
 
-func (e *Election) pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(e.Duration / 8):
-	}
-}
+func (e *Election) pause(ctx context.Context) { watch.Sleep(ctx, e.Duration/8) }
 
 // claim takes or renews the Lease. It returns false and no error if another holds it.
 func (e *Election) claim(ctx context.Context) (bool, error) {

@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/cluster/reports"
 	"sanmon.dev/sanmon/internal/cluster/scanstate"
+	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -124,19 +125,9 @@ func (c *Controller) announce(ctx context.Context) {
 		}
 		c.Failed()
 		c.Log.Error("other replicas cannot be told where to send their results", "error", err)
-		if !sleep(ctx, pause) {
+		if !watch.Sleep(ctx, pause) {
 			return
 		}
-	}
-}
-
-// sleep reports whether ctx goes on.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
 	}
 }
 

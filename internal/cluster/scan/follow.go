@@ -111,7 +111,7 @@ func (f *followers) run(ctx context.Context, resource schema.GroupVersionResourc
 		case version != "" && watch.IsRefusal(err):
 			version = f.poll(ctx, resource, version)
 		}
-		if !sleep(ctx, pause) {
+		if !watch.Sleep(ctx, pause) {
 			return
 		}
 	}

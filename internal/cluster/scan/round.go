@@ -83,7 +83,7 @@ func (t *term) scan(ctx context.Context, current *plan) error {
 func (t *term) whileCurrent(ctx context.Context, current *plan) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func(pause time.Duration) {
-		for ; sleep(ctx, pause); pause = time.Second {
+		for ; watch.Sleep(ctx, pause); pause = time.Second {
 			if state, _ := t.State(); state.Compiled != current.state.Compiled {
 				cancel(errors.New("it was given up, because the policies have changed"))
 			}

@@ -117,12 +117,10 @@ func (m *Mirror) run(ctx context.Context) {
 			delay = firstRetry
 		}
 		cancel()
-		select {
-		case <-ctx.Done():
+		if !Sleep(ctx, wait.Jitter(delay, 0.5)) {
 			return
-		case <-time.After(wait.Jitter(delay, 0.5)):
-			delay = min(2*delay, lastRetry)
 		}
+		delay = min(2*delay, lastRetry)
 	}
 }
 

@@ -1,6 +1,10 @@
 package watch
 
-import "sync"
+import (
+	"context"
+	"sync"
+	"time"
+)
 
 // Signal tells any number of goroutines that something has changed. The zero value is ready.
 type Signal struct {
@@ -27,4 +31,13 @@ func (s *Signal) Notify() {
 		close(s.next)
 		s.next = nil
 	}
+}
+
+// Sleep waits unless ctx ends first, and reports whether ctx goes on.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+	return ctx.Err() == nil
 }
