@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/judge"
@@ -54,14 +55,9 @@ func (c *Controller) sweep(ctx context.Context, rule *policy.Rule) error {
 		s.note(gap.Err)
 	}
 	for _, kind := range kinds {
-		s.note(c.Clients.Pages(ctx, kind.Listed, rule.Policy.Namespace, func(page []doc.Object) error {
-			for _, object := range page {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				s.note(s.consider(ctx, kind.Listed, object))
-			}
-			return nil
+		s.note(c.Clients.Each(ctx, connect.Query{Resource: kind.Listed, Namespace: rule.Policy.Namespace}, func(object doc.Object) error {
+			s.note(s.consider(ctx, kind.Listed, object))
+			return ctx.Err()
 		}))
 	}
 	if s.lasting != nil && ctx.Err() == nil {

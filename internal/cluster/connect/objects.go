@@ -35,11 +35,27 @@ func (c *Clients) Pages(ctx context.Context, resource schema.GroupVersionResourc
 	})
 }
 
+// Each hands the objects of a query to use, and stops at its first error.
+func (c *Clients) Each(ctx context.Context, query Query, use func(doc.Object) error) error {
+	return c.Texts(ctx, query, func(page *Page) error {
+		for i := range page.Items {
+			object, err := page.Object(i)
+			if err == nil {
+				err = use(object)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // List returns all of a resource's objects. Namespace "" means all.
 func (c *Clients) List(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]doc.Object, error) {
 	var objects []doc.Object
-	err := c.Pages(ctx, resource, namespace, func(page []doc.Object) error {
-		objects = append(objects, page...)
+	err := c.Each(ctx, Query{Resource: resource, Namespace: namespace}, func(object doc.Object) error {
+		objects = append(objects, object)
 		return nil
 	})
 	return objects, err

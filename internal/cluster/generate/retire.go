@@ -7,11 +7,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
@@ -82,14 +80,9 @@ func (t *term) retire(ctx context.Context, rules *trigger.Rules, c *checkpoint, 
 
 // eachLabelled goes on after an object that fails, and returns the first error.
 func (t *term) eachLabelled(ctx context.Context, resource schema.GroupVersionResource, namespace, selector string, use func(doc.Object) error) (first error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return t.host.Clients.Dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
-	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(item runtime.Object) error {
-		if object, ok := item.(*unstructured.Unstructured); ok {
-			if err := use(object.Object); first == nil {
-				first = err
-			}
+	err := t.host.Clients.Each(ctx, connect.Query{Resource: resource, Namespace: namespace, Labels: selector}, func(object doc.Object) error {
+		if err := use(object); first == nil {
+			first = err
 		}
 		return nil
 	})

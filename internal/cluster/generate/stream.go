@@ -14,6 +14,7 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -98,11 +99,9 @@ func (s *stream) list(ctx context.Context) (string, error) {
 		return "", err
 	}
 	present, written := map[ref]bool{}, s.written
-	if err := s.host.Clients.Pages(ctx, s.resource, "", func(page []doc.Object) error {
-		for _, object := range page {
-			present[refOf(s.resource, object)] = true
-			s.stored(ctx, object)
-		}
+	if err := s.host.Clients.Each(ctx, connect.Query{Resource: s.resource}, func(object doc.Object) error {
+		present[refOf(s.resource, object)] = true
+		s.stored(ctx, object)
 		return nil
 	}); err != nil {
 		s.written = written

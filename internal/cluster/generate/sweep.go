@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
@@ -40,16 +41,14 @@ func (t *term) sweep(ctx context.Context, resource schema.GroupVersionResource) 
 		namespace = ""
 	}
 	names := &triggerNames{t, map[ref]map[string]string{}}
-	err := t.host.Clients.Pages(ctx, resource, namespace, func(page []doc.Object) error {
-		for _, object := range page {
-			if err := t.adopt(ctx, resource, object, names); err != nil {
-				return err
-			}
-			for i := range sweepers {
-				if s := &sweepers[i]; s.triggers && (s.Policy.Namespace == "" || s.Policy.Namespace == kube.Namespace(object)) {
-					p := pair{ownerOf(s.Rule), refOf(resource, object)}
-					t.enqueue(p, t.overlooked(ctx, rules, s, p, object), mark{})
-				}
+	err := t.host.Clients.Each(ctx, connect.Query{Resource: resource, Namespace: namespace}, func(object doc.Object) error {
+		if err := t.adopt(ctx, resource, object, names); err != nil {
+			return err
+		}
+		for i := range sweepers {
+			if s := &sweepers[i]; s.triggers && (s.Policy.Namespace == "" || s.Policy.Namespace == kube.Namespace(object)) {
+				p := pair{ownerOf(s.Rule), refOf(resource, object)}
+				t.enqueue(p, t.overlooked(ctx, rules, s, p, object), mark{})
 			}
 		}
 		return nil
@@ -185,10 +184,8 @@ func (n *triggerNames) find(ctx context.Context, p pair, uid string) (string, er
 	}
 	names := map[string]string{}
 	n.byUID[all] = names
-	err := n.host.Clients.Pages(ctx, resource, all.namespace, func(page []doc.Object) error {
-		for _, object := range page {
-			names[kube.UID(object)] = kube.Name(object)
-		}
+	err := n.host.Clients.Each(ctx, connect.Query{Resource: resource, Namespace: all.namespace}, func(object doc.Object) error {
+		names[kube.UID(object)] = kube.Name(object)
 		return nil
 	})
 	// Other rules share the sweep, which must not stop for what one of them may not read.

@@ -26,16 +26,10 @@ func (s *Store) Load(ctx context.Context) error {
 	for _, namespaced := range []bool{true, false} {
 		resource, _ := s.API.kind(namespaced)
 		query := connect.Query{Resource: resource, Labels: names.ManagedByLabel + "=" + manager, MetadataOnly: true}
-		err := s.Clients.Texts(ctx, query, func(page *connect.Page) error {
-			for i := range page.Items {
-				stored, err := page.Object(i)
-				if err != nil {
-					return err
-				}
-				l := cmp.Or(ledger(kube.Annotations(stored).Get(ledgerAnnotation)), kyvernos)
-				owner := kube.KindOf(doc.Get[doc.Object](stored, "metadata", "ownerReferences", "0")).GroupKind()
-				entries[strings.Clone(kube.Name(stored))] = newEntry(kube.Namespace(stored), owner, l)
-			}
+		err := s.Clients.Each(ctx, query, func(stored doc.Object) error {
+			l := cmp.Or(ledger(kube.Annotations(stored).Get(ledgerAnnotation)), kyvernos)
+			owner := kube.KindOf(doc.Get[doc.Object](stored, "metadata", "ownerReferences", "0")).GroupKind()
+			entries[strings.Clone(kube.Name(stored))] = newEntry(kube.Namespace(stored), owner, l)
 			return nil
 		})
 		if err != nil {

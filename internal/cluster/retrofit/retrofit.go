@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/journal"
 	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
@@ -158,11 +159,9 @@ func (t *term) runRule(ctx context.Context, p *pass, rules *trigger.Rules, rule 
 		return failed, worst
 	}
 	for _, resource := range rule.Resources {
-		err := t.host.Clients.Pages(ctx, resource, rule.Policy.Namespace, func(page []doc.Object) error {
-			for _, object := range page {
-				if request := rules.Request(rule.ExistingOperation, object); !rules.Excluded(ctx, request) {
-					attempt(request)
-				}
+		err := t.host.Clients.Each(ctx, connect.Query{Resource: resource, Namespace: rule.Policy.Namespace}, func(object doc.Object) error {
+			if request := rules.Request(rule.ExistingOperation, object); !rules.Excluded(ctx, request) {
+				attempt(request)
 			}
 			return ctx.Err()
 		})

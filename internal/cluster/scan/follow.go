@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
+	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/cluster/judge"
 	"sanmon.dev/sanmon/internal/cluster/reports"
@@ -138,10 +139,8 @@ func (f *followers) watch(ctx context.Context, resource schema.GroupVersionResou
 
 // poll stands in for a watch that is not allowed. It sees no deletions, and returns "" if listing is not allowed either.
 func (f *followers) poll(ctx context.Context, resource schema.GroupVersionResource, version string) string {
-	err := f.Clients.Pages(ctx, resource, "", func(page []doc.Object) error {
-		for _, object := range page {
-			f.decide(ctx, resource, object, false)
-		}
+	err := f.Clients.Each(ctx, connect.Query{Resource: resource}, func(object doc.Object) error {
+		f.decide(ctx, resource, object, false)
 		return nil
 	})
 	if watch.IsRefusal(err) {
