@@ -2,13 +2,10 @@ package generate
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
@@ -23,7 +20,6 @@ import (
 const (
 	// lastRelist is also how often a resource is listed that may not be watched, unless that takes long.
 	firstRelist, lastRelist = 100 * time.Millisecond, 2 * time.Second
-	watchSeconds            = 600
 	// markSlack covers the time between the stamp on a write and its being stored.
 	markSlack = time.Minute
 )
@@ -94,7 +90,7 @@ func (s *stream) run(ctx context.Context) {
 
 // list returns a resourceVersion from before it began.
 func (s *stream) list(ctx context.Context) (string, error) {
-	head, err := s.host.Clients.Dynamic.Resource(s.resource).List(ctx, metav1.ListOptions{Limit: 1})
+	head, err := watch.Head(ctx, s.host.Clients.Dynamic.Resource(s.resource))
 	if err != nil {
 		return "", err
 	}
@@ -112,39 +108,24 @@ func (s *stream) list(ctx context.Context) (string, error) {
 			s.deleted(ctx, key, last.uid)
 		}
 	}
-	s.pass(head.GetResourceVersion())
-	return head.GetResourceVersion(), nil
+	s.pass(head)
+	return head, nil
 }
 
 // watch returns the resourceVersion from which to go on.
 func (s *stream) watch(ctx context.Context, version string) (string, error) {
-	watcher, err := s.host.Clients.Dynamic.Resource(s.resource).Watch(ctx, metav1.ListOptions{
-		ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds)),
-	})
-	if err != nil {
-		return "", err
-	}
-	defer watcher.Stop()
-	for next := range watcher.ResultChan() {
-		object, ok := next.Object.(*unstructured.Unstructured)
-		switch {
-		case next.Type == apiwatch.Error:
-			return "", apierrors.FromObject(next.Object)
-		case !ok:
-			return "", errors.New("the watch delivered no object")
-		case next.Type == apiwatch.Deleted:
-			s.deleted(ctx, refOf(s.resource, object.Object), kube.UID(object.Object))
-		case next.Type != apiwatch.Bookmark:
-			s.stored(ctx, object.Object)
+	return watch.Changes(ctx, s.host.Clients.Dynamic.Resource(s.resource), version, func(change apiwatch.EventType, object doc.Object) {
+		if change == apiwatch.Deleted {
+			s.deleted(ctx, refOf(s.resource, object), kube.UID(object))
+		} else if change != apiwatch.Bookmark {
+			s.stored(ctx, object)
 		}
-		version = object.GetResourceVersion()
-		s.pass(version)
-	}
-	return version, nil
+		s.pass(kube.ResourceVersion(object))
+	})
 }
 
 func (s *stream) pass(version string) {
-	at := mark{watch.VersionOf(doc.Object{"metadata": doc.Object{"resourceVersion": version}}), s.written.Add(-markSlack)}
+	at := mark{watch.ParseVersion(version), s.written.Add(-markSlack)}
 	if s.passed.Swap(&at) == nil {
 		s.listed()
 	}

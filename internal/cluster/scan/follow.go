@@ -8,8 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
@@ -70,7 +68,7 @@ func (f *followers) follow(ctx context.Context, next *subject) {
 	for _, kind := range next.kinds {
 		if f.stops[kind.Listed] == nil {
 			watching, stop := context.WithCancel(ctx)
-			version, _ := f.version(watching, kind.Listed) // The scan reports the same failure.
+			version, _ := watch.Head(watching, f.Clients.Dynamic.Resource(kind.Listed)) // The scan reports the same failure.
 			f.stops[kind.Listed] = stop
 			f.running.Go(func() { f.run(watching, kind.Listed, version) })
 		}
@@ -84,25 +82,21 @@ func (s *subject) kindOf(resource schema.GroupVersionResource) *survey.Kind {
 	return nil
 }
 
-// version returns a resource's current resourceVersion.
-func (f *followers) version(ctx context.Context, resource schema.GroupVersionResource) (string, error) {
-	list, err := f.Clients.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return "", err
-	}
-	return list.GetResourceVersion(), nil
-}
-
 // run follows a resource from a version, or from whenever it can be listed if that is "".
 func (f *followers) run(ctx context.Context, resource schema.GroupVersionResource, version string) {
+	client := f.Clients.Dynamic.Resource(resource)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		var err error
 		if version == "" {
-			if version, err = f.version(ctx, resource); err == nil {
+			if version, err = watch.Head(ctx, client); err == nil {
 				f.missed.Store(true)
 			}
 		} else {
-			version, err = f.watch(ctx, resource, version)
+			version, err = watch.Changes(ctx, client, version, func(change apiwatch.EventType, object doc.Object) {
+				if change != apiwatch.Bookmark {
+					f.decide(ctx, resource, object, change == apiwatch.Deleted)
+				}
+			})
 		}
 		switch {
 		case err == nil:
@@ -116,25 +110,6 @@ func (f *followers) run(ctx context.Context, resource schema.GroupVersionResourc
 			return
 		}
 	}
-}
-
-// watch returns the version up to which it has followed.
-func (f *followers) watch(ctx context.Context, resource schema.GroupVersionResource, version string) (string, error) {
-	watcher, err := f.Clients.Dynamic.Resource(resource).Watch(ctx, metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true})
-	if err != nil {
-		return version, err
-	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		object, ok := event.Object.(*unstructured.Unstructured)
-		if event.Type == apiwatch.Error || !ok {
-			return version, apierrors.FromObject(event.Object)
-		}
-		if version = object.GetResourceVersion(); event.Type != apiwatch.Bookmark {
-			f.decide(ctx, resource, object.Object, event.Type == apiwatch.Deleted)
-		}
-	}
-	return version, nil
 }
 
 // poll stands in for a watch that is not allowed. It sees no deletions, and returns "" if listing is not allowed either.

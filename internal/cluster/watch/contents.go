@@ -67,11 +67,11 @@ func (c *Contents) with(object doc.Object, deleted bool) *Contents {
 
 // VersionOf returns an object's resourceVersion. Those of one resource can be compared.
 func VersionOf(object doc.Object) uint64 {
-	return parseVersion(kube.ResourceVersion(object))
+	return ParseVersion(kube.ResourceVersion(object))
 }
 
-// parseVersion gives 0 for the opaque versions that an aggregated API may have.
-func parseVersion(text string) uint64 {
+// ParseVersion gives 0 for the opaque versions that an aggregated API may have.
+func ParseVersion(text string) uint64 {
 	version, _ := strconv.ParseUint(text, 10, 64)
 	return version
 }

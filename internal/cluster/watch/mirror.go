@@ -217,7 +217,7 @@ func (s *store) Replace(items []any, version string) error {
 		}
 		byNamespace[namespace][kube.Name(object)] = object
 	}
-	s.contents.Store(newContents(parseVersion(version), byNamespace))
+	s.contents.Store(newContents(ParseVersion(version), byNamespace))
 	s.options.Changed()
 	return nil
 }
