@@ -4,8 +4,10 @@ package background
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/connect"
@@ -55,6 +57,14 @@ type Host struct {
 	// Failed counts a piece of work that will be tried again.
 	Failed func()
 	Log    *slog.Logger
+}
+
+// PublishQueueAge adds the metric for the age of the controller's oldest work.
+func (h *Host) PublishQueueAge(age func() time.Duration) {
+	promauto.With(h.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sanmon_queue_age_seconds", Help: "How long the oldest unfinished work of a controller has waited.",
+		ConstLabels: prometheus.Labels{"controller": string(h.Name)},
+	}, func() float64 { return age().Seconds() })
 }
 
 // State is the policies at one moment. It never changes. A write to a status makes a new one with

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
-	"sanmon.dev/sanmon/internal/cluster/trigger"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
@@ -39,7 +38,7 @@ func New(host *background.Host) *Controller {
 		Name: "sanmon_deleted_objects_total", Help: "Objects that cleanup has deleted, by a policy or by their TTL label.",
 	}, []string{"by"})
 	c := &Controller{Host: host, deleted: deleted, sweeps: make(chan struct{}, sweepsAtOnce)}
-	trigger.RegisterQueueAge(host, c.overdue.age)
+	host.PublishQueueAge(c.overdue.age)
 	return c
 }
 

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,22 +27,12 @@ const workers = 4
 type Controller struct {
 	*journal.Journal
 	trigger.Vetter
-	host    *background.Host
-	loader  *trigger.Loader
-	current atomic.Pointer[term]
+	host *background.Host
 }
 
-// New returns the controller.
+// New returns a controller that only hears requests until it leads.
 func New(host *background.Host) *Controller {
-	loader := &trigger.Loader{Host: host}
-	c := &Controller{Journal: journal.New(loader), Vetter: trigger.Vetter{Host: host}, host: host, loader: loader}
-	trigger.RegisterQueueAge(host, func() time.Duration {
-		if t := c.current.Load(); t != nil {
-			return max(c.Age(), t.work.Age(), t.sweeps.Age(), t.saves.Age())
-		}
-		return 0
-	})
-	return c
+	return &Controller{Journal: journal.New(host), Vetter: trigger.Vetter{Host: host}, host: host}
 }
 
 // term is the controller during one time as the leader.
@@ -93,11 +82,9 @@ func (c *Controller) Lead(ctx context.Context) {
 	t.group.Go(func() { t.sweeps.Run(ctx, 2, t.sweep) })
 	t.group.Go(func() { t.saves.Run(ctx, 2, t.save) })
 	t.loadCheckpoints(ctx)
-	c.current.Store(t)
-	defer c.current.Store(nil)
 
 	for resync := time.Tick(trigger.ResyncInterval); ctx.Err() == nil; {
-		rules, newer := c.loader.Current()
+		rules, newer := c.Rules()
 		if earlier := t.rules; rules != earlier {
 			if t.track(ctx, rules); earlier == nil {
 				t.group.Go(func() { c.Replay(ctx, t) })
@@ -111,6 +98,9 @@ func (c *Controller) Lead(ctx context.Context) {
 		}
 	}
 }
+
+// Age implements [journal.Handler].
+func (t *term) Age() time.Duration { return max(t.work.Age(), t.sweeps.Age(), t.saves.Age()) }
 
 // track brings the term up to date with the policies.
 func (t *term) track(ctx context.Context, rules *trigger.Rules) {

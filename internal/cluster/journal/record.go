@@ -50,9 +50,9 @@ type listening struct {
 	indexes map[registration.Route]*engine.Snapshot
 }
 
-// New returns the journal of loader's controller.
-func New(loader *trigger.Loader) *Journal {
-	j := &Journal{loader: loader, host: loader.Host}
+// New returns the journal of host's controller.
+func New(host *background.Host) *Journal {
+	j := &Journal{loader: &trigger.Loader{Host: host}, host: host}
 	with, labels := promauto.With(j.host.Metrics), prometheus.Labels{"controller": string(j.host.Name)}
 	j.lost = with.NewCounter(prometheus.CounterOpts{
 		Name: "sanmon_pending_requests_lost_total", Help: "Requests that could not be kept, or whose work was given up.", ConstLabels: labels,
@@ -63,7 +63,22 @@ func New(loader *trigger.Loader) *Journal {
 		}
 		return 0
 	})
+	host.PublishQueueAge(func() time.Duration {
+		if current := j.replay.Load(); current != nil {
+			return max(current.queue.Age(), current.handler.Age())
+		}
+		return 0
+	})
 	return j
+}
+
+// Rules returns the controller's latest, or nil at first, and a channel that closes when there may be newer ones.
+func (j *Journal) Rules() (*trigger.Rules, <-chan struct{}) {
+	state, newer := j.host.State()
+	if state == nil {
+		return nil, newer
+	}
+	return j.loader.Of(state), newer
 }
 
 func (j *Journal) listen(state *background.State) *listening {

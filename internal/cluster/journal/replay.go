@@ -38,10 +38,13 @@ type Work struct {
 	Done sets.Set[string]
 }
 
-// Handler does work, and is called again if it fails. Failed hears of the first error.
+// Handler is a controller during one term.
 type Handler interface {
+	// Handle is called again if it fails, and Failed hears of the first error.
 	Handle(ctx context.Context, work Work) error
 	Failed(rule *trigger.Rule, subject doc.Object, err error)
+	// Age returns how long the oldest of the controller's other work has been due.
+	Age() time.Duration
 }
 
 // replay is the journal during one term.
@@ -65,14 +68,6 @@ type pending struct {
 	// seen is when the leader first saw it, and failing when its work first failed.
 	seen, failing time.Time
 	done          map[string]sets.Set[string]
-}
-
-// Age returns how long the oldest request has waited during this term.
-func (j *Journal) Age() time.Duration {
-	if current := j.replay.Load(); current != nil {
-		return current.queue.Age()
-	}
-	return 0
 }
 
 // Replay hands the requests to handler until ctx ends, those about one object in order.
@@ -132,7 +127,7 @@ func (r *replay) advance(ctx context.Context, key string) bool {
 	r.mutex.Lock()
 	line := slices.Clone(r.lines[key])
 	r.mutex.Unlock()
-	rules, _ := r.loader.Current()
+	rules, _ := r.Rules()
 	if rules == nil {
 		return false
 	}

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,22 +26,12 @@ import (
 type Controller struct {
 	*journal.Journal
 	trigger.Vetter
-	host    *background.Host
-	loader  *trigger.Loader
-	current atomic.Pointer[term]
+	host *background.Host
 }
 
-// New returns the controller.
+// New returns a controller that only hears requests until it leads.
 func New(host *background.Host) *Controller {
-	loader := &trigger.Loader{Host: host}
-	c := &Controller{Journal: journal.New(loader), Vetter: trigger.Vetter{Host: host}, host: host, loader: loader}
-	trigger.RegisterQueueAge(host, func() time.Duration {
-		if t := c.current.Load(); t != nil {
-			return max(c.Age(), t.queue.Age())
-		}
-		return 0
-	})
-	return c
+	return &Controller{Journal: journal.New(host), Vetter: trigger.Vetter{Host: host}, host: host}
 }
 
 // term is the controller during one time as the leader.
@@ -65,16 +54,14 @@ type pass struct {
 // Lead implements [background.Controller].
 func (c *Controller) Lead(ctx context.Context) {
 	t := &term{Controller: c, queue: trigger.NewQueue[string](), passes: map[string]*pass{}}
-	c.current.Store(t)
-	defer c.current.Store(nil)
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { t.queue.Run(ctx, 2, t.run) })
-	group.Go(func() { c.Replay(ctx, c) })
+	group.Go(func() { c.Replay(ctx, t) })
 
 	editions := map[string]string{}
 	for resync := time.Tick(trigger.ResyncInterval); ctx.Err() == nil; {
-		rules, newer := c.loader.Current()
+		rules, newer := c.Rules()
 		if rules != nil {
 			editions = t.schedule(rules, editions)
 		}
@@ -86,6 +73,9 @@ func (c *Controller) Lead(ctx context.Context) {
 		}
 	}
 }
+
+// Age implements [journal.Handler].
+func (t *term) Age() time.Duration { return t.queue.Age() }
 
 // schedule starts a pass for each policy whose edition is not among passed, and returns the editions of all.
 func (t *term) schedule(rules *trigger.Rules, passed map[string]string) map[string]string {
@@ -112,7 +102,7 @@ func (t *term) run(ctx context.Context, key string) bool {
 	if p == nil {
 		return true
 	}
-	rules, _ := t.loader.Current()
+	rules, _ := t.Rules()
 	over, first := true, p.failing.IsZero()
 	for _, rule := range rules.All {
 		if rule.Key != key || !rule.Existing {

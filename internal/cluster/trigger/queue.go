@@ -6,11 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/client-go/util/workqueue"
 
-	"sanmon.dev/sanmon/internal/cluster/background"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -145,12 +142,4 @@ func (q *Queue[Key]) Age() (age time.Duration) {
 		}
 	}
 	return age
-}
-
-// RegisterQueueAge publishes the age of a controller's oldest work.
-func RegisterQueueAge(host *background.Host, age func() time.Duration) {
-	promauto.With(host.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "sanmon_queue_age_seconds", Help: "How long the oldest unfinished work of a controller has waited.",
-		ConstLabels: prometheus.Labels{"controller": string(host.Name)},
-	}, func() float64 { return age().Seconds() })
 }

@@ -55,15 +55,6 @@ type Loader struct {
 	last  atomic.Pointer[Rules]
 }
 
-// Current returns the latest rules, or nil at first, and a channel that closes when there may be newer ones.
-func (l *Loader) Current() (*Rules, <-chan struct{}) {
-	state, newer := l.Host.State()
-	if state == nil {
-		return nil, newer
-	}
-	return l.Of(state), newer
-}
-
 // Of returns the rules in state. Those that an earlier state had are the same values.
 func (l *Loader) Of(state *background.State) *Rules {
 	isCurrent := func(rules *Rules) bool {
