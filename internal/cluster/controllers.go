@@ -18,39 +18,30 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// newControllers makes those that are switched on. A shadow changes nothing, so it has none.
+// newControllers makes those that are switched on.
 func (s *server) newControllers() error {
-	s.controllers = map[names.Controller]background.Controller{}
-	for _, name := range s.Catalog.Controllers {
-		if s.Registration.Shadow || s.controllers[name] != nil {
+	for _, name := range names.Controllers() {
+		if !slices.Contains(s.Catalog.Controllers, name) {
 			continue
 		}
 		host, err := s.hostFor(name)
 		if err != nil {
 			return err
 		}
-		if controller := s.newController(host); controller != nil {
-			s.controllers[name] = controller
+		switch name {
+		case names.Scan:
+			s.controllers[name] = scan.New(host, s.Scan, s.ownAddress)
+		case names.Generate:
+			s.controllers[name] = generate.New(host)
+		case names.MutateExisting:
+			s.controllers[name] = retrofit.New(host)
+		case names.Cleanup:
+			s.controllers[name] = cleanup.New(host)
+		case names.VAP:
+			options := handover.Options{Exempt: host.Exempt, ExceptionNamespaces: s.Catalog.ExceptionNamespaces}
+			s.generator, s.backstop = handover.New(host, options, s.published.Notify), handover.NewBackstop(options)
+			s.controllers[name] = s.generator
 		}
-	}
-	return nil
-}
-
-func (s *server) newController(host *background.Host) background.Controller {
-	switch host.Name {
-	case names.Scan:
-		return scan.New(host, s.Scan, s.ownAddress)
-	case names.Generate:
-		return generate.New(host)
-	case names.MutateExisting:
-		return retrofit.New(host)
-	case names.Cleanup:
-		return cleanup.New(host)
-
-	case names.VAP:
-		options := handover.Options{Exempt: host.Exempt, ExceptionNamespaces: s.Catalog.ExceptionNamespaces}
-		s.generator, s.backstop = handover.New(host, options, s.published.Notify), handover.NewBackstop(options)
-		return s.generator
 	}
 	return nil
 }

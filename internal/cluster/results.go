@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"net/url"
@@ -19,16 +18,13 @@ import (
 	"sanmon.dev/sanmon/internal/kyvernoconfig"
 )
 
-// results is where a replica's results go beside its answers. Either may be nil, and then takes them and does nothing.
+// results is where a replica's results go beside its answers. A shadow has neither, and inbox is nil without scans.
 type results struct {
 	events *events.Recorder
 	inbox  *reports.Inbox
 }
 
 func (s *server) newResults() (r results) {
-	if s.Registration.Shadow {
-		return r
-	}
 	r.events = events.New(events.Options{
 		Client: s.Clients.Dynamic, Metrics: s.metrics.Registerer(), Log: s.Log,
 		Loaded: func() (*feed.Snapshot, *kyvernoconfig.Config) {
@@ -37,12 +33,9 @@ func (s *server) newResults() (r results) {
 		},
 	})
 	if slices.Contains(s.Catalog.Controllers, names.Scan) {
-		courier := reports.NewCourier(
-			func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return s.keeper.GetCertificate(hello) },
-			func(ctx context.Context) (string, error) {
-				return scanstate.Leader(ctx, s.Clients, s.Registration.Namespace)
-			},
-		)
+		courier := reports.NewCourier(s.keeper.GetCertificate, func(ctx context.Context) (string, error) {
+			return scanstate.Leader(ctx, s.Clients, s.Registration.Namespace)
+		})
 		r.inbox = reports.NewInbox(s.Clients, courier, s.metrics.Registerer(), s.Log)
 	}
 	return r

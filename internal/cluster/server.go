@@ -152,7 +152,7 @@ func Serve(ctx context.Context, listener, plain net.Listener, options Options) e
 }
 
 func newServer(ctx context.Context, options Options) (*server, error) {
-	s := &server{Options: options, reviewer: catalog.NewReviewer(options.Catalog)}
+	s := &server{Options: options, reviewer: catalog.NewReviewer(options.Catalog), controllers: map[names.Controller]background.Controller{}}
 	s.starting.Store(new(webhook.ErrNotLoaded))
 	s.metrics = newMetrics(s)
 	var err error
@@ -183,12 +183,12 @@ func newServer(ctx context.Context, options Options) (*server, error) {
 	s.door = &webhook.Door{
 		Next: s.routes(), MaxInFlight: s.MaxInFlight, NeedsCertificate: s.ClientCAs != nil, ClientNames: s.ClientNames, Refused: s.metrics.refuse,
 	}
-	s.results = s.newResults()
-	if err := s.newControllers(); err != nil {
-		return nil, err
+	// A shadow changes nothing, so it has no results to write and no controllers.
+	if s.keeper, err = s.newKeeper(); err != nil || s.Registration.Shadow {
+		return s, err
 	}
-	s.keeper, err = s.newKeeper()
-	return s, err
+	s.results = s.newResults()
+	return s, s.newControllers()
 }
 
 func (s *server) watching(cache string) watch.Options {

@@ -60,7 +60,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Recorder writes Events. Its methods never wait, and those of the nil Recorder do nothing.
+// Recorder writes Events. Its methods never wait.
 type Recorder struct {
 	Options
 	queue    chan Event
@@ -82,7 +82,7 @@ func New(options Options) *Recorder {
 
 // Emit queues an event, unless it is a repeat, is over a limit, or tells of a success that nobody asked to hear of.
 func (r *Recorder) Emit(event Event) {
-	if r == nil || event.Regarding.Name == "" || event.Reason == PolicyApplied && !r.tellsOfSuccess(event.Action) {
+	if event.Regarding.Name == "" || event.Reason == PolicyApplied && !r.tellsOfSuccess(event.Action) {
 		return
 	}
 	event.Message = report.Shorten(event.Message, maxNote)

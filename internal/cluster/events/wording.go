@@ -101,7 +101,7 @@ func (r *Recorder) Deleted(p *policy.Policy, target doc.Object, err error) {
 // Admitted tells what a webhook has decided about a request.
 func (r *Recorder) Admitted(request *policy.Request, results []policy.Result) {
 	// An Event about an Event could set off the next.
-	if r == nil || request.DryRun || request.Resource.Resource == "events" {
+	if request.DryRun || request.Resource.Resource == "events" {
 		return
 	}
 	object, blocked := report.SubjectOf(request), slices.ContainsFunc(results, func(result policy.Result) bool { return result.Blocks() })
@@ -120,9 +120,7 @@ func (r *Recorder) Scanned(object report.Resource, result *policy.Result) {
 	if result.Rule.Executor.Family() == policy.GatekeeperFamily {
 		source = Audit
 	}
-	if r != nil {
-		r.decided(source, result, object, false)
-	}
+	r.decided(source, result, object, false)
 }
 
 func (r *Recorder) decided(source Source, result *policy.Result, object report.Resource, blocked bool) {

@@ -85,6 +85,9 @@ func (in *Inbox) Lead(store *Store) { in.store.Store(store) }
 // Add reports what a controller has done because of trigger, which is a stored object.
 // As in Kyverno, what a MutatingPolicy has changed goes to the report of each target instead.
 func (in *Inbox) Add(trigger doc.Object, result policy.Result) {
+	if in == nil {
+		return
+	}
 	objects := []doc.Object{trigger}
 	if result.Rule.Executor == policy.KyvernoCEL && result.Decision == policy.Allow && len(result.Targets) > 0 {
 		objects = nil
@@ -97,7 +100,7 @@ func (in *Inbox) Add(trigger doc.Object, result policy.Result) {
 		result.Targets = nil
 	}
 	for _, stored := range objects {
-		if object := report.ResourceOf(stored); in != nil && object.UID != "" {
+		if object := report.ResourceOf(stored); object.UID != "" {
 			in.accept(object, []*policy.Result{&result}, nil)
 		}
 	}
