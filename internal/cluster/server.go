@@ -202,7 +202,7 @@ func (s *server) newKeeper() (*certs.Keeper, error) {
 	r := s.Registration
 	options := certs.Options{
 		Clients: s.Clients, Namespace: r.Namespace, Secret: r.Name + names.SecretSuffix, Hosts: []string{r.Service + "." + r.Namespace + ".svc"},
-		Validity: s.CertificateValidity, Configurations: []string{r.Name}, Changed: s.published.Notify, Log: s.Log,
+		Validity: s.CertificateValidity, Configuration: r.Name, Changed: s.published.Notify, Log: s.Log,
 	}
 	if s.TLSSecret != "" {
 		options.Secret, options.Supplied = s.TLSSecret, true

@@ -7,7 +7,6 @@ package certs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,7 +21,6 @@ import (
 )
 
 const (
-	defaultValidity = 365 * 24 * time.Hour
 	// startInterval is how often a replica without a certificate looks for one.
 	startInterval = 200 * time.Millisecond
 	stepLimit     = 30 * time.Second
@@ -36,11 +34,11 @@ type Options struct {
 	Hosts []string
 	// Supplied says that someone else, such as cert-manager, writes the Secret.
 	Supplied bool
-	// Validity is a year by default. A short one shortens every wait to match.
+	// Validity is that of the certificates that are made. A short one shortens every wait to match.
 	Validity time.Duration
-	// Configurations name the webhook configurations, validating or mutating, that carry [Keeper.CABundle].
-	Configurations []string
-	// Changed, if set, is called after [Keeper.CABundle] has changed. It must not block.
+	// Configuration names the two webhook configurations that carry [Keeper.CABundle].
+	Configuration string
+	// Changed is called after [Keeper.CABundle] has changed. It must not block.
 	Changed func()
 	Log     *slog.Logger
 }
@@ -69,8 +67,6 @@ type held struct {
 
 // New returns a keeper that holds nothing until [Keeper.Follow] or [Keeper.Rotate] runs.
 func New(options Options) *Keeper {
-	options.Validity = cmp.Or(options.Validity, defaultValidity)
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	interval := min(10*time.Second, options.Validity/60)
 	return &Keeper{options: options, interval: interval, settle: 6 * interval, overlap: min(time.Hour, options.Validity/6)}
 }
@@ -106,11 +102,9 @@ func (k *Keeper) Follow(ctx context.Context) { k.repeat(ctx, k.follow) }
 // Rotate makes and renews the certificate, until ctx ends. The leader runs it; two at
 // once do no harm. It leaves a supplied Secret alone.
 func (k *Keeper) Rotate(ctx context.Context) {
-	if k.options.Supplied {
-		<-ctx.Done()
-		return
+	if !k.options.Supplied {
+		k.repeat(ctx, k.rotate)
 	}
-	k.repeat(ctx, k.rotate)
 }
 
 func (k *Keeper) repeat(ctx context.Context, step func(context.Context) error) {
@@ -190,7 +184,7 @@ func (k *Keeper) hold(next held) {
 	if last == nil || !last.serving.equal(next.serving) {
 		k.options.Log.Info("serving a certificate", "notAfter", next.serving.Leaf.NotAfter)
 	}
-	if k.options.Changed != nil && (last == nil || !bytes.Equal(last.bundle.encode(), next.bundle.encode())) {
+	if last == nil || !bytes.Equal(last.bundle.encode(), next.bundle.encode()) {
 		k.options.Changed()
 	}
 }

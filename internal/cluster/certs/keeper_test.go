@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"strings"
@@ -28,6 +29,8 @@ const (
 	settle = time.Second
 )
 
+const year = 365 * 24 * time.Hour
+
 // deployment is two replicas, each behind a webhook of its own, and kube-apiserver calling both without pause.
 type deployment struct {
 	*testing.T
@@ -44,7 +47,7 @@ func deploy(t *testing.T, plane *controlplane.ControlPlane, name string, supplie
 	d := &deployment{T: t, plane: plane, name: name}
 	t.Cleanup(d.workers.Wait)
 	for i := range d.calls {
-		keeper := d.newKeeper(supplied, 0)
+		keeper := d.newKeeper(supplied, year)
 		listener, err := net.Listen("tcp", host+":0")
 		if err != nil {
 			t.Fatal(err)
@@ -75,7 +78,8 @@ func (d *deployment) newKeeper(supplied bool, validity time.Duration) *Keeper {
 		d.Fatal(err)
 	}
 	keeper := New(Options{
-		Clients: clients, Namespace: "default", Secret: d.name, Hosts: []string{host}, Supplied: supplied, Validity: validity, Configurations: []string{d.name},
+		Clients: clients, Namespace: "default", Secret: d.name, Hosts: []string{host}, Supplied: supplied, Validity: validity,
+		Configuration: d.name, Changed: func() {}, Log: slog.New(slog.DiscardHandler),
 	})
 	keeper.interval, keeper.settle, keeper.overlap = settle/5, settle, 2*settle
 	return keeper
@@ -189,8 +193,8 @@ func TestNoCallFails(t *testing.T) {
 		})
 		// To a leader that wants three years, one year is past half-life.
 		resign()
-		d.rotation(func() { d.lead(d.newKeeper(false, 3*defaultValidity)) })
-		if left := time.Until(d.replicas[1].NotAfter()); left < 2*defaultValidity {
+		d.rotation(func() { d.lead(d.newKeeper(false, 3*year)) })
+		if left := time.Until(d.replicas[1].NotAfter()); left < 2*year {
 			t.Errorf("the certificate lasts for %v", left)
 		}
 	})
@@ -212,7 +216,7 @@ func TestNoCallFails(t *testing.T) {
 			"cannot validate certificate for 127": func() { d.supply("other.example") },
 		} {
 			spoil()
-			if err := d.newKeeper(true, 0).follow(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
+			if err := d.newKeeper(true, year).follow(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("got %v, want %q", err, cause)
 			}
 			d.awaitCalls()

@@ -2,6 +2,7 @@ package certs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -77,21 +78,14 @@ func (k *Keeper) advance(ctx context.Context, state stored) (*stored, error) {
 func (k *Keeper) trustedBundles(ctx context.Context) ([]authorities, error) {
 	var bundles []authorities
 	for _, resource := range []string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"} {
-		configurations, err := k.options.Clients.List(ctx, admissionv1.SchemeGroupVersion.WithResource(resource), "")
-		if err != nil {
+		object, err := k.options.Clients.Get(ctx, admissionv1.SchemeGroupVersion.WithResource(resource), "", k.options.Configuration)
+		// The two kinds agree on the fields that matter here.
+		var configuration admissionv1.ValidatingWebhookConfiguration
+		if err := errors.Join(err, doc.Into(object, &configuration)); err != nil {
 			return nil, err
 		}
-		for _, object := range configurations {
-			// The two kinds agree on the fields that matter here.
-			var configuration admissionv1.ValidatingWebhookConfiguration
-			if err := doc.Into(object, &configuration); err != nil {
-				return nil, err
-			}
-			if slices.Contains(k.options.Configurations, configuration.Name) {
-				for _, webhook := range configuration.Webhooks {
-					bundles = append(bundles, parseAuthorities(webhook.ClientConfig.CABundle))
-				}
-			}
+		for _, webhook := range configuration.Webhooks {
+			bundles = append(bundles, parseAuthorities(webhook.ClientConfig.CABundle))
 		}
 	}
 	return bundles, nil
