@@ -45,6 +45,15 @@ type Catalog struct {
 // KeyOf returns the key of the object that rule was compiled from.
 func KeyOf(rule *policy.Rule) string { return rule.Policy.Source.Location.File }
 
+// RulesByKey returns those that run on admission, by the key of their object.
+func (c *Catalog) RulesByKey() map[string][]*policy.Rule {
+	rules := map[string][]*policy.Rule{}
+	for _, rule := range c.Rules {
+		rules[KeyOf(rule)] = append(rules[KeyOf(rule)], rule)
+	}
+	return rules
+}
+
 // Compiler makes catalogs, and compiles only what changed. It is for one goroutine.
 type Compiler struct {
 	options          Options

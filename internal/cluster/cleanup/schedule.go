@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"sync"
 	"time"
 
@@ -30,15 +29,14 @@ func (c *Controller) followPolicies(ctx context.Context, jobs *sync.WaitGroup) {
 		// While a watch is broken, the policy may have been deleted. The last good version of a broken one is not what its owner wants either.
 		if state != nil && !state.Stored.Stale {
 			for _, rule := range state.RulesOf(c.Name) {
-				key := catalog.KeyOf(rule)
-				at := slices.IndexFunc(state.Stored.Objects, func(object *feed.Object) bool { return object.Key == key })
-				if at < 0 || state.Compiled.Faults[key] != nil {
+				stored := state.Stored.Find(catalog.KeyOf(rule))
+				if stored == nil || state.Compiled.Faults[stored.Key] != nil {
 					continue
 				}
 				if kept[rule] = running[rule]; kept[rule] == nil {
 					job, stop := context.WithCancel(ctx)
 					kept[rule] = stop
-					jobs.Go(func() { c.keepSchedule(job, rule, state.Stored.Objects[at]) })
+					jobs.Go(func() { c.keepSchedule(job, rule, stored) })
 				}
 			}
 		}

@@ -168,9 +168,9 @@ func (r *Recorder) excepted(source Source, result *policy.Result, object report.
 	stored, _ := r.Loaded()
 	for _, name := range result.Exceptions {
 		key := "PolicyException." + kube.KindOf(p.Source.Object).Group + "/" + name
-		if i, found := slices.BinarySearchFunc(stored.Objects, key, func(o *feed.Object, key string) int { return strings.Compare(o.Key, key) }); found {
+		if exception := stored.Find(key); exception != nil {
 			message := opening + "policy rule " + strings.TrimPrefix(p.Namespace+"/"+p.Name, "/") + "/" + rule
-			r.Emit(Event{source, PolicySkipped, ResourcePassed, named(stored.Objects[i].Stored), object, message})
+			r.Emit(Event{source, PolicySkipped, ResourcePassed, named(exception.Stored), object, message})
 		}
 	}
 	message := opening + "rule " + rule + " due to policy exceptions " + strings.Join(result.Exceptions, ", ")

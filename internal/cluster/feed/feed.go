@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
@@ -35,14 +36,9 @@ func NewObject(resource schema.GroupVersionResource, stored doc.Object) *Object 
 		doc.Get[string](status, "byPod", "0", "vapGenerationStatus", "state") == "generated" ||
 		doc.Get[string](status, "byPod", "0", "enforcementPointsStatus", "0", "state") == "generated"
 	return &Object{
-		Stored: stored, Resource: resource, Kind: kube.KindOf(stored).GroupKind(), Key: keyOf(stored), Generated: generated,
+		Stored: stored, Resource: resource, Kind: kube.KindOf(stored).GroupKind(), Key: inspect.Key(stored), Generated: generated,
 		Fingerprint: doc.Hash([]any{metadata["uid"], metadata["generation"], metadata["labels"], metadata["annotations"], generated}),
 	}
-}
-
-func keyOf(object doc.Object) string {
-	place := strings.TrimPrefix(kube.Namespace(object)+"/"+kube.Name(object), "/")
-	return kube.KindOf(object).GroupKind().String() + "/" + place
 }
 
 // Versions maps resource.group to a resourceVersion.
@@ -72,6 +68,14 @@ func (s *Snapshot) Includes(other Versions) bool {
 		}
 	}
 	return true
+}
+
+// Find returns the object with a key, or nil.
+func (s *Snapshot) Find(key string) *Object {
+	if i, found := slices.BinarySearchFunc(s.Objects, key, func(o *Object, key string) int { return strings.Compare(o.Key, key) }); found {
+		return s.Objects[i]
+	}
+	return nil
 }
 
 // Of returns the objects of a kind or, if that is "", of a whole group.
@@ -154,7 +158,7 @@ func (f *Feed) objects(resource schema.GroupVersionResource, contents *watch.Con
 		return slices.Collect(maps.Values(earlier))
 	}
 	for _, stored := range contents.List("") {
-		object := earlier[keyOf(stored)]
+		object := earlier[inspect.Key(stored)]
 		if object == nil || object.Resource != resource || watch.VersionOf(object.Stored) != watch.VersionOf(stored) {
 			object = NewObject(resource, stored)
 		}

@@ -65,10 +65,7 @@ var (
 
 // orders lists templates before their constraints.
 func (p *planner) orders() (orders []*order) {
-	p.rules = map[string][]*policy.Rule{}
-	for _, rule := range p.compiled.Rules {
-		p.rules[catalog.KeyOf(rule)] = append(p.rules[catalog.KeyOf(rule)], rule)
-	}
+	p.rules = p.compiled.RulesByKey()
 	for _, object := range p.stored.Objects {
 		switch {
 		case object.Kind.Group == feed.TemplateGroup:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/reports"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -94,7 +95,7 @@ func (n *natives) compile(ctx context.Context, types *kube.Types) {
 			continue
 		}
 		// A binding's faults are filed under its policy.
-		at := policy.Location{File: feed.NewObject(n.policies.Source.Resource, stored).Key}
+		at := policy.Location{File: inspect.Key(stored)}
 		for _, object := range append(bindings, stored) {
 			sources = append(sources, &policy.Source{Object: object, Location: at})
 			set.fingerprints = append(set.fingerprints, feed.NewObject(schema.GroupVersionResource{}, object).Fingerprint)

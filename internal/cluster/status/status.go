@@ -68,10 +68,7 @@ type pass struct {
 
 // Write brings every status up to date. It reports whether to call it again even if no policy changes.
 func (w *Writer) Write(ctx context.Context, facts Facts) (again bool, err error) {
-	p := &pass{Writer: w, Facts: facts, rules: map[string][]*policy.Rule{}, allowed: map[permission]bool{}}
-	for _, rule := range facts.Compiled.Rules {
-		p.rules[catalog.KeyOf(rule)] = append(p.rules[catalog.KeyOf(rule)], rule)
-	}
+	p := &pass{Writer: w, Facts: facts, rules: facts.Compiled.RulesByKey(), allowed: map[permission]bool{}}
 	for _, object := range facts.Stored.Objects {
 		if ctx.Err() != nil {
 			return false, ctx.Err()

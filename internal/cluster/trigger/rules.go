@@ -20,21 +20,20 @@ type Rules struct {
 	All   []*Rule
 	State *background.State
 
-	host   *background.Host
-	byID   map[string]*Rule
-	stored map[string]*feed.Object
+	host *background.Host
+	byID map[string]*Rule
 }
 
 // Find returns the rule with an ID, or nil.
 func (r *Rules) Find(id string) *Rule { return r.byID[id] }
 
 // Stored returns the policy with a key, or nil.
-func (r *Rules) Stored(key string) *feed.Object { return r.stored[key] }
+func (r *Rules) Stored(key string) *feed.Object { return r.State.Stored.Find(key) }
 
 // Confirm fails unless rule's policy is still stored as it was loaded. Whoever has just
 // edited or deleted a policy must not see the old one act on what they do next.
 func (r *Rules) Confirm(ctx context.Context, rule *Rule) error {
-	loaded := r.stored[rule.Key]
+	loaded := r.Stored(rule.Key)
 	current, err := r.host.Clients.Get(ctx, loaded.Resource, kube.Namespace(loaded.Stored), kube.Name(loaded.Stored))
 	if err == nil && Edition(current) != Edition(loaded.Stored) {
 		return ErrOutdated
@@ -69,10 +68,10 @@ func (l *Loader) Of(state *background.State) *Rules {
 	if isCurrent(last) {
 		return last
 	}
-	rules := &Rules{State: state, host: l.Host, byID: map[string]*Rule{}, stored: map[string]*feed.Object{}}
+	rules := &Rules{State: state, host: l.Host, byID: map[string]*Rule{}}
 	var exceptions []doc.Object
 	for _, object := range state.Stored.Objects {
-		if rules.stored[object.Key] = object; object.Kind.Kind == "PolicyException" {
+		if object.Kind.Kind == "PolicyException" {
 			exceptions = append(exceptions, doc.Get[doc.Object](object.Stored, "spec"))
 		}
 	}
@@ -90,7 +89,7 @@ func (l *Loader) Of(state *background.State) *Rules {
 				rule = described
 			}
 		}
-		if rule != nil && rules.stored[catalog.KeyOf(compiled)] != nil {
+		if rule != nil && rules.Stored(rule.Key) != nil {
 			rules.All, rules.byID[rule.ID] = append(rules.All, rule), rule
 		}
 	}
