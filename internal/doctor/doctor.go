@@ -99,7 +99,7 @@ type exam struct {
 	rules    []*policy.Rule
 	// syncs are Gatekeeper's Configs and SyncSets, and entries Kyverno's GlobalContextEntries.
 	syncs, entries []doc.Object
-	loadErr        error
+	faults         []policy.Diagnostic
 	sources        []*policy.Source
 
 	findings []Finding
@@ -153,7 +153,7 @@ func (e *exam) readPolicies(ctx context.Context) error {
 		return fmt.Errorf("the policies cannot be read, so nothing that depends on them is checked: %w", err)
 	}
 	set, loadErr := loader.Load(sources)
-	e.sources, e.syncs, e.entries, e.rules, e.loadErr = sources, syncs, entries, set.Rules, loadErr
+	e.sources, e.syncs, e.entries, e.rules, e.faults = sources, syncs, entries, set.Rules, load.Faults(loadErr)
 	return nil
 }
 

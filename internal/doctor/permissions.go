@@ -86,7 +86,7 @@ func (e *exam) accountsOf(ctx context.Context, engine Engine) (accounts []report
 }
 
 func (e *exam) checkAccount(ctx context.Context, account report.Resource, needs []need) error {
-	subject := admission.Impersonate("system:serviceaccount:"+account.Namespace+":"+account.Name, nil)
+	subject := admission.Impersonate(names.User(account.Namespace, account.Name), nil)
 	allowed, missing := map[string]bool{}, map[string][]string{}
 	for _, n := range needs {
 		if _, asked := allowed[n.String()]; !asked {

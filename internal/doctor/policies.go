@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,12 +29,7 @@ func byPolicy(rules []*policy.Rule) (groups [][]*policy.Rule) {
 }
 
 func (e *exam) checkBroken() {
-	joined, ok := e.loadErr.(interface{ Unwrap() []error })
-	if !ok {
-		return
-	}
-	for _, err := range joined.Unwrap() {
-		fault, _ := errors.AsType[policy.Diagnostic](err)
+	for _, fault := range e.faults {
 		finding := Finding{Check: BrokenPolicy, Severity: Note, Message: "Sanmon cannot load it: " + fault.Message}
 		if i := slices.IndexFunc(e.sources, func(source *policy.Source) bool { return source.Location.File == fault.Location.File }); i >= 0 {
 			finding.Resource = resourceOf(e.sources[i].Object)
@@ -150,7 +144,7 @@ func (e *exam) enforcers(rules []*policy.Rule) (by []string, expected bool) {
 func (e *exam) enginesFor(family policy.Family, matched kube.Type, wildcard bool) (engines []string) {
 	// An engine sees these for its own sake, which says nothing about a rule that matches everything.
 	if wildcard && (matched.Resource == "namespaces" || strings.Contains(matched.Group, "kyverno.io") ||
-		strings.HasSuffix(matched.Group, ".gatekeeper.sh") || matched.Group == "sanmon.dev") {
+		strings.HasSuffix(matched.Group, ".gatekeeper.sh") || matched.Group == names.Group) {
 		return nil
 	}
 	for _, h := range e.hooks {

@@ -83,7 +83,7 @@ func Uninstall(ctx context.Context, clients *connect.Clients, progress io.Writer
 	var doomed []reference
 	for _, target := range installed {
 		// The account goes last, when a replica that is still draining can write nothing again.
-		if target.kind.Kind == "ServiceAccount" {
+		if target.kind.Kind == "ServiceAccount" && target.name == names.Account {
 			doomed = append(doomed, reference{schema.FromAPIVersionAndKind("coordination.k8s.io/v1", "Lease"), target.namespace, names.ScanLease})
 			for _, name := range serverNames() {
 				doomed = append(doomed,

@@ -86,15 +86,8 @@ func (s *scanner) run(ctx context.Context) error {
 	return nil
 }
 
-func namespaceOf(object doc.Object) string {
-	if kube.IsNamespace(kube.KindOf(object)) {
-		return kube.Name(object)
-	}
-	return kube.Namespace(object)
-}
-
 func (s *scanner) examine(ctx context.Context, object doc.Object) ([]policy.Result, error) {
-	if slices.Contains(s.exempt.Namespaces, namespaceOf(object)) {
+	if slices.Contains(s.exempt.Namespaces, coverage.NamespaceOf(object)) {
 		return nil, nil
 	}
 	return s.policies.Examine(ctx, object)
@@ -102,7 +95,7 @@ func (s *scanner) examine(ctx context.Context, object doc.Object) ([]policy.Resu
 
 func (s *scanner) take(batch []survey.Found) {
 	for _, found := range batch {
-		namespace := namespaceOf(found.Object)
+		namespace := coverage.NamespaceOf(found.Object)
 		if !slices.Contains(s.exempt.Namespaces, namespace) {
 			s.result.Objects++
 		}

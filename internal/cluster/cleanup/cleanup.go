@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
+	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
@@ -70,11 +71,7 @@ func (b *backlog) age() (oldest time.Duration) {
 
 // spares reports whether object is on its way out already, or where no policy may act.
 func (c *Controller) spares(object doc.Object) bool {
-	namespace := kube.Namespace(object)
-	if kube.IsNamespace(kube.KindOf(object)) {
-		namespace = kube.Name(object)
-	}
-	return slices.Contains(c.Exempt.Namespaces, namespace) || kube.Terminating(object)
+	return slices.Contains(c.Exempt.Namespaces, coverage.NamespaceOf(object)) || kube.Terminating(object)
 }
 
 // remove deletes object only as it was judged. A namesake, or a later edit, is a conflict.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -84,4 +85,12 @@ func Namespaces(rule *policy.Rule) []string {
 // Includes reports whether t names resource, itself or by a wildcard.
 func (t Target) Includes(resource schema.GroupResource) bool {
 	return (t.Group == All || t.Group == resource.Group) && (t.Resource == All || t.Resource == resource.Resource)
+}
+
+// NamespaceOf returns the namespace by which a stored object is exempt or not. A Namespace is in itself.
+func NamespaceOf(object doc.Object) string {
+	if kube.IsNamespace(kube.KindOf(object)) {
+		return kube.Name(object)
+	}
+	return kube.Namespace(object)
 }

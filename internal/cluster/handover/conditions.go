@@ -2,11 +2,8 @@ package handover
 
 import (
 	"fmt"
-	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-
-	"sanmon.dev/sanmon/internal/doc"
 )
 
 // matchConditions are the parts of a constraint's match that no binding can say. Excluded are the Config's namespaces.
@@ -45,16 +42,4 @@ func matchConditions(excluded []string) []admissionv1.MatchCondition {
 // fits is an expression for whether text matches the variable pattern, which can have a * at either end.
 func fits(text string) string {
 	return fmt.Sprintf(`%s.matches("^" + pattern.replace(".", "[.]").replace("*", ".*") + "$")`, text)
-}
-
-// excludedBy returns the namespaces that a Config, which may be nil, takes from validation.
-func excludedBy(config doc.Object) (patterns []string) {
-	for _, entry := range doc.Get[[]any](config, "spec", "match") {
-		if processes := doc.Get[[]any](entry, "processes"); slices.Contains(processes, "webhook") || slices.Contains(processes, "*") {
-			for _, pattern := range doc.Get[[]any](entry, "excludedNamespaces") {
-				patterns = append(patterns, doc.Get[string](pattern))
-			}
-		}
-	}
-	return patterns
 }

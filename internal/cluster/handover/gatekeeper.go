@@ -14,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/registration"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
@@ -106,7 +107,7 @@ func (p *planner) template(source *feed.Object, matched []resourceRule) (*admiss
 		return nil, err
 	}
 	spec.ParamKind = &admissionv1.ParamKind{APIVersion: feed.ConstraintGroup + "/v1beta1", Kind: catalog.ConstraintKind(source.Stored)}
-	spec.MatchConditions = append(spec.MatchConditions, matchConditions(excludedBy(p.compiled.Config))...)
+	spec.MatchConditions = append(spec.MatchConditions, matchConditions(inspect.ExcludedFrom("webhook", p.compiled.Config))...)
 	spec.MatchConstraints = &admissionv1.MatchResources{}
 	if matched == nil {
 		matched = []resourceRule{newRule(coverage.All, coverage.All, []string{"*/*"}, admissionv1.OperationAll)}

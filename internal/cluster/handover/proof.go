@@ -10,11 +10,9 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
-	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/cluster/registration"
 )
 
 const (
@@ -43,11 +41,8 @@ func (t *term) prove(ctx context.Context, records []*record) error {
 			return err
 		}
 	}
-	probes := schema.GroupVersionResource{Group: names.Group, Version: names.Version, Resource: "probes"}
-	probe := &unstructured.Unstructured{Object: doc.Object{"apiVersion": probes.GroupVersion().String(), "kind": "Probe", "metadata": doc.Object{"name": name}}}
 	for ; ctx.Err() == nil; time.Sleep(proofPause) {
-		_, err := t.host.Clients.Dynamic.Resource(probes).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if strings.Contains(fmt.Sprint(err), policyKind+" '"+name+"'") {
+		if err := registration.SendProbe(ctx, t.host.Clients, name); strings.Contains(fmt.Sprint(err), policyKind+" '"+name+"'") {
 			for _, r := range records {
 				r.proven = true
 			}

@@ -73,13 +73,7 @@ func (c *Cluster) addToInventory(object doc.Object) {
 	if namespace := kube.Namespace(object); namespace != "" {
 		path = []string{"namespace", namespace}
 	}
-	node := c.inventory
-	for _, step := range append(path, doc.Get[string](object, "apiVersion"), doc.Get[string](object, "kind")) {
-		if node[step] == nil {
-			node[step] = doc.Object{}
-		}
-		node = doc.Get[doc.Object](node, step)
-	}
+	node := doc.Branch(c.inventory, append(path, doc.Get[string](object, "apiVersion"), doc.Get[string](object, "kind"))...)
 	node[kube.Name(object)] = object
 }
 

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -66,4 +67,16 @@ func SyncedKinds(objects ...doc.Object) (kinds []schema.GroupVersionKind) {
 		}
 	}
 	return kinds
+}
+
+// ExcludedFrom returns the patterns of the namespaces that a Config, which may be nil, takes from one of Gatekeeper's processes.
+func ExcludedFrom(process string, config doc.Object) (patterns []string) {
+	for _, entry := range doc.Get[[]any](config, "spec", "match") {
+		if processes := doc.Get[[]any](entry, "processes"); slices.Contains(processes, any(process)) || slices.Contains(processes, "*") {
+			for _, pattern := range doc.Get[[]any](entry, "excludedNamespaces") {
+				patterns = append(patterns, doc.Get[string](pattern))
+			}
+		}
+	}
+	return patterns
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,10 +64,7 @@ func Discover(ctx context.Context, clients *connect.Clients) (*API, error) {
 			}
 		}
 	}
-	for _, stored := range found {
-		api.Stored = append(api.Stored, stored)
-	}
-	slices.SortFunc(api.Stored, func(a, b kube.Type) int {
+	api.Stored = slices.SortedFunc(maps.Values(found), func(a, b kube.Type) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
 	})
 	return api, nil

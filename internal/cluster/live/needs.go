@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/provider"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
@@ -136,23 +137,16 @@ func (n *Needs) serves(kind schema.GroupVersionKind) bool {
 }
 
 func (n *Needs) addInventory(stored *feed.Snapshot, config doc.Object) {
-	listed := doc.Get[[]any](config, "spec", "sync", "syncOnly")
+	kinds := inspect.SyncedKinds(config)
 	for _, set := range stored.Of(feed.SyncSetGroup, "") {
-		listed = slices.Concat(listed, doc.Get[[]any](set.Stored, "spec", "gvks"))
+		kinds = append(kinds, inspect.SyncedKinds(set.Stored)...)
 	}
-	for _, entry := range listed {
-		kind := schema.GroupVersionKind{Group: doc.Get[string](entry, "group"), Version: doc.Get[string](entry, "version"), Kind: doc.Get[string](entry, "kind")}
+	for _, kind := range kinds {
 		if n.serves(kind) {
 			n.Inventory = append(n.Inventory, sourceFor(n.types, kind, "", ""))
 		}
 	}
-	for _, entry := range doc.Get[[]any](config, "spec", "match") {
-		if processes := doc.Get[[]any](entry, "processes"); slices.Contains(processes, "sync") || slices.Contains(processes, "*") {
-			for _, namespace := range doc.Get[[]any](entry, "excludedNamespaces") {
-				n.Unsynced = append(n.Unsynced, glob.Compile(doc.Get[string](namespace)))
-			}
-		}
-	}
+	n.Unsynced = glob.CompileSet(inspect.ExcludedFrom("sync", config))
 }
 
 // NotSynced returns the kinds that rule is seen to read from the inventory, but that nothing puts there.

@@ -55,13 +55,18 @@ func AnswerProbe(call *http.Request, request *policy.Request) (webhook.Answer, e
 	return webhook.Answer{Denial: fmt.Errorf("%s%s/%d", probeAnswer, ProbePath, epoch)}, nil
 }
 
+// SendProbe asks for the dry run of a Probe, and returns why it was refused.
+func SendProbe(ctx context.Context, clients *connect.Clients, name string) error {
+	resource := schema.GroupVersionResource{Group: names.Group, Version: names.Version, Resource: "probes"}
+	_, err := clients.Dynamic.Resource(resource).Create(ctx, &unstructured.Unstructured{Object: doc.Object{
+		"apiVersion": resource.GroupVersion().String(), "kind": "Probe", "metadata": doc.Object{"name": name},
+	}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
+}
+
 // Probe returns the epoch that kube-apiserver uses, or 0. The error is nil only if it also reached a replica.
 func Probe(ctx context.Context, clients *connect.Clients) (epoch uint64, err error) {
-	resource := schema.GroupVersionResource{Group: names.Group, Version: names.Version, Resource: "probes"}
-	_, err = clients.Dynamic.Resource(resource).Create(ctx, &unstructured.Unstructured{Object: doc.Object{
-		"apiVersion": resource.GroupVersion().String(), "kind": "Probe", "metadata": doc.Object{"name": "probe"},
-	}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err == nil {
+	if err = SendProbe(ctx, clients, "probe"); err == nil {
 		return 0, errors.New("kube-apiserver does not call the webhooks yet")
 	}
 	// The error of a call that failed names the path too.

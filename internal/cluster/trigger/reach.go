@@ -11,16 +11,11 @@ import (
 
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/report"
 )
 
 // Describe names an object for a message.
-func Describe(object doc.Object) string {
-	if namespace := kube.Namespace(object); namespace != "" {
-		return kube.KindOf(object).Kind + " " + namespace + "/" + kube.Name(object)
-	}
-	return kube.KindOf(object).Kind + " " + kube.Name(object)
-}
+func Describe(object doc.Object) string { return report.ResourceOf(object).String() }
 
 // ResourceOf returns a kind's resource.
 func (r *Rules) ResourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
@@ -101,7 +102,7 @@ func (r *Rule) describeClassic(policySpec doc.Object) doc.Object {
 	if i < 0 || doc.Into(rules[i], &written) != nil {
 		return nil
 	}
-	r.OnAdmission, r.SeesOwnWrites = true, !setting(written.SkipBackgroundRequests, true)
+	r.OnAdmission, r.SeesOwnWrites = true, !ptr.Deref(written.SkipBackgroundRequests, true)
 	anyOperation := false
 	for _, filter := range written.Match.Filters() {
 		for _, operation := range filter.Resources.Operations {
@@ -119,11 +120,11 @@ func (r *Rule) describeClassic(policySpec doc.Object) doc.Object {
 		}
 	}
 	if r.HasTargets {
-		r.Existing = setting(written.Mutate.MutateExistingOnPolicyUpdate, doc.Get[bool](policySpec, "mutateExistingOnPolicyUpdate"))
+		r.Existing = ptr.Deref(written.Mutate.MutateExistingOnPolicyUpdate, doc.Get[bool](policySpec, "mutateExistingOnPolicyUpdate"))
 		return doc.Get[doc.Object](rules[i])
 	}
 	generation := written.Generate
-	r.Existing = setting(generation.GenerateExisting, doc.Get[bool](policySpec, "generateExisting"))
+	r.Existing = ptr.Deref(generation.GenerateExisting, doc.Get[bool](policySpec, "generateExisting"))
 	r.Synchronize, r.Orphan, r.ServerSide = generation.Synchronize, generation.OrphanDownstreamOnPolicyDelete, doc.Get[bool](policySpec, "useServerSideApply")
 	r.EndsWithTrigger = anyOperation && !r.Admits(policy.Delete)
 	for _, blueprint := range blueprintsOf(generation) {
@@ -188,11 +189,4 @@ func (r *Rule) cover(types *kube.Types, exempt coverage.Exempt) {
 	}
 	r.NeedsRequest = r.NeedsRequest || r.Admits(policy.Delete) ||
 		slices.ContainsFunc(r.Resources, func(resource schema.GroupVersionResource) bool { return !created[resource] })
-}
-
-func setting(own *bool, inherited bool) bool {
-	if own == nil {
-		return inherited
-	}
-	return *own
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
 	"sanmon.dev/sanmon/internal/cluster/feed"
@@ -203,7 +204,7 @@ func fixedParts(stored doc.Object, withMatch bool) (targets, triggers []doc.Dige
 			continue
 		}
 		target := rule.Generate.Blueprint
-		target.Data, rule.Generate, rule.SkipBackgroundRequests = nil, nil, new(setting(rule.SkipBackgroundRequests, true))
+		target.Data, rule.Generate, rule.SkipBackgroundRequests = nil, nil, new(ptr.Deref(rule.SkipBackgroundRequests, true))
 		if !withMatch {
 			rule.Match = spec.Match{}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -51,13 +52,7 @@ func (v *vetter) withoutUser(written *spec.Policy) {
 }
 
 func mutatesOnUpdate(written *spec.Policy, rule *spec.Rule) bool {
-	if rule.Mutate == nil {
-		return false
-	}
-	if own := rule.Mutate.MutateExistingOnPolicyUpdate; own != nil {
-		return *own
-	}
-	return written.MutateExistingOnPolicyUpdate
+	return rule.Mutate != nil && ptr.Deref(rule.Mutate.MutateExistingOnPolicyUpdate, written.MutateExistingOnPolicyUpdate)
 }
 
 func (v *vetter) elementInMessage(path doc.Path) {

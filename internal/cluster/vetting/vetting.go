@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
@@ -148,7 +150,7 @@ func (v *vetter) timeout(path doc.Path, seconds *int32) {
 	}
 }
 
-func isOn(setting *bool) bool { return setting == nil || *setting }
+func isOn(setting *bool) bool { return ptr.Deref(setting, true) }
 
 // texts calls visit with every key and string below the policy's field at path.
 func (v *vetter) texts(path doc.Path, visit func(at doc.Path, text string)) {
