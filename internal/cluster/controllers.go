@@ -1,21 +1,15 @@
 package cluster
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"sanmon.dev/sanmon/internal/cluster/background"
-	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/cleanup"
-	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/generate"
 	"sanmon.dev/sanmon/internal/cluster/handover"
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/cluster/retrofit"
 	"sanmon.dev/sanmon/internal/cluster/scan"
-	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/policy"
 )
 
 // newControllers makes those that are switched on.
@@ -68,16 +62,4 @@ func (s *server) state() (*background.State, <-chan struct{}) {
 		return &current.State, newer
 	}
 	return nil, newer
-}
-
-// vet asks each controller about the rules of candidate that it would carry out.
-func (s *server) vet(ctx context.Context, old doc.Object, candidate *feed.Object, rules []*policy.Rule) (warnings []string, denial error) {
-	for _, name := range names.Controllers() {
-		own := slices.DeleteFunc(slices.Clone(rules), func(rule *policy.Rule) bool { return catalog.ControllerOf(rule) != name })
-		if vetter, ok := s.controllers[name].(background.Vetter); ok && len(own) > 0 {
-			more, err := vetter.Vet(ctx, old, candidate, own)
-			warnings, denial = append(warnings, more...), errors.Join(denial, err)
-		}
-	}
-	return warnings, denial
 }

@@ -14,6 +14,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/watch"
@@ -236,4 +237,17 @@ func unavailable(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", policy.ErrUnavailable, err)
+}
+
+// Mirrors returns all the caches.
+func (c *Cluster) Mirrors() []*watch.Mirror {
+	return append(slices.Collect(maps.Values(c.setup.Load().mirrors)), c.namespaces)
+}
+
+// Authorize answers CEL's authorizer with a SubjectAccessReview.
+func (c *Cluster) Authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	// CEL's library passes a context that never ends.
+	ctx, cancel := context.WithTimeout(ctx, 5*confirmLimit)
+	defer cancel()
+	return c.clients.Authorize(ctx, asked)
 }

@@ -1,5 +1,7 @@
 package names
 
+import "strings"
+
 // Controller is a job that the leader does in the background.
 type Controller string
 
@@ -22,4 +24,11 @@ func (c Controller) Account() string {
 		return Account
 	}
 	return Account + "-" + string(c)
+}
+
+// WritesInBackground reports whether user is one of the controllers that Kyverno's skipBackgroundRequests
+// is about. server is the user name of the server's own account.
+func WritesInBackground(server, user string) bool {
+	suffix, own := strings.CutPrefix(user, server)
+	return own && (Account+suffix == Generate.Account() || Account+suffix == MutateExisting.Account())
 }

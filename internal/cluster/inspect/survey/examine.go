@@ -6,6 +6,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/policy"
@@ -85,4 +86,18 @@ func (l lackingUser) Evaluate(ctx context.Context, request *policy.Request) poli
 		Decision: policy.Skip, Reason: policy.UserRequired, Action: outcome.Action,
 		Message: "not scanned: the rule depends on the requesting user",
 	}
+}
+
+// RequestFor returns the request as which rule sees a stored object.
+func (e Examiner) RequestFor(rule *policy.Rule, object doc.Object) *policy.Request {
+	if rule.Executor.Family() == policy.GatekeeperFamily {
+		return e.request("", object)
+	}
+	return e.request(policy.Create, object)
+}
+
+func (e Examiner) request(operation policy.Operation, object doc.Object) *policy.Request {
+	request := policy.NewRequest(e.World, operation, object)
+	request.Origin, request.User, request.Options, request.Exhaustive = policy.Scan, e.User, admission.Options(operation), true
+	return request
 }
