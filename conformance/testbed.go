@@ -100,7 +100,8 @@ func (b *testbed) awaitReady(ctx context.Context, url string) error {
 	client := http.Client{Timeout: time.Second}
 	for deadline := time.After(readyLimit); ; {
 		if response, err := client.Get(url); err == nil {
-			if response.Body.Close(); response.StatusCode == http.StatusOK {
+			response.Body.Close()
+			if response.StatusCode == http.StatusOK {
 				return nil
 			}
 		}

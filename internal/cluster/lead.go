@@ -118,7 +118,8 @@ func (t *term) register(ctx context.Context, current *state) (time.Time, error) 
 		err = t.confirm(ctx, epoch)
 	}
 	if err != nil {
-		if t.settled = (registered{}); t.obstacle.Swap(&err) == nil {
+		t.settled = registered{}
+		if t.obstacle.Swap(&err) == nil {
 			t.published.Notify()
 		}
 		return time.Time{}, err

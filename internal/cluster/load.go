@@ -66,7 +66,8 @@ func (s *server) load(ctx context.Context) {
 	}
 	for {
 		changed, cached := s.changed.Next(), s.cluster.Changed()
-		if l.step(ctx); s.current.Load() != nil {
+		l.step(ctx)
+		if s.current.Load() != nil {
 			cached = nil
 		}
 		select {
@@ -121,7 +122,8 @@ func (l *loader) update(ctx context.Context, stored *feed.Snapshot, configMap do
 	if edited {
 		l.last.Compiled = l.compiler.Compile(stored.Objects)
 	}
-	if l.excludedBy = configMap; configMap == nil {
+	l.excludedBy = configMap
+	if configMap == nil {
 		configMap = kyvernoDefaults()
 	}
 	var exclusions policy.Build

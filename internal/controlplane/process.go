@@ -30,7 +30,8 @@ func startProcess(folder, program string, args ...string) (*process, error) {
 		defer runtime.UnlockOSThread()
 		defer close(p.exited)
 		err := p.command.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = p.command.Wait() // The exit status is read from ProcessState.
 		}
 	}()

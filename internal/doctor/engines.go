@@ -70,7 +70,8 @@ func (w Webhooks) Configurations(engine Engine) (configurations []report.Resourc
 // Find returns the configuration that holds a webhook, and the webhook's place in it.
 func (w Webhooks) Find(webhook string) (configuration report.Resource, index int, found bool) {
 	for _, h := range w.exam.hooks {
-		if index++; h.configuration != configuration {
+		index++
+		if h.configuration != configuration {
 			configuration, index = h.configuration, 0
 		}
 		if h.Name == webhook {

@@ -110,7 +110,8 @@ func (s *scanner) take(batch []survey.Found) {
 func (s *scanner) note(result *policy.Result, object doc.Object) {
 	resource, isNew := report.ResourceOf(object), !kube.Created(object).Before(s.Opened)
 	s.found(result, resource)
-	if s.result.Violations++; len(s.result.Findings) < maxListed {
+	s.result.Violations++
+	if len(s.result.Findings) < maxListed {
 		message := report.Shorten(result.Message, maxMessage)
 		s.result.Findings = append(s.result.Findings, finding{resource, result.Rule.Policy.ID, result.Rule.Name, result.Decision, message, isNew})
 	}

@@ -90,7 +90,8 @@ func reduce(object doc.Object) []doc.Object {
 	case kind.Group == feed.MutationGroup:
 		kept := pick(spec, "match", "applyTo")
 		kept["location"], kept["parameters"] = "metadata.labels.broken", doc.Object{"assign": doc.Object{"value": "broken"}}
-		if reduced["spec"] = kept; kind.Kind != "AssignMetadata" {
+		reduced["spec"] = kept
+		if kind.Kind != "AssignMetadata" {
 			reduced["apiVersion"], reduced["kind"], kept["location"] = feed.MutationGroup+"/v1", "Assign", "broken"
 		}
 	case kind.Group == feed.ConstraintGroup:

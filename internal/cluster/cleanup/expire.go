@@ -114,7 +114,8 @@ func (e *expirer) consider(ctx context.Context, resource schema.GroupVersionReso
 	expiry, err := ttl.Expiry(object)
 	switch {
 	case err != nil:
-		if e.setbacks[kube.UID(object)] = (setback{label: label, wait: firstRetry}); last.wait == 0 || last.label != label {
+		e.setbacks[kube.UID(object)] = setback{label: label, wait: firstRetry}
+		if last.wait == 0 || last.label != label {
 			e.Log.Warn("an object is kept", "object", inspect.Key(object), "error", err)
 		}
 		return time.Time{}

@@ -153,7 +153,8 @@ func (c *collector) resourceRules(rule *policy.Rule, written any) {
 		if rule.Stage == policy.Cleanup {
 			operations = allOperations()
 		}
-		if own.targets = nil; c.scope == admissionv1.AllScopes && entry.Scope != nil &&
+		own.targets = nil
+		if c.scope == admissionv1.AllScopes && entry.Scope != nil &&
 			(*entry.Scope == admissionv1.ClusterScope || *entry.Scope == admissionv1.NamespacedScope) {
 			own.scope = *entry.Scope
 		}

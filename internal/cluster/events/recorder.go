@@ -92,7 +92,8 @@ func (r *Recorder) Emit(event Event) {
 	}
 	// A scan leaves half of the queue to what someone may be waiting for.
 	crowded := (event.Source == Scan || event.Source == Audit) && len(r.queue) >= queueLength/2
-	if event = detached(event); !crowded && r.budgetOf(event.Regarding).TryAccept() {
+	event = detached(event)
+	if !crowded && r.budgetOf(event.Regarding).TryAccept() {
 		select {
 		case r.queue <- event:
 			r.written.Add(event, time.Now())

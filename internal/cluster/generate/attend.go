@@ -41,7 +41,8 @@ func (t *term) attend(ctx context.Context, p pair) bool {
 	j, err := t.withJob(p, func(j *job) error { return j.reconcile(ctx, causes) })
 	over := err == nil
 	if !over && ctx.Err() == nil && !errors.Is(err, trigger.ErrOutdated) {
-		if t.host.Failed(); waiting.failing.IsZero() {
+		t.host.Failed()
+		if waiting.failing.IsZero() {
 			waiting.failing = time.Now()
 			t.Failed(j.rule.Rule, j.trigger, err)
 		}
@@ -49,11 +50,13 @@ func (t *term) attend(ctx context.Context, p pair) bool {
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if waiting.taken = 0; !over {
+	waiting.taken = 0
+	if !over {
 		waiting.causes |= causes
 		return false
 	}
-	if waiting.failing = (time.Time{}); waiting.causes == 0 {
+	waiting.failing = time.Time{}
+	if waiting.causes == 0 {
 		if delete(t.tasks[p.owner], p.trigger); len(t.tasks[p.owner]) == 0 {
 			delete(t.tasks, p.owner)
 		}
@@ -94,7 +97,8 @@ func (t *term) Handle(ctx context.Context, work journal.Work) error {
 	subject := work.Request.Subject()
 	p := pair{ownerOf(work.Rule), refOf(work.Rules.ResourceOf(kube.KindOf(subject)), subject)}
 	j, err := t.withJob(p, func(j *job) error {
-		if j.trigger = subject; work.Withdrawn {
+		j.trigger = subject
+		if work.Withdrawn {
 			return j.withdraw(ctx)
 		}
 		j.follows = j.follows && work.Request.Operation != policy.Delete
@@ -148,7 +152,8 @@ func (j *job) reconcile(ctx context.Context, causes cause) (err error) {
 	for _, operation := range j.operationsFor(causes) {
 		asked := trigger.Evaluation{Duty: policy.Decide, Request: j.rules.Request(operation, j.trigger)}
 		if !trigger.Declines(j.rules.Evaluate(ctx, j.rule.Rule, asked)) {
-			if asked.Duty = policy.CarryOut; !j.fired && j.rule.Personal && !j.needsNoRequest(ctx) {
+			asked.Duty = policy.CarryOut
+			if !j.fired && j.rule.Personal && !j.needsNoRequest(ctx) {
 				if j.drifted {
 					j.Failed(j.rule.Rule, j.trigger, errors.New("what it made from a request has changed, and cannot be put back without that request"))
 				}

@@ -89,7 +89,8 @@ func (t *term) loadCheckpoints(ctx context.Context) {
 		if err == nil {
 			return
 		}
-		if t.host.Failed(); err.Error() != reported && ctx.Err() == nil {
+		t.host.Failed()
+		if err.Error() != reported && ctx.Err() == nil {
 			t.host.Log.Error("nothing is generated until the Checkpoints can be read", "error", err)
 		}
 		reported = err.Error()
@@ -209,7 +210,8 @@ func (t *term) save(ctx context.Context, key string) bool {
 	}
 	if unsaved == nil || empty && apierrors.IsNotFound(unsaved) {
 		t.mutex.Lock()
-		if c.saved, unsaved = spec, nil; empty && len(c.Rules) == 0 {
+		c.saved, unsaved = spec, nil
+		if empty && len(c.Rules) == 0 {
 			delete(t.checkpoints, key)
 		}
 		t.mutex.Unlock()

@@ -86,7 +86,8 @@ func (c *Controller) Lead(ctx context.Context) {
 	for resync := time.Tick(trigger.ResyncInterval); ctx.Err() == nil; {
 		rules, newer := c.Rules()
 		if earlier := t.rules; rules != earlier {
-			if t.track(ctx, rules); earlier == nil {
+			t.track(ctx, rules)
+			if earlier == nil {
 				t.group.Go(func() { c.Replay(ctx, t) })
 			}
 		}

@@ -83,7 +83,8 @@ func (x *index) put(key ref, p pair, object doc.Object, standing standing) {
 			gone: m.gone && m.uid == kube.UID(object), source: kube.Annotations(object).Get(sourceAnnotation),
 		}
 	}
-	if m.pair, m.sealed = p, wasSealed || standing >= sealed; standing == right {
+	m.pair, m.sealed = p, wasSealed || standing >= sealed
+	if standing == right {
 		m.wanted = fingerprint(object)
 	}
 	x.members[key] = m

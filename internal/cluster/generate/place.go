@@ -93,7 +93,8 @@ func (j *job) place(ctx context.Context, object doc.Object) (stored doc.Object, 
 		stored, err = j.put(ctx, object, current)
 	}
 	if stored != nil {
-		if j.wanted.Insert(j.refOf(stored)); j.follows {
+		j.wanted.Insert(j.refOf(stored))
+		if j.follows {
 			j.index.put(j.refOf(stored), j.pair, stored, right)
 		}
 	}

@@ -79,7 +79,8 @@ func (s *stream) run(ctx context.Context) {
 			// Kubernetes has the kind, but this cluster does not serve it.
 			s.pass("")
 		} else if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsNotFound(err) {
-			if s.host.Watching.Failed(); err.Error() != reported {
+			s.host.Watching.Failed()
+			if err.Error() != reported {
 				s.host.Log.Warn("cannot watch", "objects", s.resource.GroupResource(), "error", err)
 			}
 			reported = err.Error()

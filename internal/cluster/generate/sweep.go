@@ -97,7 +97,8 @@ func (t *term) finishSweep(resource schema.GroupVersionResource, s sweeper) {
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if s.tracked.caughtUp.Insert(resource); s.unswept[resource] == s.demands {
+	s.tracked.caughtUp.Insert(resource)
+	if s.unswept[resource] == s.demands {
 		delete(s.unswept, resource)
 	}
 	t.saves.Add(s.Key, savePause)
@@ -113,7 +114,8 @@ func (t *term) overlooked(ctx context.Context, rules *trigger.Rules, s *sweeper,
 	isNew := func(since mark) bool { return version > since.Version && !written.created.Before(since.Time) }
 	isWritten := func(since mark) bool { return version > since.Version && !written.written.Before(since.Time) }
 	if s.Existing && (!s.settled || s.Synchronize && !s.Personal) && !generatedBy(object, s.Rule) && selects(ctx, rules, s.tracked, s.ExistingOperation, object) {
-		if causes = due; !s.settled {
+		causes = due
+		if !s.settled {
 			causes = existing
 		}
 	}

@@ -42,7 +42,8 @@ func (b *Backstop) Rules(stored *feed.Snapshot, compiled *catalog.Catalog) []*po
 			continue
 		}
 		// A template's CEL means the same to both. A Kyverno policy's does not quite, and the generated one is what holds.
-		if actions[o.source.Key] = o.binding.Spec.ValidationActions; o.policy != nil {
+		actions[o.source.Key] = o.binding.Spec.ValidationActions
+		if o.policy != nil {
 			for _, object := range o.objects() {
 				sources = append(sources, &policy.Source{Object: object, Location: policy.Location{File: o.source.Key}})
 			}
@@ -94,7 +95,8 @@ func (b behind) Evaluate(ctx context.Context, request *policy.Request) policy.Ou
 	if !seen {
 		return outcome
 	}
-	if outcome.AuditAnnotations = nil; b.quiet && cmp.Or(outcome.Action, b.rule.Action) != policy.ActionDeny {
+	outcome.AuditAnnotations = nil
+	if b.quiet && cmp.Or(outcome.Action, b.rule.Action) != policy.ActionDeny {
 		outcome.Action, outcome.Warn = policy.ActionObserve, false
 	}
 	return outcome

@@ -65,7 +65,8 @@ func (p *planner) gatekeeper(template *feed.Object) []*order {
 		if o.refusal = cmp.Or(own.refusal, o.refusal); o.refusal == nil {
 			o.refusal = p.finish(o)
 		}
-		if o.lasting = o.lasting && !errors.Is(o.refusal, errBypassed); o.refusal != nil {
+		o.lasting = o.lasting && !errors.Is(o.refusal, errBypassed)
+		if o.refusal != nil {
 			o.binding = nil
 		}
 	}

@@ -41,7 +41,8 @@ func metadata(name string, source *feed.Object) metav1.ObjectMeta {
 		meta.OwnerReferences[0].Controller = new(true)
 		return meta
 	}
-	if meta.Labels = map[string]string{names.ManagedByLabel: "kyverno"}; kube.Labels(source.Stored).Has(unreported) {
+	meta.Labels = map[string]string{names.ManagedByLabel: "kyverno"}
+	if kube.Labels(source.Stored).Has(unreported) {
 		meta.Labels[unreported] = "true"
 	}
 	return meta

@@ -104,13 +104,15 @@ func (t *term) pass(ctx context.Context, state *background.State) {
 		default:
 			outcome = t.bringUp(ctx, o, r)
 		}
-		if r.proven = r.proven && outcome.State == Generated; outcome.State == Generated && !r.proven {
+		r.proven = r.proven && outcome.State == Generated
+		if outcome.State == Generated && !r.proven {
 			unproven, outcome = append(unproven, r), t.awaitingProof()
 		}
 		outcomes[uid], kept[uid] = found{outcome, kube.Generation(o.source.Stored)}, outcome.State != Failed || o.lasting
 	}
 	maps.DeleteFunc(t.records, func(uid string, _ *record) bool { return outcomes[uid].State == "" })
-	if t.publish(outcomes); unreadable != nil {
+	t.publish(outcomes)
+	if unreadable != nil {
 		return
 	}
 	t.sweep(ctx, kept)

@@ -110,7 +110,8 @@ func (c *Cluster) locate(kind schema.GroupVersionKind, namespace string) (resour
 	if !ok {
 		return resource, "", false
 	}
-	if resource = Resource(stored); slices.Contains(stored.Versions, kind.Version) {
+	resource = Resource(stored)
+	if slices.Contains(stored.Versions, kind.Version) {
 		resource.Version = kind.Version
 	}
 	if stored.Namespaced {

@@ -104,7 +104,8 @@ func (r *replay) take(stored []doc.Object, known sets.Set[string]) sets.Set[stri
 	defer r.mutex.Unlock()
 	for _, object := range stored {
 		p := &pending{name: kube.Name(object), uid: kube.UID(object), seen: time.Now(), done: map[string]sets.Set[string]{}}
-		if all.Insert(p.uid); known.Has(p.uid) {
+		all.Insert(p.uid)
+		if known.Has(p.uid) {
 			continue
 		}
 		var err error

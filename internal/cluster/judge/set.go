@@ -97,7 +97,8 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 		// A constraint sees the objects that a workload implies only if expansion and mutation run in the same call.
 		if slices.ContainsFunc(run, func(rule *policy.Rule) bool { return rule.SeesImplied }) {
 			for _, rule := range implying {
-				if run = append(run, rule); rule.Stage == policy.Expand {
+				run = append(run, rule)
+				if rule.Stage == policy.Expand {
 					s.Registered[route] = append(s.Registered[route], rule)
 				}
 			}

@@ -41,7 +41,8 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context)) {
 		if err != nil && !failing && ctx.Err() == nil {
 			e.Log.Warn("cannot take part in the election", "lease", e.Name, "error", err)
 		}
-		if failing = err != nil; won {
+		failing = err != nil
+		if won {
 			e.serve(ctx, asked, lead)
 		}
 	}

@@ -61,7 +61,8 @@ func (o Options) forRoute(route Route, rules []*policy.Rule, types *kube.Types) 
 	}
 	for _, share := range route.Shares() {
 		h := o.forRules(route, share.Of(rules), types)
-		if h.path = route.PathOf(share); share != Rest {
+		h.path = route.PathOf(share)
+		if share != Rest {
 			h.Name = string(share) + ".kyverno.svc-" + strings.ToLower(string(route.OnFailure))
 		}
 		hooks = append(hooks, h)

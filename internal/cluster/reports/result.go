@@ -138,7 +138,8 @@ func (r *Result) describe(found *policy.Result) {
 			r.Rule = rule.Policy.Name
 		}
 	}
-	if r.Properties["process"] = "background scan"; generates || !rule.Policy.Scans && rule.Executor.Family() == policy.KyvernoFamily {
+	r.Properties["process"] = "background scan"
+	if generates || !rule.Policy.Scans && rule.Executor.Family() == policy.KyvernoFamily {
 		r.Properties["process"] = "admission review"
 	}
 	var exceptions, generated, patched []string

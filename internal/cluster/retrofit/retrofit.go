@@ -113,7 +113,8 @@ func (t *term) run(ctx context.Context, key string) bool {
 			over = over && err == nil
 			continue
 		}
-		if t.host.Failed(); first {
+		t.host.Failed()
+		if first {
 			p.failing = time.Now()
 			t.Failed(rule, subject, err)
 		}

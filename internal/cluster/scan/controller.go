@@ -141,7 +141,8 @@ func (t *term) step(ctx context.Context) {
 		t.last, t.inputs, t.stale = current, t.policies.inputs(), false
 		err := t.scan(ctx, current)
 		t.finished, t.took = time.Now(), time.Since(started)
-		if t.retry = min(max(2*t.retry, firstRetry), t.Interval); err == nil || ctx.Err() != nil {
+		t.retry = min(max(2*t.retry, firstRetry), t.Interval)
+		if err == nil || ctx.Err() != nil {
 			t.retry = 0
 		} else {
 			t.Failed()

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -79,9 +80,7 @@ func (n *natives) current(ctx context.Context, types *kube.Types) *nativeSet {
 func (n *natives) compile(ctx context.Context, types *kube.Types) {
 	set := &nativeSet{types: types, faults: map[string][]string{}}
 	if n.contents[0] == nil || n.contents[1] == nil {
-		if set.unread = n.policies.Err(); set.unread == nil {
-			set.unread = n.bindings.Err()
-		}
+		set.unread = cmp.Or(n.policies.Err(), n.bindings.Err())
 		n.set = set
 		return
 	}

@@ -159,7 +159,8 @@ func (r *round) addGap(key, reason string) {
 func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 	told := map[string]bool{}
 	tell := func(reason string) (isNew bool) {
-		if told[reason] = true; !r.logged[reason] {
+		told[reason] = true
+		if !r.logged[reason] {
 			r.Log.Warn("a scan is incomplete", "reason", reason)
 		}
 		return !r.logged[reason]

@@ -55,7 +55,8 @@ func dropBlanks(tree any, literal bool) {
 	object := doc.Get[doc.Object](tree)
 	for key, value := range object {
 		literal := literal || slices.Contains(literals, key)
-		if dropBlanks(value, literal); value == nil || value == "" && !literal {
+		dropBlanks(value, literal)
+		if value == nil || value == "" && !literal {
 			delete(object, key)
 		}
 	}

@@ -38,7 +38,8 @@ type scannable struct {
 func (p *pass) unscannable(ctx context.Context, object *feed.Object) string {
 	known, asked := p.scannable[object.Fingerprint]
 	if !asked {
-		if known = (scannable{until: time.Now().Add(grantedFor)}); p.scannable == nil {
+		known = scannable{until: time.Now().Add(grantedFor)}
+		if p.scannable == nil {
 			p.scannable = map[doc.Digest]scannable{}
 		}
 		if missing := p.missing(ctx, object); missing != nil {

@@ -101,7 +101,8 @@ func (p *pass) fault(ctx context.Context, object *feed.Object) (fault string, kn
 	}
 	if object.Kind.Group == feed.TemplateGroup {
 		served, err := p.define(ctx, object)
-		if p.unsettled = p.unsettled || err != nil; err != nil {
+		if err != nil {
+			p.unsettled = true
 			return "its kind cannot be defined: " + err.Error(), true
 		} else if !served {
 			return "", false

@@ -113,7 +113,8 @@ func (r *Rule) describeClassic(policySpec doc.Object) doc.Object {
 		}
 		for _, kind := range filter.Resources.Kinds {
 			if selector := spec.ParseKind(kind); selector.Subresource != "" || glob.HasWildcard(selector.Kind) {
-				if r.NeedsRequest = true; anyOperation {
+				r.NeedsRequest = true
+				if anyOperation {
 					r.Operations = append(r.Operations, policy.Connect)
 				}
 			}

@@ -15,7 +15,8 @@ func (v *vetter) rule(path doc.Path, rule *spec.Rule, background bool) {
 	for at, filter := range filtersOf(path, rule) {
 		v.filter(at, filter)
 		v.kinds(at.Child("resources", "kinds"), filter.Resources.Kinds, background && rule.Validate != nil)
-		if kinds = append(kinds, filter.Resources.Kinds...); slices.Contains(filter.Resources.Kinds, "*") {
+		kinds = append(kinds, filter.Resources.Kinds...)
+		if slices.Contains(filter.Resources.Kinds, "*") {
 			v.everyKind(at.Child("resources", "kinds"), filter, rule, background)
 		}
 	}
@@ -158,7 +159,8 @@ func (v *vetter) action(path doc.Path, action string) {
 // overrides refuses a namespace that is named both for Audit and for Enforce.
 func (v *vetter) overrides(path doc.Path, written []spec.ActionOverride) {
 	for i, override := range written {
-		if v.action(path.Index(i).Child("action"), override.Action); override.Action == "" {
+		v.action(path.Index(i).Child("action"), override.Action)
+		if override.Action == "" {
 			v.refuse(path.Index(i), "action is required")
 		}
 		v.selector(path.Index(i).Child("namespaceSelector"), override.NamespaceSelector)

@@ -113,7 +113,8 @@ func (v *vetter) policy(written *spec.Policy) {
 func (v *vetter) exception(written *spec.Exception) {
 	path := doc.Path{"spec"}
 	for at, filter := range filters(path.Child("match"), &written.Match) {
-		if v.filter(at, filter); isOn(written.Background) && filter.NamesUsers() {
+		v.filter(at, filter)
+		if isOn(written.Background) && filter.NamesUsers() {
 			v.refuse(at, "a scan has no user, so roles, clusterRoles and subjects need spec.background: false")
 		}
 	}

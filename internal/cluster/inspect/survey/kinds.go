@@ -99,7 +99,8 @@ func versionFor(targets []coverage.Target, stored kube.Type) (version string, ma
 			t.Scope == admissionv1.NamespacedScope && !stored.Namespaced || t.Scope == admissionv1.ClusterScope && stored.Namespaced {
 			continue
 		}
-		if matches = true; t.Version == coverage.All {
+		matches = true
+		if t.Version == coverage.All {
 			best = 0
 		} else if i := slices.Index(stored.Versions, t.Version); i >= 0 {
 			best = min(best, i)
