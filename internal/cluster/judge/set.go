@@ -78,37 +78,44 @@ func (c *Court) NewSet(rules []*policy.Rule, bypasses bypass.List) *Set {
 	s.All = s.newJudge(s.rules)
 	c.place(rules)
 	for _, route := range registration.Routes() {
-		var run, implying []*policy.Rule
-		for i, rule := range s.rules {
-			phase, until := webhook.Validate, c.placed[placeKey(rule)].until
-			if rule.Stage == policy.Mutate {
-				phase = webhook.Mutate
-			}
-			switch {
-			case route.Phase == webhook.Validate && rule.SeesImplied && rule.Stage != policy.Validate:
-				implying = append(implying, rule)
-			case phase != route.Phase:
-			case c.onFailure(rule) == route.OnFailure:
-				run, s.Registered[route] = append(run, rule), append(s.Registered[route], rule)
-			case phase == webhook.Validate && time.Now().Before(until):
-				run = append(run, s.guard(rules[i], until))
-			}
-		}
-		// A constraint sees the objects that a workload implies only if expansion and mutation run in the same call.
-		if slices.ContainsFunc(run, func(rule *policy.Rule) bool { return rule.SeesImplied }) {
-			for _, rule := range implying {
-				run = append(run, rule)
-				if rule.Stage == policy.Expand {
-					s.Registered[route] = append(s.Registered[route], rule)
-				}
-			}
-		}
+		run, registered := s.onRoute(route, rules)
+		s.Registered[route] = registered
 		s.byRoute[route] = s.newJudge(run)
 		for _, share := range route.Shares() {
 			s.byShare[route.PathOf(share)] = sync.OnceValue(func() *Judge { return s.newJudge(share.Of(run)) })
 		}
 	}
 	return s
+}
+
+// onRoute returns the rules that run on a route, and those of them that need it to be called.
+func (s *Set) onRoute(route registration.Route, unguarded []*policy.Rule) (run, registered []*policy.Rule) {
+	var implying []*policy.Rule
+	for i, rule := range s.rules {
+		phase, until := webhook.Validate, s.court.placed[placeKey(rule)].until
+		if rule.Stage == policy.Mutate {
+			phase = webhook.Mutate
+		}
+		switch {
+		case route.Phase == webhook.Validate && rule.SeesImplied && rule.Stage != policy.Validate:
+			implying = append(implying, rule)
+		case phase != route.Phase:
+		case s.court.onFailure(rule) == route.OnFailure:
+			run, registered = append(run, rule), append(registered, rule)
+		case phase == webhook.Validate && time.Now().Before(until):
+			run = append(run, s.guard(unguarded[i], until))
+		}
+	}
+	// A constraint sees the objects that a workload implies only if expansion and mutation run in the same call.
+	if slices.ContainsFunc(run, func(rule *policy.Rule) bool { return rule.SeesImplied }) {
+		for _, rule := range implying {
+			run = append(run, rule)
+			if rule.Stage == policy.Expand {
+				registered = append(registered, rule)
+			}
+		}
+	}
+	return run, registered
 }
 
 // For returns the judge for a share of a route.

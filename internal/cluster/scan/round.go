@@ -155,8 +155,9 @@ func (r *round) addGap(key, reason string) {
 	}
 }
 
-// finish returns the gaps that may close by themselves. A follower notices when a refusal ends.
-func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
+// noteGaps puts into the summary each policy that took part, with what it has missed. It counts the resources that were
+// not read. The error has the gaps that may close by themselves; a follower notices when a refusal ends.
+func (r *round) noteGaps(gaps []survey.Gap) (unread int, err error) {
 	told := map[string]bool{}
 	tell := func(reason string) (isNew bool) {
 		told[reason] = true
@@ -183,7 +184,7 @@ func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 		r.addGap(key, "it cannot be compiled: "+faults[0])
 		tell(key + " cannot be compiled: " + faults[0])
 	}
-	unread := len(gaps)
+	unread = len(gaps)
 	if r.plan.natives.unread != nil {
 		unread++
 		tell("native policies are left out: " + r.plan.natives.unread.Error())
@@ -197,7 +198,14 @@ func (r *round) finish(ctx context.Context, gaps []survey.Gap) (err error) {
 			r.summary.Gaps[key] = nil
 		}
 	}
-	r.summary.Finished, r.logged = time.Now().UTC(), told
+	r.logged = told
+	return unread, err
+}
+
+// finish publishes what the scan has found.
+func (r *round) finish(ctx context.Context, gaps []survey.Gap) error {
+	unread, err := r.noteGaps(gaps)
+	r.summary.Finished = time.Now().UTC()
 	r.statuses.expect(r.plan, r.audit, &r.summary)
 	r.followers.audited(r.audit.violating)
 	err = errors.Join(err, scanstate.Write(ctx, r.Clients, r.Namespace, r.summary))
