@@ -200,7 +200,7 @@ func (r rule) addPreconditions(env *query.Env, p *form.Policy) {
 	})
 	overridden := len(r.written.Validate.FailureActionOverrides)+len(r.shared.ValidationFailureActionOverrides) > 0
 	if r.in.Target != form.KyvernoCEL || r.failurePolicy() == policy.Ignore || r.usuallyEnforces() && !overridden || fails.Is(false) ||
-		holds.Expr().Contains(func(e *expr.Expr) bool { return e.Need != nil }) {
+		holds.Expr().Contains((*expr.Expr).HasNeed) {
 		p.Scope.Conditions = append(p.Scope.Conditions, condition.Split(holds.Strict())...)
 		return
 	}

@@ -63,11 +63,11 @@ func withoutVariables(e *expr.Expr) *expr.Expr {
 }
 
 func isWhole(e *expr.Expr) bool {
-	return e.Op == expr.OpIdent && e.Name == "object" || e.Op == expr.OpSelect && e.Name == "spec" && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "object"
+	return e.IsIdent("object") || e.IsSelect("spec") && e.Args[0].IsIdent("object")
 }
 
 // isAboutRequest reports whether e may come out differently for two requests with one object.
 func isAboutRequest(e *expr.Expr) bool {
-	return e.Need != nil || e.Op == expr.OpIdent && (e.Name == "oldObject" || e.Name == "authorizer") ||
-		e.Op == expr.OpSelect && e.Args[0].Op == expr.OpIdent && e.Args[0].Name == "request" && e.Name != "namespace" && e.Name != "kind"
+	return e.Need != nil || e.IsIdent("oldObject", "authorizer") ||
+		e.Op == expr.OpSelect && e.Args[0].IsIdent("request") && e.Name != "namespace" && e.Name != "kind"
 }

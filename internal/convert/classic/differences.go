@@ -83,7 +83,7 @@ func objects(side form.Side) bool {
 
 // noteQuirks notes what may set any converted rule apart from its source.
 func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
-	if !p.Contains(func(e *expr.Expr) bool { return e.Need != nil }) &&
+	if !p.Contains((*expr.Expr).HasNeed) &&
 		slices.ContainsFunc(r.written.Context, func(entry spec.ContextEntry) bool { return entry.Variable == nil }) {
 		r.in.Note(form.Note{Kind: form.Loss, Name: "inventory", At: env.Location(r.path.Child("context")), Text: "look-ups on which no decision depends are left out"})
 	}

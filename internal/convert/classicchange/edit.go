@@ -105,7 +105,7 @@ func stepOf(operations change.Operations) step {
 // named gives a condition the name of the last field that it reads.
 func named(test *expr.Expr) form.Named {
 	subject := test
-	for len(subject.Args) > 0 && subject.Op != expr.OpSelect && subject.Op != expr.OpIndex && subject.Op != expr.OpNamed {
+	for len(subject.Args) > 0 && !subject.IsAccess() && subject.Op != expr.OpNamed {
 		subject = subject.Args[0]
 	}
 	name := subject.Name

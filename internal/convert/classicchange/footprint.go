@@ -87,7 +87,7 @@ func pathOf(e *expr.Expr) (doc.Path, bool) {
 		key, isKey = e.Args[1].Literal.(string)
 	}
 	if !isKey {
-		return nil, e.Op == expr.OpIdent && e.Name == "object"
+		return nil, e.IsIdent("object")
 	}
 	parent, ok := pathOf(e.Args[0])
 	return parent.Child(key), ok

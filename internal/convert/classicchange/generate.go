@@ -108,7 +108,7 @@ func (r rule) regenerates(env *query.Env) bool {
 
 // kept is true if an object has to be spared from that.
 func (r rule) kept(env *query.Env, at doc.Path, found kube.Type, kind runtimeschema.GroupVersionKind, namespace, name *expr.Expr) *expr.Expr {
-	if !r.regenerates(env) || name.Contains(func(e *expr.Expr) bool { return e.Op == expr.OpCall && e.Name == "random" }) {
+	if !r.regenerates(env) || name.Contains(func(e *expr.Expr) bool { return e.IsCall("random") }) {
 		return expr.Lit(false)
 	}
 	if !found.Namespaced {

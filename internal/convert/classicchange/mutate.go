@@ -212,10 +212,8 @@ func suitsAutogen(p *form.Policy) bool {
 		if text, _ := e.Literal.(string); strings.ContainsAny(text, "{}") || strings.Contains(strings.ToLower(text), "object.") {
 			return true
 		}
-		readsObject := slices.ContainsFunc(e.Args, func(arg *expr.Expr) bool {
-			return arg.Op == expr.OpIdent && (arg.Name == "object" || arg.Name == "oldObject")
-		})
-		return e.Op == expr.OpVerbatim || readsObject && (e.Op != expr.OpSelect || e.Name != "spec" || e.MayLack) ||
+		readsObject := slices.ContainsFunc(e.Args, func(arg *expr.Expr) bool { return arg.IsIdent("object", "oldObject") })
+		return e.Op == expr.OpVerbatim || readsObject && (!e.IsSelect("spec") || e.MayLack) ||
 			e.Op == expr.OpNamed && len(p.Mutation.Patches) > 1
 	})
 }

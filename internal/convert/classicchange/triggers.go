@@ -51,7 +51,5 @@ func triggersItself(p *form.Policy) bool {
 	search := existing.Expression
 	listsAll := search.Op == expr.OpNeeding && search.Args[0].Args[len(search.Args[0].Args)-1].Is("")
 	return listsAll && len(p.Scope.Conditions) == 0 && p.Scope.NamespaceSelector == nil && covers(triggers, existing.ResourceRules[0]) &&
-		!p.Contains(func(e *expr.Expr) bool {
-			return e.Op == expr.OpIdent && (e.Name == "request" || e.Name == "namespaceObject")
-		})
+		!p.Contains(func(e *expr.Expr) bool { return e.IsIdent("request", "namespaceObject") })
 }

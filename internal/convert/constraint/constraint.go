@@ -106,7 +106,7 @@ func ReadHalf(in *form.Input) []*form.Policy {
 // about puts subject in place of the object, which for Rego is the old one on DELETE.
 func about(p *form.Policy, subject *expr.Expr) *form.Policy {
 	return p.Rewrite(func(e *expr.Expr) *expr.Expr {
-		if e.Op == expr.OpIdent && e.Name == "object" {
+		if e.IsIdent("object") {
 			return subject.As(e.Schemas()...)
 		}
 		return nil

@@ -87,10 +87,9 @@ func (e *Expr) Form() schema.Form {
 // step on that the schema does not require.
 func (e *Expr) Field(path ...string) *Expr {
 	for _, key := range path {
-		required := len(e.schemas) > 0
+		required := e.Requires(key)
 		var children []*schema.Node
 		for _, node := range e.schemas {
-			required = required && node != nil && slices.Contains(node.Required, key)
 			switch {
 			case node != nil && node.Form == schema.Map:
 				children = append(children, node.Element)
@@ -136,8 +135,6 @@ func (e *Expr) key() *Expr {
 	return e.Args[1]
 }
 
-func (e *Expr) isAccess() bool { return e.Op == OpSelect || e.Op == OpIndex }
-
 // access folds a step into a constant.
 func access(step *Expr) *Expr {
 	base := step.Args[0]
@@ -165,7 +162,7 @@ func None() *Expr { return &Expr{Op: OpNone} }
 
 // Optional reports whether e may have no value.
 func (e *Expr) Optional() bool {
-	return e.Op == OpNone || e.isAccess() && (e.MayLack || e.Args[0].Optional())
+	return e.Op == OpNone || e.IsAccess() && (e.MayLack || e.Args[0].Optional())
 }
 
 // Or returns e's value, or fallback if it has none.
@@ -196,13 +193,7 @@ func (e *Expr) Or(fallback *Expr) *Expr {
 }
 
 // mayFail reports whether e insists on a field that its schema lets be absent.
-func (e *Expr) mayFail() bool {
-	if !e.isAccess() || e.Optional() {
-		return false
-	}
-	parents := e.Args[0].schemas
-	return len(parents) == 0 || slices.ContainsFunc(parents, func(node *schema.Node) bool { return node == nil || !slices.Contains(node.Required, e.Name) })
-}
+func (e *Expr) mayFail() bool { return e.IsAccess() && !e.Optional() && !e.Args[0].Requires(e.Name) }
 
 // Present tells whether e has a value. A null is a value.
 func (e *Expr) Present() *Expr {

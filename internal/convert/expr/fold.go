@@ -17,10 +17,10 @@ func fold(e *Expr) *Expr {
 	if e.Op != OpBinary && e.Op != OpCall && e.Op != OpMethod {
 		return e
 	}
-	if e.Op == OpCall && e.Name == "string" && len(e.Args) == 1 && e.Args[0].Form() == schema.String {
+	if e.IsCall("string") && len(e.Args) == 1 && e.Args[0].Form() == schema.String {
 		return e.Args[0]
 	}
-	if list := e.Args; e.Name == "flatten" && list[0].Op == OpLoop && list[0].Name == "map" && list[0].Args[len(list[0].Args)-1].Is([]any{}) {
+	if list := e.Args; e.Name == "flatten" && list[0].IsLoop("map") && list[0].Args[len(list[0].Args)-1].Is([]any{}) {
 		return List()
 	}
 	constant, _ := List(e.Args...).Constant()

@@ -85,7 +85,7 @@ func If(condition, then, otherwise *Expr) *Expr {
 	case then.Is(false) && otherwise.Is(true):
 		return Not(condition)
 	// Kyverno evaluates a fallback that it does not need, so it must not be able to fail.
-	case condition.Op == OpPresent && Equal(condition.Args[0].Value(), then) && !otherwise.Contains((*Expr).isAccess):
+	case condition.Op == OpPresent && Equal(condition.Args[0].Value(), then) && !otherwise.Contains((*Expr).IsAccess):
 		return condition.Args[0].Or(otherwise)
 	}
 	return &Expr{Op: OpIf, Args: []*Expr{condition, then, otherwise}}
@@ -161,10 +161,10 @@ func sum(e *Expr) *Expr {
 	return fold(e)
 }
 
-func (e *Expr) isSum() bool   { return e.Op == OpBinary && e.Name == "+" }
+func (e *Expr) isSum() bool   { return e.IsBinary("+") }
 func (e *Expr) isEmpty() bool { return (e.Op == OpList || e.Op == OpMap) && len(e.Args) == 0 }
 
-func (e *Expr) isUntyped() bool { return e.Op == OpCall && e.Name == "dyn" }
+func (e *Expr) isUntyped() bool { return e.IsCall("dyn") }
 
 func (e *Expr) isUntypedEmptyList() bool { return e.isUntyped() && e.Args[0].Is([]any{}) }
 

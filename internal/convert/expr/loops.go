@@ -88,16 +88,15 @@ func membership(macro string, over, variable, body *Expr) *Expr {
 	if body.Op != OpBinary || macro+body.Name != "exists==" && macro+body.Name != "all!=" {
 		return nil
 	}
-	for i, side := range body.Args {
-		// The other side must not fail where an empty list kept it from running.
-		if other := body.Args[1-i]; Equal(side, variable) && !other.Contains(variable.equals) && (other.Op == OpLiteral || other.Op == OpLocal || over.Op == OpList) {
-			if macro == "all" {
-				return Not(In(other, over))
-			}
-			return In(other, over)
-		}
+	// The other side must not fail where an empty list kept it from running.
+	switch other := body.Opposite(variable); {
+	case other == nil, other.Op != OpLiteral && other.Op != OpLocal && over.Op != OpList:
+		return nil
+	case macro == "all":
+		return Not(In(other, over))
+	default:
+		return In(other, over)
 	}
-	return nil
 }
 
 // unshadowed renames a loop's variable if its bodies read another of that name.

@@ -255,7 +255,7 @@ func staticType(e *Expr) string {
 		}
 		return sharedType(e.Args)
 	case OpLiteral, OpPresent, OpNot, OpAnd, OpOr, OpCall, OpLoop:
-		if e.Op == OpCall && e.Name == "dyn" {
+		if e.IsCall("dyn") {
 			return "dyn"
 		}
 		if form := e.evidentForm(); form >= schema.String {

@@ -52,7 +52,7 @@ func absorbGuard(op Op, guard, term *Expr) *Expr {
 		return nil
 	}
 	value := field.Value()
-	isField := func(e *Expr) bool { return e.isAccess() && Equal(e.Value(), value) }
+	isField := func(e *Expr) bool { return e.IsAccess() && Equal(e.Value(), value) }
 	if !term.Contains(isField) || term.Contains(func(e *Expr) bool { return e.Op == OpNamed && e.Contains(isField) }) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func absorbGuard(op Op, guard, term *Expr) *Expr {
 			switch {
 			case isField(e):
 				return chained
-			case !e.isAccess():
+			case !e.IsAccess():
 				return Rewrite(e, change)
 			}
 			return e.With(slices.Concat([]*Expr{chain(e.Args[0])}, each(e.Args[1:], func(key *Expr) *Expr { return Rewrite(key, change) }))...)
@@ -83,10 +83,10 @@ func absorbGuard(op Op, guard, term *Expr) *Expr {
 				return chain(e.Args[0]).Present()
 			case e.Op == OpOrValue:
 				return chain(e.Args[0]).Or(Rewrite(e.Args[1], change))
-			case e.isAccess() && !e.Optional() && Equal(e, value):
+			case e.IsAccess() && !e.Optional() && Equal(e, value):
 				bareUses++
 				return bare
-			case e.isAccess() && e.Args[0].Contains(isField):
+			case e.IsAccess() && e.Args[0].Contains(isField):
 				bareUses += 2
 				return e
 			}
@@ -152,9 +152,9 @@ func mergeChoices(op Op, a, b *Expr) *Expr {
 func choices(e *Expr) []*Expr {
 	var list []*Expr
 	switch {
-	case e.Op == OpBinary && e.Name == "==":
+	case e.IsBinary("=="):
 		list = e.Args[1:]
-	case e.Op == OpBinary && e.Name == "in" && e.Args[1].Op == OpList:
+	case e.IsBinary("in") && e.Args[1].Op == OpList:
 		list = e.Args[1].Args
 	}
 	if slices.ContainsFunc(list, func(e *Expr) bool { return e.Op != OpLiteral || e.Form() != schema.String }) {

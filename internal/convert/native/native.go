@@ -47,7 +47,7 @@ func Read(in *form.Input) []*form.Policy {
 		}
 		p.AddClauses(spec.Clauses, doc.Path{"spec"}, func(text string, path doc.Path) *expr.Expr {
 			e := expr.Verbatim(text)
-			if e.Contains(func(e *expr.Expr) bool { return e.Op == expr.OpIdent && e.Name == "authorizer" }) {
+			if e.Contains(func(e *expr.Expr) bool { return e.IsIdent("authorizer") }) {
 				return expr.Needing(expr.Need{Name: "authorizer", Construct: "authorizer", At: in.Main.At(path)}, e)
 			}
 			return e

@@ -85,7 +85,7 @@ func (t *translator) order(p path, a value, operator string, b value) *expr.Expr
 
 // ordered writes size(x) - 1 >= 0 as size(x) > 0, which is how an author has often tested it already.
 func ordered(a *expr.Expr, operator string, b *expr.Expr) *expr.Expr {
-	if a.Op == expr.OpBinary && a.Name == "-" && operator == ">=" && b.Is(0) {
+	if a.IsBinary("-") && operator == ">=" && b.Is(0) {
 		if less, ok := a.Args[1].Literal.(int64); ok {
 			return expr.Binary(a.Args[0], ">", expr.Lit(less-1))
 		}

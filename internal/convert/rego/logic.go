@@ -21,7 +21,7 @@ func isPresenceTest(e *expr.Expr) bool { return e.Op == expr.OpPresent }
 
 // isEquation reports whether e equates something with a constant.
 func isEquation(e *expr.Expr) bool {
-	return e.Op == expr.OpBinary && e.Name == "==" && e.Args[1].Op == expr.OpLiteral
+	return e.IsBinary("==") && e.Args[1].Op == expr.OpLiteral
 }
 
 // either is a disjunction that says once what its ways share.
@@ -55,7 +55,7 @@ func either(ways ...*expr.Expr) *expr.Expr {
 
 func readsOnlyLocals(test *expr.Expr) bool {
 	return !test.Contains(func(e *expr.Expr) bool {
-		return e.Op == expr.OpSelect || e.Op == expr.OpIndex || e.Op == expr.OpNamed || e.Op == expr.OpIf
+		return e.IsAccess() || e.Op == expr.OpNamed || e.Op == expr.OpIf
 	})
 }
 
@@ -91,8 +91,9 @@ func factored(ways []*expr.Expr, leading bool) []*expr.Expr {
 
 // sharingLoops joins the ways that search the same list.
 func sharingLoops(ways []*expr.Expr) []*expr.Expr {
-	isSearch := func(e *expr.Expr) bool { return e.Op == expr.OpLoop && e.Name == "exists" }
-	groups := groupBy(ways, func(a, b *expr.Expr) bool { return isSearch(a) && isSearch(b) && expr.Equal(a.Args[0], b.Args[0]) })
+	groups := groupBy(ways, func(a, b *expr.Expr) bool {
+		return a.IsLoop("exists") && b.IsLoop("exists") && expr.Equal(a.Args[0], b.Args[0])
+	})
 	return transform(groups, func(group []*expr.Expr) *expr.Expr {
 		first := group[0]
 		if len(group) == 1 {
@@ -136,7 +137,7 @@ const maxSmallSize = 3
 
 // smallSize returns size(x) if test compares that with a small constant.
 func smallSize(test *expr.Expr) *expr.Expr {
-	if test.Op != expr.OpBinary || test.Args[0].Op != expr.OpCall || test.Args[0].Name != "size" {
+	if test.Op != expr.OpBinary || !test.Args[0].IsCall("size") {
 		return nil
 	}
 	if bound, ok := test.Args[1].Literal.(int64); !ok || bound > maxSmallSize {

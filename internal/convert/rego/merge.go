@@ -171,10 +171,10 @@ func concatenated(lists []*expr.Expr) *expr.Expr {
 // untyped hides e's type from the checker, which knows none of what is read from the object.
 func untyped(e *expr.Expr) *expr.Expr {
 	root := e
-	for root.Op == expr.OpSelect || root.Op == expr.OpIndex || root.Op == expr.OpOrValue {
+	for root.IsAccess() || root.Op == expr.OpOrValue {
 		root = root.Args[0]
 	}
-	if root.Op == expr.OpIdent && (root.Name == "object" || root.Name == "oldObject") {
+	if root.IsIdent("object", "oldObject") {
 		return e
 	}
 	return expr.Call("dyn", e)
@@ -235,7 +235,7 @@ func (p path) substituted(old, replacement *expr.Expr) path {
 
 func replaced(e, old, replacement *expr.Expr) *expr.Expr {
 	switch {
-	case e == nil || !mentions(e, old):
+	case e == nil || !e.Reads(old):
 		return e
 	case e.Op == expr.OpLocal:
 		return replacement

@@ -115,7 +115,7 @@ func (p path) knowsDecimal(text *expr.Expr) bool {
 	const digits, point = `(\[0-9\]|\\d)\+`, `(\\\.|\[\.\])`
 	usual := regexp.MustCompile(`^\^` + digits + `(` + point + digits + `|\((\?:)?` + point + digits + `\)\?)?\$$`)
 	return slices.ContainsFunc(p, func(s *step) bool {
-		if s.test == nil || s.test.Op != expr.OpMethod || s.test.Name != "matches" || !expr.Equal(s.test.Args[0], text) {
+		if s.test == nil || !s.test.IsMethod("matches") || !expr.Equal(s.test.Args[0], text) {
 			return false
 		}
 		pattern, _ := s.test.Args[1].Literal.(string)

@@ -73,14 +73,7 @@ func (p path) firstLoop() int {
 
 // binds reports whether e reads the variable of one of p's loops.
 func (p path) binds(e *expr.Expr) bool {
-	return slices.ContainsFunc(p, func(s *step) bool { return s.test == nil && mentions(e, s.variable) })
-}
-
-func mentions(e, variable *expr.Expr) bool {
-	if e.Op == expr.OpLocal {
-		return expr.Equal(e, variable)
-	}
-	return e.Op != expr.OpNamed && slices.ContainsFunc(e.Args, func(arg *expr.Expr) bool { return mentions(arg, variable) })
+	return slices.ContainsFunc(p, func(s *step) bool { return s.test == nil && e.Reads(s.variable) })
 }
 
 // assume simplifies a condition by what the tests of p have established.
@@ -109,7 +102,7 @@ func implies(fact, claim *expr.Expr) bool {
 	case expr.Equal(fact, claim):
 		return true
 	case fact.Op == expr.OpPresent && claim.Op == expr.OpPresent:
-		for field := fact.Args[0]; field.Op == expr.OpSelect || field.Op == expr.OpIndex; field = field.Args[0] {
+		for field := fact.Args[0]; field.IsAccess(); field = field.Args[0] {
 			if expr.Equal(field.Value(), claim.Args[0].Value()) {
 				return true
 			}
@@ -188,7 +181,7 @@ func groupBy[T any](items []T, alike func(a, b T) bool) (groups [][]T) {
 func (s *step) exists(body *expr.Expr) *expr.Expr {
 	var outside, inside []*expr.Expr
 	for _, part := range body.Conjuncts() {
-		if mentions(part, s.variable) {
+		if part.Reads(s.variable) {
 			inside = append(inside, part)
 		} else {
 			outside = append(outside, part)
@@ -207,13 +200,11 @@ func (s *step) exists(body *expr.Expr) *expr.Expr {
 // wanted returns the one value of the loop's variable that passes the tests, and the test that says so.
 func (s *step) wanted(tests []*expr.Expr) (_ *expr.Expr, at int) {
 	for at, test := range tests {
-		if test.Op != expr.OpBinary || test.Name != "==" {
+		if !test.IsBinary("==") {
 			continue
 		}
-		for i, side := range test.Args {
-			if other := test.Args[1-i]; expr.Equal(side, s.variable) && !mentions(other, s.variable) {
-				return other, at
-			}
+		if other := test.Opposite(s.variable); other != nil {
+			return other, at
 		}
 	}
 	return nil, 0

@@ -183,7 +183,7 @@ func (t *translator) field(p path, base, key *term) []solution {
 }
 
 func isOwnName(field *expr.Expr) bool {
-	return field.Op == expr.OpSelect && field.Name == "name" && field.Args[0].Op == expr.OpSelect && field.Args[0].Name == "metadata" &&
+	return field.IsSelect("name") && field.Args[0].IsSelect("metadata") &&
 		expr.Equal(field.Args[0].Args[0], expr.Ident("object"))
 }
 

@@ -118,7 +118,7 @@ func (c *invocation) substring() value {
 
 // lessConstant returns n if e is minuend - n.
 func lessConstant(e, minuend *expr.Expr) (n int64, ok bool) {
-	if e.Op == expr.OpBinary && e.Name == "-" && expr.Equal(e.Args[0], minuend) {
+	if e.IsBinary("-") && expr.Equal(e.Args[0], minuend) {
 		n, ok = e.Args[1].Literal.(int64)
 	}
 	return n, ok

@@ -18,7 +18,7 @@ import (
 func resolved(p *form.Policy) *form.Policy {
 	known := map[string]*expr.Expr{}
 	resolve := func(e *expr.Expr) *expr.Expr {
-		if e.Op == expr.OpSelect && isGlobal(e.Args[0], "variables") {
+		if e.Op == expr.OpSelect && e.Args[0].IsIdent("variables") {
 			return known[e.Name]
 		}
 		return nil
@@ -29,10 +29,6 @@ func resolved(p *form.Policy) *form.Policy {
 	p = p.Rewrite(resolve)
 	p.Variables = nil
 	return p
-}
-
-func isGlobal(e *expr.Expr, names ...string) bool {
-	return e.Op == expr.OpIdent && slices.Contains(names, e.Name)
 }
 
 // inlined puts their definitions in place of the variables that pass test.

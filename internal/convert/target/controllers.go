@@ -64,7 +64,7 @@ func withControllers(p *form.Policy) *form.Policy {
 	}
 	moved := p.Rewrite(func(e *expr.Expr) *expr.Expr {
 		switch {
-		case e.Op == expr.OpSelect && e.Name == "namespace" && isPodPart(e.Args[0]) && e.Args[0].Name == "metadata":
+		case e.IsSelect("namespace") && isPodPart(e.Args[0]) && e.Args[0].Name == "metadata":
 			return e
 		case !isPodPart(e):
 			return nil
@@ -78,5 +78,5 @@ func withControllers(p *form.Policy) *form.Policy {
 }
 
 func isPodPart(e *expr.Expr) bool {
-	return e.Op == expr.OpSelect && (e.Name == "spec" || e.Name == "metadata") && isGlobal(e.Args[0], "object", "oldObject")
+	return e.IsSelect("spec", "metadata") && e.Args[0].IsIdent("object", "oldObject")
 }

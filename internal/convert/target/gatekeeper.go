@@ -89,7 +89,7 @@ func celCode(in *form.Input, p *form.Policy) doc.Object {
 	p = p.Edit(func(e *expr.Expr) *expr.Expr {
 		return expr.Replace(e, expr.Params(nil), expr.Verbatim("variables.params"))
 	})
-	p = guarded(p, func(e *expr.Expr) bool { return isGlobal(e, "namespaceObject", "variables", "variables.anyObject") })
+	p = guarded(p, func(e *expr.Expr) bool { return e.IsIdent("namespaceObject", "variables") })
 	if len(p.AuditAnnotations) > 0 {
 		in.Note(form.Note{Kind: form.Loss, Name: "audit-annotations", At: p.At, KeptBy: form.KyvernoCEL, Text: "audit annotations are no longer written"})
 	}

@@ -118,7 +118,7 @@ func withinNamespace(in *form.Input, p *form.Policy) *form.Policy {
 			return nil
 		}
 		namespace := e.Args[2]
-		if !namespace.Is(p.Namespace) && !namespace.Contains(func(e *expr.Expr) bool { return e.Op == expr.OpSelect && e.Name == "namespace" }) {
+		if !namespace.Is(p.Namespace) && !namespace.Contains(func(e *expr.Expr) bool { return e.IsSelect("namespace") }) {
 			in.Refuse("other-namespace", e.Need.At, "%s reads outside its namespace, which a namespaced policy cannot", e.Need.Construct)
 		}
 		return e.With(expr.Rewrite(expr.List(slices.Delete(slices.Clone(e.Args), 2, 3)...), change).Args...)

@@ -15,7 +15,7 @@ const placeholderStart = "(("
 
 // generation writes a call that makes one object from a literal as a template, which reads like the object.
 func (v *variables) generation(call *expr.Expr) api.Generation {
-	if call.Op != expr.OpMethod || call.Name != "Apply" {
+	if !call.IsMethod("Apply") {
 		return api.Generation{Expression: v.print(call)}
 	}
 	objects := call.Args[len(call.Args)-1]
@@ -69,7 +69,7 @@ func (v *variables) template(name string, e *expr.Expr) any {
 			object[key] = v.template(key, entries[key])
 		}
 		return object
-	case e.Op == expr.OpBinary && e.Name == "+" && e.Form() == schema.String && !slices.ContainsFunc(e.Args, endsLikePlaceholder):
+	case e.IsBinary("+") && e.Form() == schema.String && !slices.ContainsFunc(e.Args, endsLikePlaceholder):
 		return doc.Get[string](v.template(name, e.Args[0])) + doc.Get[string](v.template(name, e.Args[1]))
 	}
 	// A long expression would bury the object.

@@ -20,7 +20,7 @@ func writeVAP(in *form.Input, policies []*form.Policy) []doc.Object {
 		if p = plainValidation(in, p); p == nil {
 			continue
 		}
-		p = guarded(withPlainMessages(in, withValues(p)), func(e *expr.Expr) bool { return isGlobal(e, "namespaceObject") || isUnwieldy(e) })
+		p = guarded(withPlainMessages(in, withValues(p)), func(e *expr.Expr) bool { return e.IsIdent("namespaceObject") || isUnwieldy(e) })
 		if p.Scans {
 			in.Note(form.Note{
 				Kind: form.Loss, Name: "scans", At: p.At, KeptBy: form.KyvernoCEL,

@@ -94,7 +94,7 @@ func IsSetting(value *expr.Expr) bool {
 func isLookedUp(value *expr.Expr) bool {
 	args := value.Args
 	switch {
-	case slices.ContainsFunc(value.Schemas(), func(node *schema.Node) bool { return node != nil && slices.Contains(node.Examples, any(setting{})) }):
+	case value.SomeSchema(func(node *schema.Node) bool { return slices.Contains(node.Examples, any(setting{})) }):
 		return true
 	case value.Need != nil && value.Need.Name != "kyverno-library" && value.Need.Name != "image-data":
 		return true

@@ -104,7 +104,7 @@ func Span(text *expr.Expr) *expr.Expr {
 		return expr.Named(text.Name, Span(text.Args[0]))
 	case text.Op == expr.OpIf && (Span(text.Args[1]) != nil || Span(text.Args[2]) != nil) && ReadsAsDuration(text.Args[1]).Is(true) && ReadsAsDuration(text.Args[2]).Is(true):
 		return expr.If(text.Args[0], duration(text.Args[1]), duration(text.Args[2]))
-	case text.Op == expr.OpCall && text.Name == "string" && text.Args[0].Name == "-" && slices.Contains([]string{"timestamp", "now"}, text.Args[0].Args[0].Name):
+	case text.IsCall("string") && text.Args[0].Name == "-" && slices.Contains([]string{"timestamp", "now"}, text.Args[0].Args[0].Name):
 		return text.Args[0]
 	}
 	return nil

@@ -21,7 +21,7 @@ func Text(value *expr.Expr) *expr.Expr {
 
 // Parts returns the strings that a concatenation joins.
 func Parts(text *expr.Expr) []*expr.Expr {
-	if text.Op == expr.OpBinary && text.Name == "+" {
+	if text.IsBinary("+") {
 		return slices.Concat(Parts(text.Args[0]), Parts(text.Args[1]))
 	}
 	return []*expr.Expr{text}

@@ -130,7 +130,7 @@ func mergeLoops(a, b *expr.Expr) *expr.Expr {
 	if a.Op == expr.OpAnd && b.Op == expr.OpAnd && len(a.Args) == 2 && len(b.Args) == 2 && a.Args[0].Op == expr.OpPresent && expr.Equal(a.Args[0], b.Args[0]) {
 		return expr.And(a.Args[0], mergeLoops(a.Args[1], b.Args[1]))
 	}
-	if a.Op != expr.OpLoop || b.Op != expr.OpLoop || a.Name != "exists" || b.Name != "exists" || !expr.Equal(a.Args[0], b.Args[0]) {
+	if !a.IsLoop("exists") || !b.IsLoop("exists") || !expr.Equal(a.Args[0], b.Args[0]) {
 		return expr.Or(a, b)
 	}
 	return expr.Bind("exists", a.Args[0], a.Args[1], mergeLoops(a.Args[2], expr.Replace(b.Args[2], b.Args[1], a.Args[1])))

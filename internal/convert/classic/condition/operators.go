@@ -155,7 +155,7 @@ func isVersion(e *expr.Expr) *expr.Expr {
 // counted compares two numbers. Whether a list is empty is asked of its elements.
 func counted(a *expr.Expr, operator string, b *expr.Expr) *expr.Expr {
 	limit, constant := b.Literal.(int64)
-	if !constant || a.Op != expr.OpCall || a.Name != "size" || a.Args[0].Form() != schema.List {
+	if !constant || !a.IsCall("size") || a.Args[0].Form() != schema.List {
 		return compare.Numbers(a, operator, b)
 	}
 	switch some := query.Some(a.Args[0], func(*expr.Expr) *expr.Expr { return expr.Lit(true) }); operator + strconv.FormatInt(limit, 10) {

@@ -217,7 +217,7 @@ func (s set) contains(members, key *expr.Expr) *expr.Expr {
 
 // isAll keeps the one wildcard of a resource that Kubernetes itself reads so: a * in the rule of a role grants everything.
 func (s set) isAll(e *expr.Expr) *expr.Expr {
-	if s.negated || s.exact || !slices.ContainsFunc(e.Schemas(), func(node *schema.Node) bool { return node != nil && slices.Contains(node.Examples, "*") }) {
+	if s.negated || s.exact || !e.SomeSchema(func(node *schema.Node) bool { return slices.Contains(node.Examples, "*") }) {
 		return expr.Lit(false)
 	}
 	return expr.Eq(e, expr.Lit("*"))

@@ -39,7 +39,7 @@ func named(name string, v Value) Value {
 	if c := v.choice; c != nil && c.then.isPlain() && c.otherwise.isPlain() && c.then.leaf.Form() == c.otherwise.leaf.Form() {
 		v.leaf, v.choice = Choose(c.when, c.then, c.otherwise).Expr(), nil
 	}
-	if !v.isPlain() || v.leaf.Contains(func(e *expr.Expr) bool { return isMarker(e, imageMarker, imagesMarker) }) {
+	if !v.isPlain() || v.leaf.Contains(func(e *expr.Expr) bool { return e.IsCall(imageMarker, imagesMarker) }) {
 		return v
 	}
 	if _, constant := v.leaf.Constant(); !constant {

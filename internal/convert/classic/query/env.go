@@ -86,9 +86,9 @@ func (env *Env) checked(v Value) Value {
 		switch {
 		case e.Need != nil && e.Need.At == policy.Location{}:
 			e.Need.At = env.Location(env.path)
-		case isMarker(e, imagesMarker, imageMarker):
+		case e.IsCall(imagesMarker, imageMarker):
 			return env.unsupported("images", "a whole entry of the variable images")
-		case isMarker(e, variableMarker):
+		case e.IsCall(variableMarker):
 			what, _ := e.Args[0].Literal.(string)
 			return env.unsupported("jmespath", what)
 		}
@@ -142,7 +142,7 @@ func (env *Env) Subject(name string) *expr.Expr {
 }
 
 func (env *Env) isPod() bool {
-	return allSchemas(env.Object(), func(node *schema.Node) bool { return node.Type == "Pod" })
+	return env.Object().AllSchemas(func(node *schema.Node) bool { return node.Type == "Pod" })
 }
 
 // WholeSubject returns the object that the request is about. Autogen does not move what is read from it.

@@ -109,14 +109,14 @@ func (f facts) doom(e *expr.Expr, asGood *bool) bool {
 func trips(fact, e *expr.Expr, asGood *bool) bool {
 	switch {
 	case fact.Op == expr.OpNot && fact.Args[0].Op == expr.OpPresent:
-		for field := e; field.Op == expr.OpSelect || field.Op == expr.OpIndex; field = field.Args[0] {
+		for field := e; field.IsAccess(); field = field.Args[0] {
 			if !field.Optional() && expr.Equal(field, fact.Args[0].Args[0].Value()) {
 				return true
 			}
 		}
-	case fact.Op == expr.OpBinary && fact.Name == "==" && IsNull(fact.Args[1]):
+	case fact.IsBinary("==") && IsNull(fact.Args[1]):
 		return e.Op == expr.OpSelect && !e.Optional() && expr.Equal(unnamed(e.Args[0]), unnamed(fact.Args[0]))
-	case isLoop(fact, "exists") && e.Op == expr.OpLoop && expr.Equal(e.Args[0], fact.Args[0]):
+	case fact.IsLoop("exists") && e.Op == expr.OpLoop && expr.Equal(e.Args[0], fact.Args[0]):
 		cause := bodyFor(fact, e.Args[1])
 		if e.Name == "map" || e.Name == "filter" {
 			return isFelt(cause, e.Args[2], nil)

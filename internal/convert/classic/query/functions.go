@@ -77,7 +77,7 @@ func dataFunctions() map[string]function {
 		"values": total("o", func(a []*expr.Expr) *expr.Expr { return values(a[0]) }),
 		"sort":   total("l", func(a []*expr.Expr) *expr.Expr { return a[0].Call("sort").As(listSchemas(a[0])...) }),
 		"length": {parameters: "v", write: func(a []*expr.Expr) Value {
-			if isMarker(a[0], imagesMarker) {
+			if a[0].IsCall(imagesMarker) {
 				return Of(size(a[0].Args[0]))
 			}
 			if compare.IsNumeric(a[0]) || a[0].Form() == schema.Boolean {

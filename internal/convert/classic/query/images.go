@@ -20,10 +20,6 @@ func marker(name string, args ...*expr.Expr) *expr.Expr {
 	return expr.Call(name, args...).As(&schema.Node{Form: schema.Object, Required: []string{name}})
 }
 
-func isMarker(e *expr.Expr, names ...string) bool {
-	return e.Op == expr.OpCall && slices.Contains(names, e.Name)
-}
-
 func builtin(name string, members func(string) Value) Value {
 	return Value{leaf: marker(variableMarker, expr.Lit(name)), members: members}
 }
@@ -36,7 +32,7 @@ func (env *Env) PodTemplate() *expr.Expr {
 	object := env.Object()
 	for _, template := range []*expr.Expr{object, object.Field("spec", "template"), object.Field("spec", "jobTemplate", "spec", "template")} {
 		podSpec := template.Field("spec")
-		if len(podSpec.Schemas()) == len(object.Schemas()) && allSchemas(podSpec, func(node *schema.Node) bool { return node.Type == "PodSpec" }) {
+		if len(podSpec.Schemas()) == len(object.Schemas()) && podSpec.AllSchemas(func(node *schema.Node) bool { return node.Type == "PodSpec" }) {
 			return template
 		}
 	}
@@ -61,7 +57,7 @@ func (env *Env) images() Value {
 func mergedImages(items []Value) Value {
 	var lists []*expr.Expr
 	for _, item := range items {
-		if item.choice == nil && isMarker(item.leaf, imagesMarker) {
+		if item.choice == nil && item.leaf.IsCall(imagesMarker) {
 			lists = append(lists, item.leaf.Args[0])
 		}
 	}

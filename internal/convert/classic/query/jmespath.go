@@ -175,9 +175,9 @@ func field(v Value, key *expr.Expr, missing missingKey) Value {
 		switch object := v.leaf; {
 		case v.members != nil:
 			return found(v.members(name))
-		case isMarker(object, imageMarker):
+		case object.IsCall(imageMarker):
 			return found(imagePart(object.Args[0], name))
-		case isMarker(object, imagesMarker):
+		case object.IsCall(imagesMarker):
 			return found(imageNamed(object.Args[0], key))
 		case isKeyword(name) && object.Form() == schema.Object:
 			return found(null())
@@ -223,11 +223,11 @@ func Member(object, key *expr.Expr) Value {
 
 func isNullable(object, member *expr.Expr) bool {
 	return !expr.Equal(member.Present(), object.Present()) &&
-		slices.ContainsFunc(member.Schemas(), func(node *schema.Node) bool { return node != nil && node.NullIfUnset })
+		member.SomeSchema(func(node *schema.Node) bool { return node.NullIfUnset })
 }
 
 func objectValues(v Value) Value {
-	if isMarker(v.leaf, variableMarker) && v.leaf.Args[0].Is("images") {
+	if v.leaf.IsCall(variableMarker) && v.leaf.Args[0].Is("images") {
 		var lists []Value
 		for _, name := range Containers() {
 			lists = append(lists, v.members(name))
@@ -236,7 +236,7 @@ func objectValues(v Value) Value {
 	}
 	return v.Map(func(object *expr.Expr) Value {
 		switch {
-		case isMarker(object, imagesMarker):
+		case object.IsCall(imagesMarker):
 			return Of(expr.Collect(object.Args[0], "container", imageOf))
 		case IsNull(object), !isMapping(object) && object.Form() != schema.Any:
 			return null()

@@ -10,9 +10,6 @@ import (
 	"sanmon.dev/sanmon/internal/schema"
 )
 
-func isLoop(e *expr.Expr, macro string) bool  { return e.Op == expr.OpLoop && e.Name == macro }
-func isMethod(e *expr.Expr, name string) bool { return e.Op == expr.OpMethod && e.Name == name }
-
 // bodyFor returns what a loop's body is for element.
 func bodyFor(loop, element *expr.Expr) *expr.Expr {
 	return expr.Replace(loop.Args[2], loop.Args[1], element)
@@ -28,13 +25,13 @@ func Every(list *expr.Expr, test expr.Body) *expr.Expr {
 
 func some(list *expr.Expr, name string, test expr.Body) *expr.Expr {
 	switch {
-	case isLoop(list, "map"):
+	case list.IsLoop("map"):
 		return some(list.Args[0], list.Args[1].Name, func(element *expr.Expr) *expr.Expr { return test(bodyFor(list, element)) })
-	case isLoop(list, "filter"):
+	case list.IsLoop("filter"):
 		return some(list.Args[0], name, func(element *expr.Expr) *expr.Expr { return expr.And(bodyFor(list, element), test(element)) })
-	case isMethod(list, "flatten"):
+	case list.IsMethod("flatten"):
 		return some(list.Args[0], "list", func(inner *expr.Expr) *expr.Expr { return some(AsList(inner), name, test) })
-	case isMethod(list, "sort"), isMethod(list, "reverse"), isLoop(list, "sortBy"):
+	case list.IsMethod("sort", "reverse"), list.IsLoop("sortBy"):
 		return some(list.Args[0], name, test)
 	case list.Op == expr.OpIf && (list.Args[1].Op == expr.OpList || list.Args[2].Op == expr.OpList):
 		return either(list.Args[0], some(AsList(list.Args[1]), name, test), some(AsList(list.Args[2]), name, test))
@@ -48,13 +45,10 @@ func some(list *expr.Expr, name string, test expr.Body) *expr.Expr {
 		return expr.Or(tests...)
 	}
 	found := expr.Exists(list, name, func(element *expr.Expr) *expr.Expr { return test(compare.ElementOf(list, element)) })
-	if isLoop(found, "exists") && found.Args[2].Op == expr.OpBinary && found.Args[2].Name == "==" {
+	if found.IsLoop("exists") && found.Args[2].IsBinary("==") {
 		// Unlike a loop, "in" reads the other side even where the list is empty, as Kyverno does.
-		for i, side := range found.Args[2].Args {
-			other := found.Args[2].Args[1-i]
-			if expr.Equal(side, found.Args[1]) && !other.Contains(func(e *expr.Expr) bool { return expr.Equal(e, side) }) {
-				return expr.In(other, list)
-			}
+		if other := found.Args[2].Opposite(found.Args[1]); other != nil {
+			return expr.In(other, list)
 		}
 	}
 	return found
@@ -72,7 +66,7 @@ func assume(e *expr.Expr, form schema.Form) *expr.Expr {
 
 // Sample returns something that has the schema of list's elements.
 func Sample(list *expr.Expr) *expr.Expr {
-	if isLoop(list, "map") {
+	if list.IsLoop("map") {
 		return list.Args[2]
 	}
 	return expr.Local("element", list)
@@ -86,9 +80,9 @@ func ElementName(list *expr.Expr) string {
 		plural = list.Name
 	case list.Op == expr.OpListAll:
 		plural, _ = list.Args[1].Literal.(string)
-	case isLoop(list, "map") && list.Args[2].Op == expr.OpLocal:
+	case list.IsLoop("map") && list.Args[2].Op == expr.OpLocal:
 		return list.Args[2].Name
-	case isLoop(list, "map"):
+	case list.IsLoop("map"):
 		return ElementName(list.Args[2])
 	case list.Op == expr.OpIf && list.Args[2].Op == expr.OpList:
 		return ElementName(list.Args[1])
@@ -146,7 +140,7 @@ func Concat(lists ...*expr.Expr) *expr.Expr {
 
 // size is the length of a list, whatever its elements are turned into.
 func size(e *expr.Expr) *expr.Expr {
-	if isLoop(e, "map") || isMethod(e, "sort") {
+	if e.IsLoop("map") || e.IsMethod("sort") {
 		return size(e.Args[0])
 	}
 	return expr.Size(e)
@@ -154,10 +148,10 @@ func size(e *expr.Expr) *expr.Expr {
 
 // project maps each element by step, and drops those for which it is null or not kept.
 func project(list *expr.Expr, name string, step func(*expr.Expr) (kept *expr.Expr, value Value)) Value {
-	if isLoop(list, "map") {
+	if list.IsLoop("map") {
 		return project(list.Args[0], list.Args[1].Name, func(element *expr.Expr) (*expr.Expr, Value) { return step(bodyFor(list, element)) })
 	}
-	if isMethod(list, "sort") && isLoop(list.Args[0], "map") && list.Args[0].Args[0].Form() != schema.List {
+	if list.IsMethod("sort") && list.Args[0].IsLoop("map") && list.Args[0].Args[0].Form() != schema.List {
 		name = "key"
 	}
 	element, alone := expr.Local(name, list), list.Op == expr.OpList && len(list.Args) == 1
@@ -171,7 +165,7 @@ func project(list *expr.Expr, name string, step func(*expr.Expr) (kept *expr.Exp
 	}
 	filtered := expr.Bind("filter", list, element, expr.And(kept, present))
 	projected := expr.Bind("map", filtered, element, result)
-	if isLoop(projected, "map") && len(result.Schemas()) == 0 {
+	if projected.IsLoop("map") && len(result.Schemas()) == 0 {
 		projected = projected.As(listOf(result).Schemas()...)
 	}
 	return Value{leaf: projected, fails: expr.Bind("exists", list, element, expr.And(kept, value.Fails())), unsure: value.unsure}
@@ -220,7 +214,7 @@ func (v Value) flatten() Value {
 		}
 		var lists []*expr.Expr
 		for _, item := range v.items {
-			if item.choice == nil && isMarker(item.leaf, imagesMarker) {
+			if item.choice == nil && item.leaf.IsCall(imagesMarker) {
 				return mergedImages(v.items)
 			}
 			lists = append(lists, item.Map(func(e *expr.Expr) Value {
@@ -241,14 +235,14 @@ func flatten(list *expr.Expr) *expr.Expr {
 	switch {
 	case list.Op == expr.OpList && len(list.Args) == 1 && list.Args[0].Form() == schema.List:
 		return list.Args[0]
-	case inner.Form() == schema.Any && !isLoop(list, "map") && nesting(list) > 1:
+	case inner.Form() == schema.Any && !list.IsLoop("map") && nesting(list) > 1:
 		// Only some of the elements are lists. The projection that follows drops those that are null.
 		return expr.Filter(list.Call("flatten", expr.Lit(1)).AsForm(schema.List), "item", func(item *expr.Expr) *expr.Expr { return expr.Ne(dyn(item), expr.Lit(nil)) })
 	// Without a schema, a.b[] is taken for a flat list and a[].b[] for a list of lists.
-	case inner.Form() != schema.List && (inner.Form() != schema.Any || !isLoop(list, "map") || isMethod(list.Args[0], "sort")):
+	case inner.Form() != schema.List && (inner.Form() != schema.Any || !list.IsLoop("map") || list.Args[0].IsMethod("sort")):
 		return list
 	}
-	if isLoop(list, "map") && isLoop(list.Args[0], "filter") {
+	if list.IsLoop("map") && list.Args[0].IsLoop("filter") {
 		// The elements that lack the inner list need not be left out first.
 		filter, element := list.Args[0], list.Args[1]
 		whole := Choose(bodyFor(filter, element), Of(AsList(inner)), Of(expr.List())).Expr()
@@ -272,15 +266,15 @@ func nesting(e *expr.Expr) int {
 		return 1 + deepest(e.Args)
 	case e.Op == expr.OpIf:
 		return deepest(e.Args[1:])
-	case e.Op == expr.OpBinary && e.Name == "+":
+	case e.IsBinary("+"):
 		return deepest(e.Args)
-	case isLoop(e, "map"):
+	case e.IsLoop("map"):
 		return 1 + nesting(e.Args[2])
-	case isLoop(e, "filter"):
+	case e.IsLoop("filter"):
 		return max(1, nesting(e.Args[0]))
-	case isMethod(e, "flatten"):
+	case e.IsMethod("flatten"):
 		return max(1, nesting(e.Args[0])-1)
-	case e.Op == expr.OpCall && e.Name == "dyn":
+	case e.IsCall("dyn"):
 		return nesting(e.Args[0])
 	}
 	return 0
@@ -309,7 +303,7 @@ func index(list *expr.Expr, position int) Value {
 		}
 		return cases(list.Args[position])
 	}
-	if position >= 0 && (position > 0 || !isMethod(list, "split")) {
+	if position >= 0 && (position > 0 || !list.IsMethod("split")) {
 		return Of(list.At(expr.Lit(position)))
 	}
 	if position >= 0 {
@@ -365,7 +359,7 @@ func cases(e *expr.Expr) Value {
 	switch {
 	case e.Op == expr.OpOrValue && IsNull(e.Args[1]):
 		return Of(e.Args[0])
-	case e.Op == expr.OpCall && e.Name == "dyn":
+	case e.IsCall("dyn"):
 		return cases(e.Args[0].As(slices.Concat(e.Args[0].Schemas(), e.Schemas())...))
 	case e.Op == expr.OpIf && e.Form() == schema.Any:
 		return Choose(e.Args[0], cases(e.Args[1]), cases(e.Args[2]))

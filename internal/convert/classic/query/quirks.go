@@ -31,7 +31,7 @@ func (env *Env) ValueQuirk(name string, path doc.Path, text string, value *expr.
 func pieces(text string, value *expr.Expr) []string {
 	all := []string{text}
 	for e := range value.Nodes() {
-		if isMethod(e, "split") {
+		if e.IsMethod("split") {
 			separator, _ := e.Args[1].Literal.(string)
 			all = append(all, strings.Split(text, cmp.Or(separator, text))...)
 		}

@@ -186,7 +186,7 @@ func (env *Env) ListFails(source string) *expr.Expr {
 	t := &translator{Env: env.Scratch()}
 	causes := []*expr.Expr{t.node(tree, t.root(false), readsAsNull).Fails()}
 	for cause := range null().After(t.loaded...).Fails().Nodes() {
-		if cause.Op == expr.OpBinary && cause.Name == "==" && IsNull(cause.Args[1]) && compare.IsSetting(cause.Args[0]) {
+		if cause.IsBinary("==") && IsNull(cause.Args[1]) && compare.IsSetting(cause.Args[0]) {
 			causes = append(causes, cause)
 		}
 	}
@@ -201,7 +201,7 @@ func (env *Env) Message(text string) (message *expr.Expr, whole bool) {
 	for i, hole := range t.holes {
 		t.holes[i] = hole.Map(t.shown)
 		if t.holes[i].Expr().Contains(func(e *expr.Expr) bool {
-			return isMarker(e, variableMarker, imagesMarker, imageMarker) || e.Need != nil && env.In.Target != form.KyvernoCEL
+			return e.IsCall(variableMarker, imagesMarker, imageMarker) || e.Need != nil && env.In.Target != form.KyvernoCEL
 		}) {
 			t.holes[i], whole = Of(expr.Lit("{{ "+t.sources[i]+" }}")), false
 		}

@@ -279,12 +279,12 @@ func (v Value) Optional() *expr.Expr {
 // isTyped reports whether e is a part of what has a static type, unlike the objects: request, or a computed value.
 func isTyped(e *expr.Expr) bool {
 	for len(e.Args) > 0 && e.Name != "dyn" && e.Op != expr.OpListAll {
-		if isMethod(e, "split") || isLoop(e, "map") || e.Op == expr.OpList || e.Op == expr.OpMap {
+		if e.IsMethod("split") || e.IsLoop("map") || e.Op == expr.OpList || e.Op == expr.OpMap {
 			return true
 		}
 		e = e.Args[0]
 	}
-	return e.Op == expr.OpIdent && e.Name == "request"
+	return e.IsIdent("request")
 }
 
 func dyn(e *expr.Expr) *expr.Expr {
@@ -311,16 +311,12 @@ func truth(e *expr.Expr) *expr.Expr {
 	case schema.List:
 		return Some(e, func(*expr.Expr) *expr.Expr { return expr.Lit(true) })
 	case schema.Object, schema.Map:
-		return expr.Or(expr.Lit(allSchemas(e, func(node *schema.Node) bool { return len(node.Required) > 0 })), expr.Binary(expr.Size(e), ">", expr.Lit(0)))
+		return expr.Or(expr.Lit(e.AllSchemas(func(node *schema.Node) bool { return len(node.Required) > 0 })), expr.Binary(expr.Size(e), ">", expr.Lit(0)))
 	case schema.Any:
 		return expr.Not(expr.In(e, expr.List(expr.Lit(nil), expr.Lit(false), expr.Lit(""), expr.List(), expr.Map())))
 	default:
 		return expr.Lit(true)
 	}
-}
-
-func allSchemas(e *expr.Expr, test func(*schema.Node) bool) bool {
-	return len(e.Schemas()) > 0 && !slices.ContainsFunc(e.Schemas(), func(node *schema.Node) bool { return node == nil || !test(node) })
 }
 
 // or is v || fallback.
@@ -338,7 +334,7 @@ func (v Value) or(fallback Value) Value {
 	blank := blankOf(left)
 	switch {
 	case len(leaves) > 1:
-	case blank == nil && left.Form() != schema.Any, example.leaf.Form() == schema.String && allSchemas(left, func(node *schema.Node) bool { return node.ZeroIsUnset }):
+	case blank == nil && left.Form() != schema.Any, example.leaf.Form() == schema.String && left.AllSchemas(func(node *schema.Node) bool { return node.ZeroIsUnset }):
 		return v.instead(fallback)
 	case blank == nil:
 	case same(Of(blank), fallback):

@@ -201,6 +201,5 @@ func collect(over, element, only, body *expr.Expr) *expr.Expr {
 
 // uniqueBy reports whether kube-apiserver refuses two elements with the same key.
 func uniqueBy(list *expr.Expr, key string) bool {
-	nodes := list.Schemas()
-	return len(nodes) > 0 && !slices.ContainsFunc(nodes, func(node *schema.Node) bool { return node == nil || node.UniqueBy != key })
+	return list.AllSchemas(func(node *schema.Node) bool { return node.UniqueBy == key })
 }

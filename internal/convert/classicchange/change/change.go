@@ -78,15 +78,14 @@ func (l Loop) Binds(expressions ...*expr.Expr) bool {
 	return reads(l.Index, expressions...) || reads(l.Element, expressions...)
 }
 
+// reads passes over the expressions that are nil.
 func reads(variable *expr.Expr, expressions ...*expr.Expr) bool {
-	return slices.ContainsFunc(expressions, func(e *expr.Expr) bool {
-		return e != nil && e.Contains(func(node *expr.Expr) bool { return node.Op == expr.OpLocal && expr.Equal(node, variable) })
-	})
+	return slices.ContainsFunc(expressions, func(e *expr.Expr) bool { return e != nil && e.Reads(variable) })
 }
 
 // Distinguishes reports whether a text differs in each turn, since it has the index or a name that is unique.
 func (l Loop) Distinguishes(text *expr.Expr) bool {
-	if text.Op == expr.OpBinary && text.Name == "+" {
+	if text.IsBinary("+") {
 		return slices.ContainsFunc(text.Args, l.Distinguishes)
 	}
 	return expr.Equal(text, expr.Call("string", l.Index)) || uniqueBy(l.Over, "name") && expr.Equal(text, l.Element.Field("name").Value())
@@ -110,14 +109,8 @@ func NeverEmpty(list *expr.Expr) bool {
 	if list.Op == expr.OpBinary {
 		return slices.ContainsFunc(list.Args, NeverEmpty)
 	}
-	return list.Op == expr.OpSelect && list.Form() == schema.List && required(list) &&
-		!slices.ContainsFunc(list.Schemas(), func(node *schema.Node) bool { return node.MayBeEmpty })
-}
-
-// required reports whether the schema of a selection's parent demands the field.
-func required(field *expr.Expr) bool {
-	parents := field.Args[0].Schemas()
-	return len(parents) > 0 && !slices.ContainsFunc(parents, func(node *schema.Node) bool { return node == nil || !slices.Contains(node.Required, field.Name) })
+	return list.Op == expr.OpSelect && list.Form() == schema.List && list.Args[0].Requires(list.Name) &&
+		!list.SomeSchema(func(node *schema.Node) bool { return node.MayBeEmpty })
 }
 
 // Some is true if test holds in some turn of nested loops, the outermost first.

@@ -127,9 +127,7 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 	body := r.object(place{at: at, path: p.path, current: loop.Element, loops: p.loops[1:], depth: p.depth}, rest)
 	loop.Only = expr.And(loop.Only, r.decide(at, rest, loop.Element).holds)
 	if !whole || loop.Over != p.loops[0].Over {
-		if slices.ContainsFunc(append(body.Expressions(), loop.Only), func(e *expr.Expr) bool {
-			return e.Contains(func(node *expr.Expr) bool { return expr.Equal(node, loop.Index) })
-		}) {
+		if slices.ContainsFunc(append(body.Expressions(), loop.Only), func(e *expr.Expr) bool { return e.Reads(loop.Index) }) {
 			return false
 		}
 		loop.Over = p.current.Or(expr.List())
@@ -144,7 +142,7 @@ func (r *Reader) ownElement(c *change.Change, p place, at doc.Path, element doc.
 
 // unfiltered moves the filters of a loop's list into its condition, which changes what its index counts.
 func unfiltered(loop change.Loop) change.Loop {
-	for list := bare(loop.Over); list.Op == expr.OpLoop && list.Name == "filter"; list = bare(loop.Over) {
+	for list := bare(loop.Over); list.IsLoop("filter"); list = bare(loop.Over) {
 		loop.Over, loop.Only = list.Args[0], expr.And(expr.Replace(list.Args[2], list.Args[1], loop.Element), loop.Only)
 	}
 	return loop
