@@ -250,10 +250,7 @@ func (r rule) podSecurity(env *query.Env, waivers []selection.Exception) []form.
 		exclusions = append(exclusions, standards.Exclusion{Exclusion: exclusion, When: expr.Lit(true)})
 	}
 	for _, waiver := range waivers {
-		when := expr.Lit(true)
-		for _, c := range waiver.Conditions {
-			when = expr.And(when, c.Value)
-		}
+		when := form.AllOf(waiver.Conditions)
 		for _, exclusion := range waiver.Waives {
 			exclusions = append(exclusions, standards.Exclusion{Exclusion: exclusion, When: expr.Named(waiver.Name, when)})
 		}

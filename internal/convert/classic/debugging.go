@@ -24,7 +24,7 @@ func (r rule) leaveOutDebugging(env *query.Env, p *form.Policy) {
 	// Both kinds of request are updates.
 	updating := p
 	if deleting.Op != expr.OpLiteral {
-		updating = p.Edit(func(e *expr.Expr) *expr.Expr { return withoutVariables(expr.Replace(e, deleting, expr.Lit(false))) })
+		updating = p.Edit(func(e *expr.Expr) *expr.Expr { return expr.InlineAll(expr.Replace(e, deleting, expr.Lit(false))) })
 	}
 	if !p.Scope.Sees(admissionv1.Create) && p.Scope.Sees(admissionv1.Update) || updating.Contains(func(e *expr.Expr) bool {
 		// Each use of the object and of its spec must go on to a field.
@@ -50,15 +50,6 @@ func (r rule) leaveOutDebugging(env *query.Env, p *form.Policy) {
 		Explains: func(w form.Witness) bool {
 			return w.Request.SubResource == "ephemeralcontainers" && !w.Stricter && (w.New.Decision == policy.Skip || r.wrote(w.Old.Message))
 		},
-	})
-}
-
-func withoutVariables(e *expr.Expr) *expr.Expr {
-	return expr.Rewrite(e, func(node *expr.Expr) *expr.Expr {
-		if node.Op == expr.OpNamed {
-			return withoutVariables(node.Args[0])
-		}
-		return nil
 	})
 }
 

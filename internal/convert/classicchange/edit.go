@@ -102,6 +102,15 @@ func stepOf(operations change.Operations) step {
 	return s
 }
 
+// conditionsOf makes a condition of each part of a test.
+func conditionsOf(test *expr.Expr) []form.Named {
+	var conditions []form.Named
+	for _, term := range test.Demands() {
+		conditions = append(conditions, named(term))
+	}
+	return conditions
+}
+
 // named gives a condition the name of the last field that it reads.
 func named(test *expr.Expr) form.Named {
 	subject := test

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"sanmon.dev/sanmon/internal/convert/classicchange/change"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -58,7 +59,7 @@ func knownPart(pointer *expr.Expr) doc.Path {
 		if strings.Trim(key, "-0123456789") == "" {
 			break
 		}
-		path = append(path, strings.NewReplacer("~1", "/", "~0", "~").Replace(key))
+		path = append(path, change.Unescape(key))
 	}
 	return path
 }

@@ -116,7 +116,7 @@ func (r rule) kept(env *query.Env, at doc.Path, found kube.Type, kind runtimesch
 	}
 	existing := expr.Get(r.lookUp(at), expr.Lit(kind.GroupVersion().String()), expr.Lit(found.Resource), namespace, name)
 	updating := env.Settle(expr.Eq(expr.Request().Field("operation"), expr.Lit(string(admissionv1.Update))))
-	return expr.And(updating, expr.Ne(expr.Call("dyn", existing), expr.Lit(nil)))
+	return expr.And(updating, expr.Ne(expr.Dyn(existing), expr.Lit(nil)))
 }
 
 // identityFirst orders the keys of map literals as people write them.
@@ -193,7 +193,7 @@ func (r rule) cloneList(env *query.Env, at doc.Path, written *spec.CloneList, na
 		sources := expr.Filter(all, "source", func(source *expr.Expr) *expr.Expr {
 			source = source.AsObject()
 			kept := r.kept(env, at, found, kind, namespace, source.Field("metadata", "name").Value())
-			return expr.And(r.selected(env, at.Child("selector"), source, written.Selector), expr.Not(kept))
+			return expr.And(selected(env, at.Child("selector"), source, written.Selector), expr.Not(kept))
 		})
 		products = append(products, product{namespace, expr.Named(found.Resource, sources), expr.Eq(namespace, sourceNamespace)})
 	}

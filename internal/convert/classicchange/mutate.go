@@ -9,7 +9,6 @@ import (
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
-	"sanmon.dev/sanmon/internal/convert/classicchange/change"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -109,22 +108,14 @@ func (m *mutation) writes() (written places) {
 }
 
 func (m *mutation) reads() places {
-	read := readBy(allOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions)), nil)
+	read := readBy(form.AllOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions)), nil)
 	for _, s := range m.steps {
 		read = append(read, s.reads...)
 	}
-	for _, requirement := range requirementsOf(m.policy.Scope.ObjectSelector) {
+	for _, requirement := range selection.Requirements(m.policy.Scope.ObjectSelector) {
 		read = append(read, []string{"metadata", "labels", requirement.Key})
 	}
 	return read
-}
-
-func allOf(conditions []form.Named) *expr.Expr {
-	terms := make([]*expr.Expr, len(conditions))
-	for i, condition := range conditions {
-		terms[i] = condition.Value
-	}
-	return expr.And(terms...)
 }
 
 // alone returns the policy of a rule that shares it with no other.
@@ -132,11 +123,9 @@ func (m *mutation) alone() *form.Policy {
 	p, steps := *m.policy, m.fresh(nil)
 	p.Scope.Conditions = slices.Concat(p.Scope.Conditions, m.preconditions)
 	if len(steps) == 1 {
-		for _, term := range change.Terms(steps[0].when) {
-			p.Scope.Conditions = append(p.Scope.Conditions, named(term))
-		}
+		p.Scope.Conditions = append(p.Scope.Conditions, conditionsOf(steps[0].when)...)
 		steps[0].when = expr.Lit(true)
-	} else if holds := allOf(m.preconditions); m.outdates(holds) {
+	} else if holds := form.AllOf(m.preconditions); m.outdates(holds) {
 		// A variable keeps its first value, and Kyverno has read this one before any change.
 		steps[0].when = expr.And(holds, steps[0].when)
 	}
@@ -177,7 +166,7 @@ func (m *mutation) fresh(earlierRules places) []step {
 	steps := slices.Clone(m.steps)
 	for i := range steps {
 		steps[i] = steps[i].edited(func(e *expr.Expr) *expr.Expr {
-			return inlined(e, func(variable *expr.Expr) bool {
+			return expr.Inline(e, func(variable *expr.Expr) bool {
 				read := readBy(variable, nil)
 				return read.overlaps(earlierRules) || read.overlaps(earlierSteps) &&
 					!slices.ContainsFunc(m.rule.Context, func(entry spec.ContextEntry) bool { return expr.Identifier(entry.Name) == variable.Name })
@@ -186,15 +175,6 @@ func (m *mutation) fresh(earlierRules places) []step {
 		earlierSteps = append(earlierSteps, steps[i].writes...)
 	}
 	return steps
-}
-
-func inlined(e *expr.Expr, test func(variable *expr.Expr) bool) *expr.Expr {
-	return expr.Rewrite(e, func(node *expr.Expr) *expr.Expr {
-		if node.Op == expr.OpNamed && test(node) {
-			return inlined(node.Args[0], test)
-		}
-		return nil
-	})
 }
 
 // suitsAutogen reports whether the autogen of a MutatingPolicy moves all of p to a controller's

@@ -1,7 +1,6 @@
 package classicchange
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -107,20 +106,9 @@ func meet[T ~string](a, b []T) bool {
 	})
 }
 
-func requirementsOf(selector *metav1.LabelSelector) []metav1.LabelSelectorRequirement {
-	if selector == nil {
-		return nil
-	}
-	requirements := slices.Clone(selector.MatchExpressions)
-	for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
-		requirements = append(requirements, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{selector.MatchLabels[key]}})
-	}
-	return requirements
-}
-
 // disjoint reports whether no labels can satisfy both selectors.
 func disjoint(a, b *metav1.LabelSelector) bool {
-	all := slices.Concat(requirementsOf(a), requirementsOf(b))
+	all := slices.Concat(selection.Requirements(a), selection.Requirements(b))
 	return slices.ContainsFunc(all, func(x metav1.LabelSelectorRequirement) bool {
 		return slices.ContainsFunc(all, func(y metav1.LabelSelectorRequirement) bool { return x.Key == y.Key && excludes(x, y) })
 	})
@@ -146,7 +134,7 @@ func together(group []*mutation) *form.Policy {
 	var steps []step
 	var changed places
 	for _, m := range group {
-		holds := inlined(expr.And(m.within(p.Scope), allOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions))), func(variable *expr.Expr) bool {
+		holds := expr.Inline(expr.And(m.within(p.Scope), form.AllOf(slices.Concat(m.policy.Scope.Conditions, m.preconditions))), func(variable *expr.Expr) bool {
 			return readBy(variable, nil).overlaps(changed)
 		})
 		if len(m.steps) > 1 && holds.Op != expr.OpLiteral {

@@ -14,7 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/classic/condition"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
 	"sanmon.dev/sanmon/internal/convert/classic/selection"
-	"sanmon.dev/sanmon/internal/convert/classicchange/change"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
@@ -68,9 +67,7 @@ func (r rule) target(at doc.Path, written *spec.Target) *form.Policy {
 	e := editor{rule: r, env: env, object: object, kinds: []runtimeschema.GroupVersionKind{kind}}
 	steps := e.steps(r.at.Child("mutate"), &r.Mutate.Edit)
 	if len(steps) == 1 {
-		for _, term := range change.Terms(steps[0].when) {
-			existing.Conditions = append(existing.Conditions, named(term))
-		}
+		existing.Conditions = append(existing.Conditions, conditionsOf(steps[0].when)...)
 		steps[0].when = expr.Lit(true)
 	}
 	for i := range steps {
@@ -147,7 +144,7 @@ func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, tar
 	}
 	test("name", written.Name, name)
 	if written.Selector != nil && !single {
-		existing.Conditions = append(existing.Conditions, form.Named{Name: "target labels", Value: r.selected(env, at.Child("selector"), object, written.Selector)})
+		existing.Conditions = append(existing.Conditions, form.Named{Name: "target labels", Value: selected(env, at.Child("selector"), object, written.Selector)})
 	}
 	return existing
 }
@@ -185,22 +182,10 @@ func outsideVariables(written string) string {
 }
 
 // selected tests an object's labels against a selector whose values may hold variables.
-func (r rule) selected(env *query.Env, at doc.Path, object *expr.Expr, selector *metav1.LabelSelector) *expr.Expr {
+func selected(env *query.Env, at doc.Path, object *expr.Expr, selector *metav1.LabelSelector) *expr.Expr {
 	var terms []*expr.Expr
-	for _, requirement := range requirementsOf(selector) {
-		label := object.Field("metadata", "labels").At(env.Text(at, requirement.Key))
-		holds := label.Present()
-		if len(requirement.Values) > 0 {
-			var values []*expr.Expr
-			for _, value := range requirement.Values {
-				values = append(values, env.Text(at, value))
-			}
-			holds = expr.And(holds, expr.In(label.Value(), expr.List(values...)))
-		}
-		if requirement.Operator == metav1.LabelSelectorOpNotIn || requirement.Operator == metav1.LabelSelectorOpDoesNotExist {
-			holds = expr.Not(holds)
-		}
-		terms = append(terms, holds)
+	for _, requirement := range selection.Requirements(selector) {
+		terms = append(terms, selection.Meets(object.Field("metadata", "labels"), requirement, func(text string) *expr.Expr { return env.Text(at, text) }))
 	}
 	return expr.And(terms...)
 }

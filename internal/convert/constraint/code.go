@@ -44,7 +44,7 @@ func withCEL(in *form.Input, p *form.Policy, path doc.Path, subject *expr.Expr) 
 	}
 	values := expr.Params(nil)
 	if p.Parameters.Values == nil {
-		values = expr.Named("params", expr.Call("dyn", expr.Lit(nil)))
+		values = expr.Named("params", expr.Dyn(expr.Lit(nil)))
 	}
 	stored := in.Related[0].Object
 	if p.Parameters.Values != nil {
@@ -55,7 +55,7 @@ func withCEL(in *form.Input, p *form.Policy, path doc.Path, subject *expr.Expr) 
 		return expr.Rewrite(expr.Verbatim(text), func(e *expr.Expr) *expr.Expr {
 			switch {
 			case e.Op == expr.OpParams:
-				return expr.Named("constraint", expr.Call("dyn", expr.Lit(stored)))
+				return expr.Named("constraint", expr.Dyn(expr.Lit(stored)))
 			case e.Op == expr.OpSelect && expr.Equal(e.Args[0], expr.Ident("variables")):
 				return map[string]*expr.Expr{"params": values, "anyObject": subject}[e.Name]
 			}

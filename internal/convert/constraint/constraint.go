@@ -94,7 +94,7 @@ func ReadHalf(in *form.Input) []*form.Policy {
 	p := &form.Policy{Identity: in.Identity(in.Main, ""), Parameters: &form.Parameters{Schema: doc.Get[doc.Object](in.Main.Object, schemaPath()...)}}
 	rego.Translate(in, p)
 	given := expr.Verbatim("variables.params")
-	values := expr.Named("parameters", expr.If(expr.Eq(given, expr.Lit(nil)), expr.Call("dyn", expr.Map()), given))
+	values := expr.Named("parameters", expr.If(expr.Eq(given, expr.Lit(nil)), expr.Dyn(expr.Map()), given))
 	return []*form.Policy{about(p, expr.Verbatim("variables.anyObject")).Rewrite(func(e *expr.Expr) *expr.Expr {
 		if e.Op == expr.OpParams {
 			return values.As(e.Schemas()...)

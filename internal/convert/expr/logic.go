@@ -62,6 +62,14 @@ func junction(op Op, terms []*Expr) *Expr {
 // Conjuncts returns the operands of e if it is a conjunction, or else e alone.
 func (e *Expr) Conjuncts() []*Expr { return e.terms(OpAnd) }
 
+// Demands is [Expr.Conjuncts], but has none for true.
+func (e *Expr) Demands() []*Expr {
+	if e.Is(true) {
+		return nil
+	}
+	return e.Conjuncts()
+}
+
 // terms returns the operands of e if it is that junction, or else e alone.
 func (e *Expr) terms(op Op) []*Expr {
 	if e.Op == op {
@@ -71,7 +79,7 @@ func (e *Expr) terms(op Op) []*Expr {
 }
 
 // If returns condition ? then : otherwise. Where the branches may have different
-// static types, wrap them in Call("dyn", ...).
+// static types, wrap them in [Dyn].
 func If(condition, then, otherwise *Expr) *Expr {
 	switch {
 	case condition.Is(true), Equal(then, otherwise):

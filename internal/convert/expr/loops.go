@@ -54,6 +54,11 @@ func Bind(macro string, over, variable *Expr, bodies ...*Expr) *Expr {
 	return loop(macro, over, variable, bodies...)
 }
 
+// BindCollect returns the values of body for the elements for which only holds. See [Bind].
+func BindCollect(over, variable, only, body *Expr) *Expr {
+	return loop("map", loop("filter", over, variable, only), variable, body)
+}
+
 func loop(macro string, over, variable *Expr, bodies ...*Expr) *Expr {
 	body, quantifies := bodies[0], macro == "all" || macro == "exists"
 	switch {

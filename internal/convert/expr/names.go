@@ -25,6 +25,19 @@ func Identifier(text string) string {
 	}
 }
 
+// Singular names the elements of a list after the list. It returns "" for a name that is no plural.
+func Singular(name string) string {
+	switch {
+	case strings.HasSuffix(name, "ies"):
+		return strings.TrimSuffix(name, "ies") + "y"
+	case strings.HasSuffix(name, "sses"), strings.HasSuffix(name, "xes"), strings.HasSuffix(name, "tatuses"):
+		return strings.TrimSuffix(name, "es")
+	case len(name) > 1 && strings.HasSuffix(name, "s") && !strings.HasSuffix(name, "ss") && name != "tls":
+		return strings.TrimSuffix(name, "s")
+	}
+	return ""
+}
+
 // isIdentifier reports whether name can follow a dot. Of the reserved words, only
 // namespace is known to be taken there by every engine.
 func isIdentifier(name string) bool {

@@ -208,7 +208,7 @@ func uniform(members []*Expr) []block {
 		if staticType(member) == "dyn" || member.Optional() {
 			return member
 		}
-		return Call("dyn", member)
+		return Dyn(member)
 	}))
 }
 

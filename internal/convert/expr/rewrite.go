@@ -89,3 +89,16 @@ func (e *Expr) With(args ...*Expr) *Expr {
 	}
 	return fold(&changed)
 }
+
+// Inline puts their definitions in place of the variables that pass test.
+func Inline(e *Expr, test func(variable *Expr) bool) *Expr {
+	return Rewrite(e, func(node *Expr) *Expr {
+		if node.Op == OpNamed && test(node) {
+			return Inline(node.Args[0], test)
+		}
+		return nil
+	})
+}
+
+// InlineAll returns e without variables.
+func InlineAll(e *Expr) *Expr { return Inline(e, func(*Expr) bool { return true }) }

@@ -71,3 +71,12 @@ func EditAll(list []Named, change func(*expr.Expr) *expr.Expr) []Named {
 	}
 	return list
 }
+
+// AllOf holds if every one of conditions does.
+func AllOf(conditions []Named) *expr.Expr {
+	terms := make([]*expr.Expr, len(conditions))
+	for i, condition := range conditions {
+		terms[i] = condition.Value
+	}
+	return expr.And(terms...)
+}

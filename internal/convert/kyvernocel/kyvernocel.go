@@ -103,12 +103,12 @@ func read(in *form.Input, p *form.Policy, text string, at policy.Location) *expr
 		for i, arg := range args {
 			// An absent object is an empty map in Kyverno, which makes a difference unless a field is demanded of it.
 			if arg.Op == expr.OpIdent && (arg.Name == "object" && p.Scope.Sees(admissionv1.Delete) || arg.Name == "oldObject") {
-				args[i] = expr.Named(arg.Name+"OrEmpty", expr.If(expr.Eq(arg, expr.Lit(nil)), expr.Call("dyn", expr.Map()), arg))
+				args[i] = expr.Named(arg.Name+"OrEmpty", expr.If(expr.Eq(arg, expr.Lit(nil)), expr.Dyn(expr.Map()), arg))
 			}
 		}
 		e = e.With(args...)
 	}
-	nothingAllowed := expr.Call("dyn", expr.Lit(doc.Object{"allowedImages": []any{}, "allowedValues": []any{}}))
+	nothingAllowed := expr.Dyn(expr.Lit(doc.Object{"allowedImages": []any{}, "allowedValues": []any{}}))
 	e = expr.Replace(e, expr.Ident("exceptions"), expr.Named("exceptions", nothingAllowed))
 	for _, call := range libraryCall().FindAllStringSubmatch(text, -1) {
 		name := map[string]string{"": "kyverno-library", "resource": "inventory", "http": "external-data", "globalContext": "external-data", "image": "image-data"}[call[2]]

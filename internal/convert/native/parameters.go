@@ -22,7 +22,7 @@ import (
 // the objects are not at hand, or depend on the request, p looks its own up instead.
 func withParameters(in *form.Input, p *form.Policy, paramKind *admissionv1.ParamKind, ref *admissionv1.ParamRef, binding *policy.Source) []*form.Policy {
 	if paramKind == nil || ref == nil {
-		return []*form.Policy{withParams(p, expr.Call("dyn", expr.Lit(nil)))}
+		return []*form.Policy{withParams(p, expr.Dyn(expr.Lit(nil)))}
 	}
 	kind, at := schema.FromAPIVersionAndKind(paramKind.APIVersion, paramKind.Kind), binding.At(doc.Path{"spec", "paramRef"})
 	objects := supplied(in, kind, ref)
@@ -87,7 +87,7 @@ func lookingUp(in *form.Input, p *form.Policy, kind schema.GroupVersionKind, ref
 		namespace = expr.Request().Field("namespace").Value()
 	}
 	need := expr.Need{Name: "parameters", Construct: "the look-up of " + kind.Kind + " " + ref.Name, At: at}
-	params := expr.Call("dyn", expr.Get(need, expr.Lit(kind.GroupVersion().String()), expr.Lit(known.Resource), namespace, expr.Lit(ref.Name)))
+	params := expr.Dyn(expr.Get(need, expr.Lit(kind.GroupVersion().String()), expr.Lit(known.Resource), namespace, expr.Lit(ref.Name)))
 	p = withParams(p, params)
 	found := expr.Ne(expr.Named("params", params), expr.Lit(nil))
 	if ref.ParameterNotFoundAction != nil && *ref.ParameterNotFoundAction == admissionv1.AllowAction {

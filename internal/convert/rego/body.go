@@ -200,7 +200,7 @@ func (t *translator) bind(s state, variable *ast.Term, v value) state {
 		known = known.with(named(name, known.e))
 		if v = known; isUnwieldy(known) && s.usage.count[key] > 2 {
 			// Kubernetes has no cel.bind. Without dyn the loop would be simplified away.
-			over := expr.Call("dyn", expr.List(known.e))
+			over := expr.Dyn(expr.List(known.e))
 			local := expr.Local(name, over).As(known.nodes()...)
 			s.path, v = s.path.then(&step{over: over, variable: local, shared: known.e}), known.with(local)
 		}

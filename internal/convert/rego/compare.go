@@ -50,7 +50,7 @@ func (t *translator) equal(p path, a, b value) *expr.Expr {
 		x, y = numbers[0], numbers[1]
 	case x.kinds.within(collectionKind) && y.kinds.within(collectionKind):
 		// The checker compares only collections of one type.
-		x = x.with(expr.Call("dyn", x.e))
+		x = x.with(expr.Dyn(x.e))
 	}
 	return expr.Eq(x.e, y.e)
 }

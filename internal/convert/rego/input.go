@@ -54,7 +54,7 @@ func (t *translator) review(seen form.Scope) *stream {
 		case "namespaceObject":
 			namespace := expr.Ident(key)
 			known := expr.Ne(namespace, expr.Lit(nil))
-			namespace = expr.Call("dyn", namespace)
+			namespace = expr.Dyn(namespace)
 			return slices.Concat(p.yields(t.resource(namespace, []*schema.Node{t.schemaOf("v1", "Namespace")}), known), p.yields(assemble(objectKind, nil), expr.Not(known)))
 		case "namespace":
 			// Gatekeeper shows a Namespace as being in none.

@@ -74,7 +74,7 @@ func (t *translator) versionsOf(kind string, apiVersion value, namespaced bool) 
 func (t *translator) listed(s state, known kube.Type, apiVersion string, namespace *ast.Term, name string) []outcome {
 	need := expr.Need{Name: "inventory", Construct: "data.inventory", At: t.location()}
 	all := func(namespace *expr.Expr) *expr.Expr {
-		return expr.Named(known.Resource, expr.Call("dyn", expr.ListAll(need, expr.Lit(apiVersion), expr.Lit(known.Resource), namespace)))
+		return expr.Named(known.Resource, expr.Dyn(expr.ListAll(need, expr.Lit(apiVersion), expr.Lit(known.Resource), namespace)))
 	}
 	enter := func(p path, list *expr.Expr) (path, *term) {
 		variable := expr.Local(name, list)

@@ -83,7 +83,7 @@ func hasType(e *expr.Expr, wanted kinds) *expr.Expr {
 	}
 	for i, name := range []string{"bool", "int", "double", "string", "list", "map"} {
 		if wanted&(booleanKind<<i) != 0 {
-			tests = append(tests, expr.Eq(expr.Call("type", e), expr.Ident(name)))
+			tests = append(tests, expr.HasType(e, name))
 		}
 	}
 	return expr.Or(tests...)

@@ -116,7 +116,7 @@ func gathered(steps path, item *term, exact bool) *expr.Expr {
 	var list *expr.Expr
 	switch j := rest.firstLoop(); {
 	case j < 0, !exact && !rest.binds(item.e):
-		list = expr.Bind("map", expr.Bind("filter", loop.over, loop.variable, walkable(rest)), loop.variable, item.e)
+		list = expr.BindCollect(loop.over, loop.variable, walkable(rest), item.e)
 	// These cases spare the output flatten(), which a policy may use only from Kubernetes 1.35 on.
 	case !exact && !gathered(rest[j:], item, exact).Reads(loop.variable):
 		return expr.If(walkable(steps[:i+1+j]), gathered(rest[j:], item, exact), expr.List())

@@ -11,7 +11,7 @@ import (
 )
 
 // amountPattern matches the number at the start of a text with a unit.
-const amountPattern = `^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?`
+const amountPattern = "^" + expr.NumberSyntax
 
 // measured has the built-ins that read amounts and addresses.
 func (c *invocation) measured() value {

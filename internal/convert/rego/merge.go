@@ -151,7 +151,7 @@ func mergeLoops(depth int, solutions []solution, name string) []solution {
 		over := expr.Named(cmp.Or(name, old.Name+"s"), concatenated(lists))
 		variable := old.As(flatMap(group, func(s solution) []*schema.Node { return s.path[i].variable.Schemas() })...)
 		if len(variable.Name) == 1 {
-			variable.Name = expr.Local(cmp.Or(singular(lastName(lists[0])), old.Name), over).Name
+			variable.Name = expr.Local(cmp.Or(expr.Singular(lastName(lists[0])), old.Name), over).Name
 		}
 		merged.key, merged.value = substituted(merged.key, old, variable), substituted(merged.value, old, variable)
 		rest := merged.path[i+1:].substituted(old, variable)
@@ -177,7 +177,7 @@ func untyped(e *expr.Expr) *expr.Expr {
 	if root.IsIdent("object", "oldObject") {
 		return e
 	}
-	return expr.Call("dyn", e)
+	return expr.Dyn(e)
 }
 
 // sameRest reports whether two solutions differ, from the loop at step i on, only in the names of variables.

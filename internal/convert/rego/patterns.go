@@ -69,9 +69,9 @@ func (c *invocation) globCharacter() string {
 		c.refuse("%s with computed delimiters", c.name)
 	}
 	if len(delimiters.items) == 0 {
-		return noneOf(".")
+		return expr.NoneOf(".")
 	}
-	return noneOf(strings.Join(transform(delimiters.items, func(item value) string {
+	return expr.NoneOf(strings.Join(transform(delimiters.items, func(item value) string {
 		delimiter, _ := literal[string](item)
 		return delimiter
 	}), ""))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -204,7 +203,7 @@ func asMap(object *term) *expr.Expr {
 		}
 		if e == object.e {
 			// The checker lets nobody index a typed object, or loop over it.
-			e = expr.Call("dyn", e.Or(expr.Map()))
+			e = expr.Dyn(e.Or(expr.Map()))
 		}
 	}
 	return e.As(nodes...)
@@ -281,7 +280,7 @@ func (t *translator) termMembers(p path, collection *term, how iteration) []solu
 }
 
 func (t *translator) loop(p path, collection *term, how iteration) []solution {
-	name := singular(lastName(collection.e))
+	name := expr.Singular(lastName(collection.e))
 	if len(how.name) > 1 || name == "" {
 		name = cmp.Or(how.name, "item")
 	}
@@ -349,18 +348,6 @@ func lastName(e *expr.Expr) string {
 		return e.Name
 	case expr.OpOrValue:
 		return lastName(e.Args[0])
-	}
-	return ""
-}
-
-func singular(name string) string {
-	switch {
-	case strings.HasSuffix(name, "ies"):
-		return strings.TrimSuffix(name, "ies") + "y"
-	case strings.HasSuffix(name, "sses"), strings.HasSuffix(name, "xes"):
-		return strings.TrimSuffix(name, "es")
-	case strings.HasSuffix(name, "s") && !strings.HasSuffix(name, "ss") && len(name) > 1:
-		return strings.TrimSuffix(name, "s")
 	}
 	return ""
 }

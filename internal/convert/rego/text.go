@@ -1,10 +1,6 @@
 package rego
 
 import (
-	"fmt"
-	"regexp"
-	"strings"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
@@ -46,11 +42,11 @@ func (c *invocation) textual() value {
 		kept := expr.Binary(expr.Size(whole), "-", expr.Size(part))
 		return text(expr.If(c.path.assume(whole.Call("endsWith", part)), whole.Call("substring", expr.Lit(0), kept), whole))
 	case ast.Trim.Name:
-		return c.trim("(?s)%[1]s(.*%[1]s)?")
+		return c.trim(expr.Trim)
 	case ast.TrimLeft.Name:
-		return c.trim("(?s)%s.*")
+		return c.trim(expr.TrimLeft)
 	case ast.TrimRight.Name:
-		return c.trim("(?s).*%s")
+		return c.trim(expr.TrimRight)
 	case ast.StringCount.Name:
 		if part := c.constantText(1); part != "" {
 			return integer(expr.Binary(expr.Size(c.text(0).Call("split", expr.Lit(part))), "-", expr.Lit(1)))
@@ -124,17 +120,12 @@ func lessConstant(e, minuend *expr.Expr) (n int64, ok bool) {
 	return n, ok
 }
 
-// trim finds what is left by a pattern, in which %s is any character that stays.
-func (c *invocation) trim(pattern string) value {
+func (c *invocation) trim(trimmed func(*expr.Expr, string) *expr.Expr) value {
 	cutset := c.constantText(1)
 	if cutset == "" {
 		return text(c.text(0))
 	}
-	return text(c.text(0).Call("find", expr.Lit(fmt.Sprintf(pattern, noneOf(cutset)))))
-}
-
-func noneOf(characters string) string {
-	return "[^" + strings.ReplaceAll(regexp.QuoteMeta(characters), "-", `\-`) + "]"
+	return text(trimmed(c.text(0), cutset))
 }
 
 func (c *invocation) concat() value {

@@ -28,11 +28,7 @@ func plainValidation(in *form.Input, p *form.Policy) *form.Policy {
 	}
 	p = withControllers(resolved(p))
 	for _, exception := range p.Exceptions {
-		var all []*expr.Expr
-		for _, condition := range exception.Conditions {
-			all = append(all, condition.Value)
-		}
-		p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "except-" + exception.Name, Value: expr.Not(expr.And(all...))})
+		p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "except-" + exception.Name, Value: expr.Not(form.AllOf(exception.Conditions))})
 	}
 	if p.Namespace != "" {
 		p.Name = ClusterWideName(p)
@@ -65,7 +61,7 @@ func guarded(p *form.Policy, unreadable func(*expr.Expr) bool) *form.Policy {
 		// Unlike ||, this does not let a passing check hide an error in the condition.
 		moved.Validations[i].Allow = expr.If(applies, check.Allow, expr.Lit(true))
 	}
-	moved.AuditAnnotations = form.EditAll(p.AuditAnnotations, func(value *expr.Expr) *expr.Expr { return expr.If(applies, expr.Call("dyn", value), expr.Lit("")) })
+	moved.AuditAnnotations = form.EditAll(p.AuditAnnotations, func(value *expr.Expr) *expr.Expr { return expr.If(applies, expr.Dyn(value), expr.Lit("")) })
 	return &moved
 }
 
@@ -73,7 +69,7 @@ func guarded(p *form.Policy, unreadable func(*expr.Expr) bool) *form.Policy {
 // variables are written out, as a match condition needs.
 func isUnwieldy(e *expr.Expr) bool {
 	const longest, leastSaving = 220, 100
-	whole, lookups := inlined(e, func(*expr.Expr) bool { return true }), 0
+	whole, lookups := expr.InlineAll(e), 0
 	for node := range whole.Nodes() {
 		if node.Op == expr.OpGet || node.Op == expr.OpListAll {
 			lookups++

@@ -31,16 +31,6 @@ func resolved(p *form.Policy) *form.Policy {
 	return p
 }
 
-// inlined puts their definitions in place of the variables that pass test.
-func inlined(e *expr.Expr, test func(*expr.Expr) bool) *expr.Expr {
-	return expr.Rewrite(e, func(node *expr.Expr) *expr.Expr {
-		if node.Op == expr.OpNamed && test(node) {
-			return inlined(node.Args[0], test)
-		}
-		return nil
-	})
-}
-
 // variables declares each variable before its first use.
 type variables struct {
 	reserved []string
@@ -104,9 +94,7 @@ func unique(name, separator string, taken []string) string {
 
 // matchConditions prints conditions, which no engine lets read variables.
 func matchConditions(conditions []form.Named) []admissionv1.MatchCondition {
-	return printConditions(form.EditAll(conditions, func(e *expr.Expr) *expr.Expr {
-		return inlined(e, func(*expr.Expr) bool { return true })
-	}), &variables{})
+	return printConditions(form.EditAll(conditions, expr.InlineAll), &variables{})
 }
 
 func printConditions(conditions []form.Named, v *variables) []admissionv1.MatchCondition {
@@ -129,7 +117,7 @@ func (v *variables) validations(checks []form.Validation) []admissionv1.Validati
 			continue
 		}
 		if check.MessageExpression != nil {
-			if message, constant := inlined(check.MessageExpression, func(*expr.Expr) bool { return true }).Literal.(string); constant {
+			if message, constant := expr.InlineAll(check.MessageExpression).Literal.(string); constant {
 				check.Message, check.MessageExpression = message, nil
 			}
 		}

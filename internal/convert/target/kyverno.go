@@ -193,7 +193,7 @@ func mutatingSpec(in *form.Input, p *form.Policy) api.MutatingSpec {
 	if len(p.Scope.Controllers) > 0 {
 		// Autogen leaves a mutating policy's variables as they are.
 		p = p.Edit(func(e *expr.Expr) *expr.Expr {
-			return inlined(e, func(variable *expr.Expr) bool { return variable.Contains(isPodPart) })
+			return expr.Inline(e, func(variable *expr.Expr) bool { return variable.Contains(isPodPart) })
 		})
 	}
 	v := &variables{}

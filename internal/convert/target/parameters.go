@@ -17,7 +17,7 @@ func withValues(p *form.Policy) *form.Policy {
 		values = p.Parameters.Values
 	}
 	// Verbatim text may ask anything of a value, so the checker must not know its type.
-	whole := expr.Named("params", expr.Call("dyn", expr.Lit(values)))
+	whole := expr.Named("params", expr.Dyn(expr.Lit(values)))
 	var change func(*expr.Expr) *expr.Expr
 	change = func(e *expr.Expr) *expr.Expr {
 		switch e.Op {
@@ -60,7 +60,7 @@ func setting(e *expr.Expr, values doc.Object, change func(*expr.Expr) *expr.Expr
 	value := expr.Replace(e, root, expr.Lit(values))
 	switch _, constant := value.Constant(); {
 	case value.Op == expr.OpNone && !e.Optional():
-		return expr.Call("dyn", value.Value())
+		return expr.Dyn(value.Value())
 	case !constant:
 		return expr.Rewrite(value, change)
 	case name == "", value.Is(""), value.Is(nil), value.Form() == schema.Boolean, value.Op != expr.OpLiteral && len(value.Args) == 0:
@@ -69,7 +69,7 @@ func setting(e *expr.Expr, values doc.Object, change func(*expr.Expr) *expr.Expr
 		return expr.Named(name, value)
 	}
 	// The fields of an element may be absent or of any type, whatever these values have.
-	return expr.Named(name, expr.Call("dyn", value))
+	return expr.Named(name, expr.Dyn(value))
 }
 
 func isTextList(e *expr.Expr) bool {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	numberSyntax   = `^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$`
+	numberSyntax   = "^" + expr.NumberSyntax + "$"
 	durationSyntax = `^[+-]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$`
 )
 

@@ -94,10 +94,8 @@ func Named(env *query.Env, path doc.Path, written any) []form.Named {
 // Split makes a match condition of each part of translated preconditions.
 func Split(holds *expr.Expr) []form.Named {
 	var conditions []form.Named
-	for _, term := range holds.Conjuncts() {
-		if !term.Is(true) {
-			conditions = append(conditions, form.Named{Name: "precondition", Value: term})
-		}
+	for _, term := range holds.Demands() {
+		conditions = append(conditions, form.Named{Name: "precondition", Value: term})
 	}
 	return conditions
 }

@@ -52,7 +52,7 @@ func isScalar(e *expr.Expr) bool {
 }
 
 func isString(e *expr.Expr) *expr.Expr {
-	return expr.Or(expr.Lit(e.Form() == schema.String), query.IsType(e, "string"))
+	return expr.Or(expr.Lit(e.Form() == schema.String), expr.HasType(e, "string"))
 }
 
 // inSeconds writes a number as the duration that Kyverno takes it for.

@@ -23,7 +23,7 @@ func (c comparer) membership(operator string, key, value *expr.Expr) *expr.Expr 
 			return asList
 		}
 		if key.Op != expr.OpLocal {
-			return expr.If(query.IsType(key, "list"), asList, c.among(operator, query.Dynamic(key), value))
+			return expr.If(expr.HasType(key, "list"), asList, c.among(operator, query.Dynamic(key), value))
 		}
 	}
 	return c.among(operator, key, value)
@@ -39,7 +39,7 @@ func (c comparer) among(operator string, key, value *expr.Expr) *expr.Expr {
 	case !isScalar(key) && !isList:
 		return expr.Lit(false)
 	case value.Form() == schema.Any && !query.IsPlural(value) && !query.IsSingular(value):
-		return expr.If(query.IsType(value, "list"), s.decide(key, query.AsList(query.Dynamic(value))), s.decide(key, compare.Text(query.Dynamic(value))))
+		return expr.If(expr.HasType(value, "list"), s.decide(key, query.AsList(query.Dynamic(value))), s.decide(key, compare.Text(query.Dynamic(value))))
 	case value.Form() == schema.Any && query.IsPlural(value):
 		return s.decide(key, query.AsList(value))
 	case value.Form() == schema.Any:

@@ -48,7 +48,7 @@ func references(env *query.Env, path doc.Path, written *spec.ImageVerification) 
 	}
 	text := func(e *expr.Expr) *expr.Expr { return e.AsForm(schema.String) }
 	reference := text(expr.Ident("ref"))
-	withRegistry := expr.If(reference.Call("matches", expr.Lit(`^(localhost|[^/]*[.:A-Z][^/]*)/`)), reference, expr.Add(expr.Lit("docker.io/"), reference))
+	withRegistry := expr.If(query.NamesRegistry(reference), reference, expr.Add(expr.Lit("docker.io/"), reference))
 	complete := expr.Collect(expr.List(withRegistry), "name", func(name *expr.Expr) *expr.Expr {
 		return expr.If(text(name).Call("matches", expr.Lit(`:[^/]*$`)), name, expr.Add(name, expr.Lit(":latest")))
 	})

@@ -138,7 +138,7 @@ func (c collection) schema() *schema.Node {
 
 func (c collection) get(name *expr.Expr) Value {
 	// The checker takes the fields of what Kyverno looks up for a type that no loop can range over.
-	found := expr.Call("dyn", expr.Get(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, name))
+	found := expr.Dyn(expr.Get(c.env.need("inventory", c.construct), c.apiVersion, c.resource, c.namespace, name))
 	return lookedUp(found.AsObject(c.schema()))
 }
 
@@ -189,7 +189,7 @@ func (env *Env) apiCall(call *spec.APICall) Value {
 	case call.Method == http.MethodPost:
 		body := env.body(call)
 		post := expr.Ident("resource").Call("Post", target.apiVersion, target.resource, body.Expr())
-		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), expr.Call("dyn", post))).risky().After(body)
+		data = Of(expr.Needing(env.need("external-data", "a POST in context.apiCall"), expr.Dyn(post))).risky().After(body)
 	case name != nil && call.Default != nil:
 		found := target.getNamed(name)
 		return Choose(found.Fails(), env.tree(call.Default), env.query(call.JMESPath, found.bare())).After(t.holes...)
@@ -295,7 +295,7 @@ func (env *Env) serviceCall(call *spec.APICall) Value {
 	for i, arg := range args {
 		written[i] = arg.Expr()
 	}
-	reply := expr.Needing(env.need("external-data", "context.apiCall.service"), expr.Call("dyn", client.Call(verb, written...)))
+	reply := expr.Needing(env.need("external-data", "context.apiCall.service"), expr.Dyn(client.Call(verb, written...)))
 	return env.query(call.JMESPath, Of(reply).risky().After(args...))
 }
 

@@ -282,7 +282,7 @@ func typeName(args []*expr.Expr) *expr.Expr {
 	}
 	name := expr.Lit("number")
 	for _, pair := range [][2]string{{"null_type", "null"}, {"map", "object"}, {"list", "array"}, {"bool", "boolean"}, {"string", "string"}} {
-		name = expr.If(IsType(value, pair[0]), expr.Lit(pair[1]), name)
+		name = expr.If(expr.HasType(value, pair[0]), expr.Lit(pair[1]), name)
 	}
 	return name
 }

@@ -74,13 +74,18 @@ func imageNamed(containers, name *expr.Expr) Value {
 	return Choose(container.Present(), Of(imageOf(container.Value())), null())
 }
 
+// NamesRegistry tells whether the reference to an image starts with a registry.
+func NamesRegistry(image *expr.Expr) *expr.Expr {
+	return image.Call("matches", expr.Lit("^(localhost|[^/]*[.:A-Z][^/]*)/"))
+}
+
 // imagePart takes a reference apart as Kyverno does: docker.io is the default registry, and library/ is not added.
 func imagePart(image *expr.Expr, part string) Value {
 	piece := func(text *expr.Expr, separator string, position int) *expr.Expr {
 		return split(text, expr.Lit(separator)).At(expr.Lit(position))
 	}
 	named, digest := piece(image, "@", 0).Value(), piece(image, "@", 1)
-	hasRegistry := image.Call("matches", expr.Lit("^(localhost|[^/]*[.:A-Z][^/]*)/"))
+	hasRegistry := NamesRegistry(image)
 	registry := expr.If(hasRegistry, piece(image, "/", 0).Value(), expr.Lit("docker.io"))
 	path := piece(expr.If(hasRegistry, named.Call("substring", expr.Add(named.Call("indexOf", expr.Lit("/")), expr.Lit(1))), named), ":", 0).Value()
 	last := named.Call("find", expr.Lit("[^/]*$"))

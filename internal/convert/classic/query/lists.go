@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,14 +107,8 @@ func ElementName(list *expr.Expr) string {
 		return "word"
 	case plural == "resources":
 		return "name"
-	case strings.HasSuffix(plural, "ies"):
-		return strings.TrimSuffix(plural, "ies") + "y"
-	case strings.HasSuffix(plural, "sses"), strings.HasSuffix(plural, "tatuses"):
-		return strings.TrimSuffix(plural, "es")
-	case len(plural) > 2 && strings.HasSuffix(plural, "s") && !strings.HasSuffix(plural, "ss") && plural != "tls":
-		return strings.TrimSuffix(plural, "s")
 	}
-	return "item"
+	return cmp.Or(expr.Singular(plural), "item")
 }
 
 // IsPlural guesses from its name that a field without a schema is a list. If it is not, the CEL fails.
@@ -163,8 +158,7 @@ func project(list *expr.Expr, name string, step func(*expr.Expr) (kept *expr.Exp
 	if alone {
 		return Choose(expr.And(kept, present), Of(listOf(result)), Of(expr.List())).After(value)
 	}
-	filtered := expr.Bind("filter", list, element, expr.And(kept, present))
-	projected := expr.Bind("map", filtered, element, result)
+	projected := expr.BindCollect(list, element, expr.And(kept, present), result)
 	if projected.IsLoop("map") && len(result.Schemas()) == 0 {
 		projected = projected.As(listOf(result).Schemas()...)
 	}
@@ -336,7 +330,7 @@ func slice(list *expr.Expr, from, to *int) *expr.Expr {
 func mergeMaps(args []*expr.Expr) Value {
 	pairs := []*expr.Expr{expr.List()}
 	pair := func(key, value *expr.Expr) *expr.Expr {
-		return expr.List(expr.Call("dyn", key), expr.Call("dyn", value))
+		return expr.List(expr.Dyn(key), expr.Dyn(value))
 	}
 	for _, mapping := range args {
 		if mapping.Op != expr.OpMap {
@@ -351,7 +345,7 @@ func mergeMaps(args []*expr.Expr) Value {
 	all := expr.Named("entries", expr.Collect(expr.Add(pairs...), "pair", func(pair *expr.Expr) *expr.Expr {
 		return expr.Map(expr.Entry{Key: expr.Lit("key"), Value: pair.At(expr.Lit(0)).Value()}, expr.Entry{Key: expr.Lit("value"), Value: pair.At(expr.Lit(1)).Value()})
 	}))
-	return Of(expr.Call("dyn", expr.Call("listObjToMap", all, all, expr.Lit("key"), expr.Lit("value"))).AsForm(schema.Map))
+	return Of(expr.Dyn(expr.Call("listObjToMap", all, all, expr.Lit("key"), expr.Lit("value"))).AsForm(schema.Map))
 }
 
 // cases undoes [Value.Expr] for a member of a list, which may be null.

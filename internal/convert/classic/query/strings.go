@@ -32,7 +32,7 @@ func contains(args []*expr.Expr) *expr.Expr {
 		if sought.Form() == schema.String && IsSingular(within) {
 			return within.Call("contains", sought)
 		}
-		return expr.If(IsType(within, "string"), within.Call("contains", written(sought)), expr.In(sought, within)).AsForm(schema.Boolean)
+		return expr.If(expr.HasType(within, "string"), within.Call("contains", written(sought)), expr.In(sought, within)).AsForm(schema.Boolean)
 	case !accepts('s', sought):
 		return expr.Lit(false)
 	default:
@@ -68,8 +68,7 @@ func trim(args []*expr.Expr) Value {
 	if !constant || cutset == "" {
 		return untranslatable("trim with computed characters")
 	}
-	kept := "[^" + strings.ReplaceAll(regexp.QuoteMeta(cutset), "-", `\-`) + "]"
-	return Of(args[0].Call("find", expr.Lit("(?s)"+kept+"(?:.*"+kept+")?")))
+	return Of(expr.Trim(args[0], cutset))
 }
 
 func regexReplace(args []*expr.Expr, expands bool) Value {

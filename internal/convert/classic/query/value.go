@@ -291,7 +291,7 @@ func dyn(e *expr.Expr) *expr.Expr {
 	if e.Op == expr.OpSelect && !isTyped(e) {
 		return e
 	}
-	return expr.Call("dyn", e)
+	return expr.Dyn(e)
 }
 
 // truth is JMESPath's: all but null, false and what is empty.
@@ -393,9 +393,4 @@ func Dynamic(value *expr.Expr) *expr.Expr {
 		return value
 	}
 	return dyn(value)
-}
-
-// IsType tells whether a value without a schema has one of CEL's types.
-func IsType(value *expr.Expr, name string) *expr.Expr {
-	return expr.Eq(expr.Call("type", value), expr.Ident(name))
 }

@@ -54,7 +54,7 @@ func Exceptions(in *form.Input, written *spec.Rule, variants ...spec.Rule) []Exc
 			{Name: "match", Value: t.block(doc.Path{"spec", "match"}, &exception.Match)},
 			{Name: "conditions", Value: expr.And(expr.Not(holds.Fails()), holds.Expr())},
 		}
-		if !t.env.Refused() && !allOf(conditions).Is(false) {
+		if !t.env.Refused() && !form.AllOf(conditions).Is(false) {
 			exceptions = append(exceptions, Exception{
 				form.Exception{Name: kube.Name(source.Object), Namespace: kube.Namespace(source.Object), Conditions: conditions}, exception.PodSecurity,
 			})

@@ -1,9 +1,6 @@
 package selection
 
 import (
-	"maps"
-	"slices"
-
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +11,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -100,61 +96,4 @@ func (t *translator) isSubject(subjects []rbacv1.Subject) *expr.Expr {
 
 func overlaps(held *expr.Expr, wanted []string) *expr.Expr {
 	return expr.Exists(held, "role", func(role *expr.Expr) *expr.Expr { return expr.In(role, expr.Lit(wanted)) })
-}
-
-// Labels tells whether a map of labels, which may be optional, is selected. Its matchLabels may hold wildcards.
-func Labels(labels *expr.Expr, selector *metav1.LabelSelector) *expr.Expr {
-	if _, err := metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: selector.MatchExpressions}); err != nil {
-		return expr.Lit(false)
-	}
-	tests := []*expr.Expr{hasPairs(labels, selector.MatchLabels)}
-	for _, requirement := range selector.MatchExpressions {
-		label := labels.Field(requirement.Key)
-		test := label.Present()
-		if len(requirement.Values) > 0 {
-			test = expr.And(test, expr.In(label.Value(), expr.Lit(requirement.Values)))
-		}
-		if requirement.Operator == metav1.LabelSelectorOpNotIn || requirement.Operator == metav1.LabelSelectorOpDoesNotExist {
-			test = expr.Not(test)
-		}
-		tests = append(tests, test)
-	}
-	return expr.And(tests...)
-}
-
-func hasPairs(actual *expr.Expr, wanted map[string]string) *expr.Expr {
-	var tests []*expr.Expr
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		hasValue := func(key *expr.Expr) *expr.Expr { return actual.At(key).Value().AsForm(schema.String) }
-		value := expr.Lit(wanted[key])
-		if !glob.HasWildcard(key) {
-			tests = append(tests, expr.And(actual.Field(key).Present(), compare.Wildcard(hasValue(expr.Lit(key)), value)))
-			continue
-		}
-		tests = append(tests, expr.Exists(actual.Or(expr.Map()), "key", func(found *expr.Expr) *expr.Expr {
-			return expr.And(compare.Wildcard(found, expr.Lit(key)), compare.Wildcard(hasValue(found), value))
-		}))
-	}
-	return expr.And(tests...)
-}
-
-func requirements(selector *metav1.LabelSelector) []metav1.LabelSelectorRequirement {
-	all := slices.Clone(selector.MatchExpressions)
-	for key, value := range selector.MatchLabels {
-		all = append(all, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{value}})
-	}
-	return all
-}
-
-// withOpposite returns a selector, which may be nil, that also demands the opposite of requirement.
-func withOpposite(selector *metav1.LabelSelector, requirement metav1.LabelSelectorRequirement) *metav1.LabelSelector {
-	if selector = selector.DeepCopy(); selector == nil {
-		selector = &metav1.LabelSelector{}
-	}
-	requirement.Operator = map[metav1.LabelSelectorOperator]metav1.LabelSelectorOperator{
-		metav1.LabelSelectorOpIn: metav1.LabelSelectorOpNotIn, metav1.LabelSelectorOpNotIn: metav1.LabelSelectorOpIn,
-		metav1.LabelSelectorOpExists: metav1.LabelSelectorOpDoesNotExist, metav1.LabelSelectorOpDoesNotExist: metav1.LabelSelectorOpExists,
-	}[requirement.Operator]
-	selector.MatchExpressions = append(selector.MatchExpressions, requirement)
-	return selector
 }

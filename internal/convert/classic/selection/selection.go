@@ -208,29 +208,21 @@ func (t *translator) exclude(path doc.Path, scope *form.Scope, exclude *spec.Mat
 		if len(tests) == 1 {
 			name += " " + tests[0].Name
 		}
-		if selector := f.Resources.NamespaceSelector; len(tests) == 1 && t.takesSelector(selector) && len(requirements(selector)) == 1 {
-			scope.NamespaceSelector = withOpposite(scope.NamespaceSelector, requirements(selector)[0])
+		if selector := f.Resources.NamespaceSelector; len(tests) == 1 && t.takesSelector(selector) && len(Requirements(selector)) == 1 {
+			scope.NamespaceSelector = withOpposite(scope.NamespaceSelector, Requirements(selector)[0])
 			continue
 		}
-		scope.Conditions = append(scope.Conditions, form.Named{Name: name, Value: expr.Not(allOf(tests))})
+		scope.Conditions = append(scope.Conditions, form.Named{Name: name, Value: expr.Not(form.AllOf(tests))})
 	}
 }
 
 func (t *translator) block(path doc.Path, match *spec.Match) *expr.Expr {
 	var tests []*expr.Expr
 	for _, f := range match.Filters() {
-		tests = append(tests, expr.And(expr.Lit(!f.Resources.Empty() || f.NamesUsers()), allOf(t.filter(path, &f))))
+		tests = append(tests, expr.And(expr.Lit(!f.Resources.Empty() || f.NamesUsers()), form.AllOf(t.filter(path, &f))))
 	}
 	if len(match.Any) > 0 {
 		return expr.Or(tests...)
 	}
 	return expr.And(tests...)
-}
-
-func allOf(tests []form.Named) *expr.Expr {
-	all := expr.Lit(true)
-	for _, test := range tests {
-		all = expr.And(all, test.Value)
-	}
-	return all
 }

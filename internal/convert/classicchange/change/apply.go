@@ -166,7 +166,7 @@ func (w *configurationWriter) list(c *Change, path doc.Path) (when, value *expr.
 			condition, element := w.element(update.Change, path, key, update.Element.Field(key).Value())
 			only := expr.And(update.Only, condition)
 			w.need(!reads(update.Index, only, element))
-			parts = append(parts, collect(c.Current.Value(), update.Element, only, element))
+			parts = append(parts, expr.BindCollect(c.Current.Value(), update.Element, only, element))
 		}
 		// Naming elements out of their order would move them.
 		w.need(len(parts) == 1 && uniqueBy(c.Current, key))
@@ -182,7 +182,7 @@ func (w *configurationWriter) list(c *Change, path doc.Path) (when, value *expr.
 	}
 	rest := NewLoop(c.Current, "other", 0)
 	stub := expr.Struct(typeName(path), expr.Entry{Key: expr.Lit(key), Value: rest.Element.Field(key).Value()})
-	return c.When, expr.Add(expr.List(front...), collect(rest.Over, rest.Element, c.unnamed(rest.Element), stub))
+	return c.When, expr.Add(expr.List(front...), expr.BindCollect(rest.Over, rest.Element, c.unnamed(rest.Element), stub))
 }
 
 func (w *configurationWriter) element(c *Change, path doc.Path, key string, name *expr.Expr) (when, value *expr.Expr) {
@@ -193,10 +193,6 @@ func (w *configurationWriter) element(c *Change, path doc.Path, key string, name
 	}
 	when, value = w.object(c, path)
 	return when, value.With(append([]*expr.Expr{identity.Key, identity.Value}, value.Args...)...)
-}
-
-func collect(over, element, only, body *expr.Expr) *expr.Expr {
-	return expr.Bind("map", expr.Bind("filter", over, element, only), element, body)
 }
 
 // uniqueBy reports whether kube-apiserver refuses two elements with the same key.

@@ -64,7 +64,7 @@ func (c *Change) inside(path *expr.Expr) Operations {
 		loop := NewLoop(c.Entries, "key", 0)
 		key := loop.Element.AsForm(schema.String)
 		value := c.Entries.At(key).Value()
-		given := expr.Ne(expr.Call("dyn", value), expr.Lit(nil))
+		given := expr.Ne(expr.Dyn(value), expr.Lit(nil))
 		operations = append(operations, Operations{
 			Step(given, "add", Below(path, key), "value", value),
 			Step(expr.And(expr.Not(given), c.Current.At(key).Present()), "remove", Below(path, key), "", nil),

@@ -39,6 +39,9 @@ func Create(when, path, empty *expr.Expr) Operation {
 // Below returns the JSON pointer of a key or an index under parent.
 func Below(parent, key *expr.Expr) *expr.Expr { return expr.Add(parent, expr.Lit("/"), escaped(key)) }
 
+// Unescape returns the key that one step of a JSON pointer stands for.
+func Unescape(step string) string { return strings.NewReplacer("~1", "/", "~0", "~").Replace(step) }
+
 func escaped(key *expr.Expr) *expr.Expr {
 	switch text, constant := key.Literal.(string); {
 	case constant:
@@ -85,7 +88,7 @@ func (operations Operations) Repeat(loop Loop) Operations {
 	var turns *expr.Expr
 	switch {
 	case !reads(loop.Index, only, turn):
-		turns = collect(loop.Over, loop.Element, only, turn)
+		turns = expr.BindCollect(loop.Over, loop.Element, only, turn)
 	case only.Is(true):
 		turns = expr.Bind("transformList", loop.Over, loop.Index, loop.Element, turn)
 	default:
@@ -103,7 +106,7 @@ func (operations Operations) Repeat(loop Loop) Operations {
 // split parts a conjunction into the terms that are the same in every turn of a loop, and the others.
 func split(condition *expr.Expr, loop Loop) (outside, inside *expr.Expr) {
 	var same, varying []*expr.Expr
-	for _, term := range Terms(condition) {
+	for _, term := range condition.Demands() {
 		if loop.Binds(term) {
 			varying = append(varying, term)
 		} else {
@@ -113,26 +116,18 @@ func split(condition *expr.Expr, loop Loop) (outside, inside *expr.Expr) {
 	return expr.And(same...), expr.And(varying...)
 }
 
-// Terms returns the operands of a conjunction, and none for true.
-func Terms(e *expr.Expr) []*expr.Expr {
-	if e.Is(true) {
-		return nil
-	}
-	return e.Conjuncts()
-}
-
 // Shared returns what all operations ask for, and the operations without it.
 func (operations Operations) Shared() (*expr.Expr, Operations) {
 	rest := slices.DeleteFunc(slices.Clone(operations), func(o Operation) bool { return o.When.Is(false) })
 	if len(rest) == 0 {
 		return expr.Lit(false), nil
 	}
-	shared := slices.Clone(Terms(rest[0].When))
+	shared := slices.Clone(rest[0].When.Demands())
 	for _, operation := range rest[1:] {
-		shared = slices.DeleteFunc(shared, func(term *expr.Expr) bool { return !among(term, Terms(operation.When)) })
+		shared = slices.DeleteFunc(shared, func(term *expr.Expr) bool { return !among(term, operation.When.Demands()) })
 	}
 	for i := range rest {
-		rest[i].When = expr.And(slices.DeleteFunc(slices.Clone(Terms(rest[i].When)), func(term *expr.Expr) bool { return among(term, shared) })...)
+		rest[i].When = expr.And(slices.DeleteFunc(slices.Clone(rest[i].When.Demands()), func(term *expr.Expr) bool { return among(term, shared) })...)
 	}
 	return expr.And(shared...), rest
 }

@@ -138,11 +138,11 @@ func (j *jsonReader) value(node *yaml.Node) *expr.Expr {
 func (j *jsonReader) segments(pointer string) []*expr.Expr {
 	var keys []*expr.Expr
 	for _, written := range strings.Split(pointer, "/")[1:] {
-		key := j.text(strings.NewReplacer("~1", "/", "~0", "~").Replace(written), false)
+		key := j.text(change.Unescape(written), false)
 		if index, err := strconv.Atoi(written); err == nil {
 			key = expr.Lit(index)
 		} else if key.Form() != schema.Integer {
-			key = j.text(strings.NewReplacer("~1", "/", "~0", "~").Replace(written), true)
+			key = j.text(change.Unescape(written), true)
 		}
 		keys = append(keys, key)
 	}
