@@ -97,7 +97,7 @@ func joinMessages(messages ...string) string {
 
 // unless allows what is not denied. Kyverno's CEL kinds deny on an error whatever the failure policy, so Ignore is spelt out.
 func (r rule) unless(denies query.Value) *expr.Expr {
-	if r.failurePolicy() == policy.Ignore {
+	if r.ignoresErrors() {
 		return expr.Or(denies.Fails(), expr.Not(denies.Expr()))
 	}
 	return expr.Not(denies.TrueOrFails())
@@ -114,7 +114,7 @@ func (r rule) substituted(env *query.Env, path doc.Path, tree any, allows *expr.
 // all tells whether every element of a loop's list is allowed.
 func (r rule) all(l loop, allows expr.Body) *expr.Expr {
 	every := query.Every(l.list, allows)
-	if l.fails.Is(false) || r.failurePolicy() == policy.Ignore {
+	if l.fails.Is(false) || r.ignoresErrors() {
 		return every
 	}
 	return expr.And(expr.Not(l.fails), expr.Replace(expr.Replace(every, l.fails, expr.Lit(false)), expr.Not(l.fails), expr.Lit(true)))
@@ -196,7 +196,7 @@ func (r rule) allowsElement(env *query.Env, l loop, element, outer *expr.Expr) *
 	applies := condition.Block(env, l.path.Child("preconditions"), l.Preconditions)
 	if applies.Unsure() {
 		env.Quirk("skipped-element", l.path.Child("preconditions"), "preconditions that cannot be evaluated are an error, where Kyverno passed over the element",
-			func(w form.Witness) bool { return w.New.Decision == policy.Error && !objects(w.Old) })
+			func(w form.Witness) bool { return w.New.Decision == policy.Error && !w.Old.Objected() })
 	}
 	return expr.Or(applies.Fails(), expr.Not(applies.Expr()), r.allows(env, l.path, &l.Check, outer))
 }
@@ -213,7 +213,7 @@ func (r rule) addCEL(env *query.Env, p *form.Policy) {
 	parameter := r.parameter(env, path)
 	if parameter != nil {
 		missing := written.ParamKind.Kind + " " + written.ParamRef.Name + ", which holds the parameters, does not exist"
-		if r.failurePolicy() == policy.Ignore {
+		if r.ignoresErrors() {
 			p.Scope.Conditions = append(p.Scope.Conditions, form.Named{Name: "parameters exist", Value: expr.Ne(parameter, expr.Lit(nil))})
 		} else {
 			p.Validations = append(p.Validations, form.Validation{Allow: expr.Ne(parameter, expr.Lit(nil)), Message: missing})

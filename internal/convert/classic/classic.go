@@ -2,7 +2,6 @@
 package classic
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -92,9 +91,7 @@ func (r rule) withVariants() []*form.Policy {
 	policies := r.convert(identity)
 	for i := range variants {
 		derived := identity
-		if derived.Name += "-controllers"; strings.HasPrefix(variants[i].Name, spec.AutogenPrefix+"cronjob-") {
-			derived.Name = identity.Name + "-cronjobs"
-		}
+		derived.Name += selection.Suffix(&variants[i])
 		r.written, derived.Rule = &variants[i], variants[i].Name
 		policies = append(policies, r.convert(derived)...)
 	}
@@ -107,13 +104,8 @@ func (r rule) convert(identity form.Identity) []*form.Policy {
 		r.in.Note(form.Note{Kind: form.Loss, Name: "idle-rule", At: identity.At, Text: "the rule " + r.written.Name + " matches no request, and is left out"})
 		return nil
 	}
-	p := &form.Policy{
-		Identity: identity, Scope: scope, FailurePolicy: r.failurePolicy(), TimeoutSeconds: r.shared.WebhookTimeoutSeconds,
-		Scans: isOn(r.shared.Background), NoAdmission: !isOn(r.shared.Admission),
-	}
-	if webhook := r.shared.WebhookConfiguration; webhook != nil {
-		p.TimeoutSeconds = cmp.Or(webhook.TimeoutSeconds, p.TimeoutSeconds)
-	}
+	p := &form.Policy{Identity: identity, Scope: scope, Scans: isOn(r.shared.Background), NoAdmission: !isOn(r.shared.Admission)}
+	p.FailurePolicy, p.TimeoutSeconds = selection.Settings(r.shared)
 	p.Scope.Controllers = r.controllers
 	var waivers []selection.Exception
 	for _, exception := range selection.Exceptions(r.in, r.written, r.variants...) {
@@ -136,15 +128,9 @@ func (r rule) convert(identity form.Identity) []*form.Policy {
 
 func isOn(setting *bool) bool { return setting == nil || *setting }
 
-func (r rule) failurePolicy() policy.FailurePolicy {
-	written := r.shared.FailurePolicy
-	if webhook := r.shared.WebhookConfiguration; webhook != nil {
-		written = cmp.Or(webhook.FailurePolicy, written)
-	}
-	if policy.FailurePolicy(written) == policy.Ignore {
-		return policy.Ignore
-	}
-	return ""
+func (r rule) ignoresErrors() bool {
+	failurePolicy, _ := selection.Settings(r.shared)
+	return failurePolicy == policy.Ignore
 }
 
 // operations returns those on which the rule can object to a request.
@@ -199,7 +185,7 @@ func (r rule) addPreconditions(env *query.Env, p *form.Policy) {
 		return nil
 	})
 	overridden := len(r.written.Validate.FailureActionOverrides)+len(r.shared.ValidationFailureActionOverrides) > 0
-	if r.in.Target != form.KyvernoCEL || r.failurePolicy() == policy.Ignore || r.usuallyEnforces() && !overridden || fails.Is(false) ||
+	if r.in.Target != form.KyvernoCEL || r.ignoresErrors() || r.usuallyEnforces() && !overridden || fails.Is(false) ||
 		holds.Expr().Contains((*expr.Expr).HasNeed) {
 		p.Scope.Conditions = append(p.Scope.Conditions, condition.Split(holds.Strict())...)
 		return

@@ -1,7 +1,6 @@
 package classic
 
 import (
-	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -38,12 +37,7 @@ func (r rule) leaveOutDebugging(env *query.Env, p *form.Policy) {
 	}) || plainUses > 0 && p.Scope.Sees(admissionv1.Update) && r.written.Validate.CEL == nil {
 		return
 	}
-	for i := range p.Scope.ResourceRules {
-		resources := &p.Scope.ResourceRules[i].Resources
-		if slices.Contains(*resources, "pods") {
-			*resources = slices.DeleteFunc(*resources, func(name string) bool { return name == selection.EphemeralContainers })
-		}
-	}
+	selection.LeaveOutDebugging(&p.Scope)
 	r.in.Note(form.Note{
 		Kind: form.Quirk, Name: "ephemeral-containers", At: p.At,
 		Text: "adding an ephemeral container no longer runs this rule again, since it reads nothing that changes then",

@@ -48,7 +48,7 @@ func forgives(in *form.Input, request *policy.Request) bool {
 			return 0
 		}
 		return len(slices.DeleteFunc(engine.New(set.Rules).Run(context.Background(), request).Results, func(result policy.Result) bool {
-			return !objects(form.Side{Decision: result.Decision})
+			return !form.Side{Decision: result.Decision}.Objected()
 		}))
 	}
 	rules := slices.Clone(doc.Get[[]any](in.Main.Object, "spec", "rules"))
@@ -77,10 +77,6 @@ func (r rule) wrote(message string) bool {
 	})
 }
 
-func objects(side form.Side) bool {
-	return side.Decision == policy.Violation || side.Decision == policy.Error
-}
-
 // noteQuirks notes what may set any converted rule apart from its source.
 func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 	if !p.Contains((*expr.Expr).HasNeed) &&
@@ -89,7 +85,7 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 	}
 	env.Quirk("error-or-violation", r.path, "a request that both violates the rule and makes it fail may be reported as the other of the two",
 		func(w form.Witness) bool {
-			return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && objects(w.Old) && objects(w.New)
+			return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && w.Old.Objected() && w.New.Objected()
 		})
 	if r.written.Validate.CEL != nil {
 		return
@@ -99,13 +95,13 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 		env.Quirk("unknown-schema", r.path, "without the kind's definition, each field is taken to have the type that the rule implies", func(w form.Witness) bool {
 			return misfits(w.Request.Object, assumed) || misfits(w.Request.OldObject, assumed) ||
 				w.Old.Decision == policy.Error && regexp.MustCompile(`Invalid type for: [^<]`).MatchString(w.Old.Message) ||
-				w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
+				w.New.FailedOnType()
 		})
 	}
 	env.Quirk("needless-error", r.path, "an operation on which the rule could only fail is left out, and a malformed value or a registry on which no outcome depends is no error",
 		func(w form.Witness) bool {
-			return w.Old.Decision == policy.Error && !objects(w.New) && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
-				regexp.MustCompile(`needs an image registry|invalid image|bad image|cannot parse|illegal base64|is not a semantic version`).MatchString(w.Old.Message))
+			return w.Old.Decision == policy.Error && !w.New.Objected() && (!p.Scope.Sees(admissionv1.OperationType(w.Request.Operation)) ||
+				w.Old.FailedWith("needs an image registry", "invalid image", "bad image", "cannot parse", "illegal base64", "is not a semantic version"))
 		})
 	env.Quirk("slash-in-name", r.path, "looking up a name that holds a slash is an error, where Kyverno made it part of the path", func(w form.Witness) bool {
 		return w.New.Decision == policy.Error && regexp.MustCompile(`failed to (get|list) resource: invalid name "[^"]*/`).MatchString(w.New.Message)
@@ -113,7 +109,7 @@ func (r rule) noteQuirks(env *query.Env, p *form.Policy) {
 	env.Quirk("substituted-twice", r.path, "braces and quotes in a substituted value stand for themselves, where Kyverno read them as part of the policy",
 		func(w form.Witness) bool {
 			request := fmt.Sprint(w.Request.Object, w.Request.OldObject, w.Request.User)
-			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "SyntaxError") || template.HasVariable(request)
+			return w.Old.FailedWith("SyntaxError") || template.HasVariable(request)
 		})
 }
 

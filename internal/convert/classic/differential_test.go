@@ -45,8 +45,8 @@ func differ(t *testing.T, write func(w writer) doc.Object) {
 			seen := map[bool]bool{}
 			for _, request := range requests {
 				witness := c.decide(t, request)
-				seen[objectsTo(witness.Old)] = true
-				if objectsTo(witness.Old) != objectsTo(witness.New) && !slices.ContainsFunc(c.notes, func(note form.Note) bool {
+				seen[witness.Old.Objected()] = true
+				if witness.Old.Objected() != witness.New.Objected() && !slices.ContainsFunc(c.notes, func(note form.Note) bool {
 					return note.Kind == form.Quirk && note.Explains(witness)
 				}) {
 					t.Fatalf("%s\n%s\n%s: source %s %q, output %s %q\n%s", encode(rule["context"], rule["preconditions"], rule["validate"]), c.checks(), request.Operation,

@@ -58,14 +58,14 @@ func (c *conversion) decide(t *testing.T, request *policy.Request) form.Witness 
 	side := func(rules *engine.Snapshot) form.Side {
 		gravest := form.Side{Decision: policy.Skip}
 		for _, result := range rules.Run(t.Context(), request).Results {
-			if !objectsTo(gravest) {
+			if !gravest.Objected() {
 				gravest = form.Side{Decision: result.Decision, Message: result.Message}
 			}
 		}
 		return gravest
 	}
 	w := form.Witness{Request: request, Old: side(c.old), New: side(c.new)}
-	w.Stricter = objectsTo(w.New) && !objectsTo(w.Old)
+	w.Stricter = w.New.Objected() && !w.Old.Objected()
 	return w
 }
 
@@ -78,10 +78,6 @@ func (c *conversion) checks() string {
 		}
 	}
 	return c.text
-}
-
-func objectsTo(side form.Side) bool {
-	return side.Decision == policy.Violation || side.Decision == policy.Error
 }
 
 func encode(values ...any) string {

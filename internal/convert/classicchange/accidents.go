@@ -27,7 +27,7 @@ func (r rule) noteAccidents(env *query.Env) {
 		r.note(form.Quirk, "unknown-schema", r.at, "without the kind's definition, a field is taken to have the type that the rule implies, and an object where it has another may fail on one side alone",
 			func(w form.Witness) bool {
 				return patches.FailedWith("wrong node kind")(w) ||
-					w.New.Decision == policy.Error && regexp.MustCompile(`no such overload|type conversion|expected iterable`).MatchString(w.New.Message)
+					w.New.FailedOnType()
 			})
 	}
 	r.note(form.Quirk, "needless-error", r.at, "a missing field or object that does not bear on the result is no longer an error", failsNeedlessly)

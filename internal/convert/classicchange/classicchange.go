@@ -2,7 +2,6 @@
 package classicchange
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
-	"sanmon.dev/sanmon/internal/policy"
 )
 
 // Read is a [form.FrontEnd] for a ClusterPolicy or Policy that has a mutate or generate rule,
@@ -25,7 +23,7 @@ func Read(in *form.Input) []*form.Policy {
 		return readCleanup(in)
 	}
 	var written spec.Policy
-	if !decode(in, &written) {
+	if !in.Decode(in.Main, &written, "spec") {
 		return nil
 	}
 	written.DropEmptyActions()
@@ -53,15 +51,6 @@ func Read(in *form.Input) []*form.Policy {
 	return append(inOrder(slices.Concat(admitted, derived)), background...)
 }
 
-func decode(in *form.Input, target any) bool {
-	build := &policy.Build{Lenient: true}
-	if !build.Decode(in.Main, doc.Path{"spec"}, target) {
-		in.Refuse("spec", in.Main.Location, "the spec cannot be read: %v", build.Err())
-		return false
-	}
-	return true
-}
-
 // rule is one that was written, or that autogen derives from the one at the same path.
 type rule struct {
 	*spec.Rule
@@ -86,15 +75,8 @@ func (r rule) begin() (*form.Policy, *query.Env) {
 	}) {
 		operations = append(operations, admissionv1.Delete)
 	}
-	p := &form.Policy{
-		Identity: r.in.Identity(r.in.Main, r.Name), FailurePolicy: policy.FailurePolicy(r.policy.FailurePolicy),
-		TimeoutSeconds: r.policy.WebhookTimeoutSeconds, NoAdmission: r.policy.Admission != nil && !*r.policy.Admission,
-		Exceptions: r.exceptions(),
-	}
-	if webhook := r.policy.WebhookConfiguration; webhook != nil {
-		p.FailurePolicy = cmp.Or(policy.FailurePolicy(webhook.FailurePolicy), p.FailurePolicy)
-		p.TimeoutSeconds = cmp.Or(webhook.TimeoutSeconds, p.TimeoutSeconds)
-	}
+	p := &form.Policy{Identity: r.in.Identity(r.in.Main, r.Name), NoAdmission: r.policy.Admission != nil && !*r.policy.Admission, Exceptions: r.exceptions()}
+	p.FailurePolicy, p.TimeoutSeconds = selection.Settings(r.policy)
 	var env *query.Env
 	p.Scope, env = selection.Rule(r.in, r.at, r.policy, r.Rule, operations...)
 	r.noteAccidents(env)

@@ -11,7 +11,7 @@ import (
 
 func readCleanup(in *form.Input) []*form.Policy {
 	var written spec.Cleanup
-	if !decode(in, &written) {
+	if !in.Decode(in.Main, &written, "spec") {
 		return nil
 	}
 	at := doc.Path{"spec"}

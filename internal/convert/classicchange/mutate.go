@@ -12,7 +12,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
-	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 )
@@ -39,10 +38,7 @@ func (r rule) withVariants() *mutation {
 		derived := r
 		derived.Rule = &variants[i]
 		variant := derived.mutation()
-		variant.policy.Name, variant.suffix = own.policy.Name, "-controllers"
-		if strings.HasPrefix(derived.Name, spec.AutogenPrefix+"cronjob-") {
-			variant.suffix = "-cronjobs"
-		}
+		variant.policy.Name, variant.suffix = own.policy.Name, selection.Suffix(derived.Rule)
 		own.variants = append(own.variants, variant)
 	}
 	own.controllers = controllers
@@ -60,20 +56,10 @@ func (r rule) mutation() *mutation {
 	e := editor{rule: r, env: env, object: env.Object(), kinds: kindsOf(r.in.Types, p.Scope.ResourceRules)}
 	m := &mutation{rule: r, policy: p, preconditions: r.preconditions(env), steps: e.steps(r.at.Child("mutate"), &r.Mutate.Edit)}
 	if !m.writes().overlaps(places{{"spec", "ephemeralContainers"}}) {
-		m.leaveDebuggingAlone()
+		selection.LeaveOutDebugging(&p.Scope)
 		r.noteDebugging(p.Scope)
 	}
 	return m
-}
-
-// leaveDebuggingAlone stops a rule for Pods from matching the requests that add an ephemeral container.
-func (m *mutation) leaveDebuggingAlone() {
-	for i := range m.policy.Scope.ResourceRules {
-		rule := &m.policy.Scope.ResourceRules[i]
-		if at := slices.Index(rule.Resources, selection.EphemeralContainers); at >= 0 && slices.Contains(rule.Resources, "pods") {
-			rule.Resources = slices.Delete(slices.Clone(rule.Resources), at, at+1)
-		}
-	}
 }
 
 // kindsOf returns the kinds of the objects that rules match, or none if a wildcard leaves them open.
@@ -180,7 +166,7 @@ func (m *mutation) fresh(earlierRules places) []step {
 // suitsAutogen reports whether the autogen of a MutatingPolicy moves all of p to a controller's
 // template. It replaces the text object.spec, and wraps an Object{} that stands first.
 func suitsAutogen(p *form.Policy) bool {
-	if len(api.PodControllers{}.Workloads(&p.Scope.MatchResources)) == 0 {
+	if !p.Scope.HasAutogen() {
 		return false
 	}
 	for _, patch := range p.Mutation.Patches {

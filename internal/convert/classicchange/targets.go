@@ -101,10 +101,8 @@ func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, tar
 		resource += "/" + subresource
 	}
 	existing := &form.Existing{}
-	existing.ResourceRules = []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-		Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-		Rule:       admissionv1.Rule{APIGroups: []string{target.version.Group}, APIVersions: []string{target.version.Version}, Resources: []string{resource}},
-	}}}
+	existing.ResourceRules = append(existing.ResourceRules, form.ResourceRule(
+		[]admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{target.version.Group}, []string{target.version.Version}, resource))
 	writtenNamespace := cmp.Or(selection.Namespace(r.in), written.Namespace)
 	name, namespace := env.Text(at.Child("name"), written.Name), env.Text(at.Child("namespace"), writtenNamespace)
 	// Kyverno then asks for this one object, whatever the selector says.

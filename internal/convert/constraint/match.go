@@ -130,9 +130,9 @@ func (r *ruleSet) add(groups, kinds []string) {
 		named, connects := slices.Contains(kinds, s.Kind), strings.HasSuffix(s.Kind, "Options")
 		switch {
 		case groups[0] != "*" && !slices.Contains(groups, s.KindGroup), !named && kinds[0] != "*":
-		case connects && named && !scope.Has(r.operations, admissionv1.Connect):
+		case connects && named && !form.HasOperation(r.operations, admissionv1.Connect):
 			r.addRule([]string{s.Group}, []string{s.Name}, []admissionv1.OperationType{admissionv1.Connect})
-		case connects && !scope.Has(r.operations, admissionv1.Connect):
+		case connects && !form.HasOperation(r.operations, admissionv1.Connect):
 		case len(resources) > 0 && (groups[0] == "*" || slices.Contains(groups, s.Group)):
 			r.rules[first].Resources = append(r.rules[first].Resources, s.Name)
 		default:
@@ -142,9 +142,9 @@ func (r *ruleSet) add(groups, kinds []string) {
 }
 
 func (r *ruleSet) addRule(groups, resources []string, operations []admissionv1.OperationType) {
-	r.rules = append(r.rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
-		Operations: operations, Rule: admissionv1.Rule{APIGroups: groups, APIVersions: []string{"*"}, Resources: resources, Scope: r.scope},
-	}})
+	rule := form.ResourceRule(operations, groups, []string{"*"}, resources...)
+	rule.Scope = r.scope
+	r.rules = append(r.rules, rule)
 }
 
 // typeOf finds a kind whose resource is known: in one of the groups or, failing that, in another.

@@ -42,13 +42,6 @@ func (p *Policy) AddClauses(clauses Clauses, path doc.Path, read func(text strin
 	}
 }
 
-// Sees reports whether one of the scope's rules has an operation.
-func (s Scope) Sees(operation admissionv1.OperationType) bool {
-	return slices.ContainsFunc(s.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
-		return slices.Contains(rule.Operations, operation) || slices.Contains(rule.Operations, admissionv1.OperationAll)
-	})
-}
-
 // NoteEngineGaps notes the quirks of moving CEL as it stands between Kyverno and an engine
 // that follows kube-apiserver.
 func (in *Input) NoteEngineGaps(p *Policy) {
@@ -57,7 +50,7 @@ func (in *Input) NoteEngineGaps(p *Policy) {
 			Kind: Quirk, Name: "first-failure", At: in.Main.Location,
 			Text: "Kyverno stops at the first validation that fails or errs, so an error and a violation may change places",
 			Explains: func(w Witness) bool {
-				return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && w.Old.objects() && w.New.objects()
+				return p.FailurePolicy != policy.Ignore && w.Old.Decision != w.New.Decision && w.Old.Objected() && w.New.Objected()
 			},
 		})
 	}
@@ -66,10 +59,8 @@ func (in *Input) NoteEngineGaps(p *Policy) {
 			Kind: Quirk, Name: "ignored-errors", At: in.Main.Location,
 			Text: "under failurePolicy Ignore, a validation that errs denies in Kyverno and admits elsewhere",
 			Explains: func(w Witness) bool {
-				return w.Old.objects() && w.New.objects() && slices.Contains([]policy.Decision{w.Old.Decision, w.New.Decision}, policy.Error)
+				return w.Old.Objected() && w.New.Objected() && slices.Contains([]policy.Decision{w.Old.Decision, w.New.Decision}, policy.Error)
 			},
 		})
 	}
 }
-
-func (s Side) objects() bool { return s.Decision == policy.Violation || s.Decision == policy.Error }

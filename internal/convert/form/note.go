@@ -1,6 +1,9 @@
 package form
 
 import (
+	"slices"
+	"strings"
+
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -59,4 +62,17 @@ type Side struct {
 	Message string
 	// Patch is the mutation as JSON Patch; Objects were generated, or changed in the background.
 	Patch, Objects []doc.Object
+}
+
+// Objected reports whether the side has anything against the request.
+func (s Side) Objected() bool { return s.Decision == policy.Violation || s.Decision == policy.Error }
+
+// FailedWith reports whether the side failed with one of these words in its error.
+func (s Side) FailedWith(words ...string) bool {
+	return s.Decision == policy.Error && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(s.Message, word) })
+}
+
+// FailedOnType reports whether the side's CEL met a value of another type than it was written for.
+func (s Side) FailedOnType() bool {
+	return s.FailedWith("no such overload", "type conversion", "expected iterable")
 }

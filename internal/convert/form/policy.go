@@ -110,8 +110,7 @@ type Exception struct {
 // Mutation changes the request's object or, with Existing, other objects.
 type Mutation struct {
 	// Patches are applied in order.
-	Patches  []Patch
-	Reinvoke bool
+	Patches []Patch
 	// ReplaceAtomic lets an apply configuration set atomic lists and maps (useServerSideApply).
 	ReplaceAtomic bool
 	Existing      *Existing

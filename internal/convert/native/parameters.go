@@ -40,7 +40,7 @@ func withParameters(in *form.Input, p *form.Policy, paramKind *admissionv1.Param
 			Text: "the values of " + kind.Kind + " " + kube.Name(object.Object) + " are now part of the output, which will not follow edits to that object",
 			Explains: func(w form.Witness) bool {
 				edited := slices.ContainsFunc(w.Inventory, func(other doc.Object) bool { return kube.KindOf(other).GroupKind() == kind.GroupKind() })
-				return edited || w.ParametersMissing || w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "policy binding")
+				return edited || w.ParametersMissing || w.Old.FailedWith("policy binding")
 			},
 		})
 		own := *p
@@ -99,7 +99,7 @@ func lookingUp(in *form.Input, p *form.Policy, kind schema.GroupVersionKind, ref
 	in.Note(form.Note{
 		Kind: form.Quirk, Name: "missing-parameters", At: at, Text: "missing parameters are a violation now, where they were a fault of the configuration",
 		Explains: func(w form.Witness) bool {
-			return w.Old.Decision == policy.Error && strings.Contains(w.Old.Message, "policy binding")
+			return w.Old.FailedWith("policy binding")
 		},
 	})
 	return []*form.Policy{p}

@@ -88,9 +88,7 @@ func eachVersion(seen form.Scope, in *form.Input) (split form.Scope) {
 					versions = known.Versions
 				}
 				for _, version := range versions {
-					var single admissionv1.NamedRuleWithOperations
-					single.APIGroups, single.APIVersions, single.Resources = []string{group}, []string{version}, []string{resource}
-					split.ResourceRules = append(split.ResourceRules, single)
+					split.ResourceRules = append(split.ResourceRules, form.ResourceRule(nil, []string{group}, []string{version}, resource))
 				}
 			}
 		}

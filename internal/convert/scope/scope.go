@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/kube"
 )
 
@@ -160,22 +161,17 @@ func (l limits) test() *expr.Expr {
 func operationTest(operations []admissionv1.OperationType) *expr.Expr {
 	var listed, others []string
 	for _, operation := range []admissionv1.OperationType{admissionv1.Create, admissionv1.Update, admissionv1.Delete, admissionv1.Connect} {
-		if Has(operations, operation) {
+		if form.HasOperation(operations, operation) {
 			listed = append(listed, string(operation))
 		} else {
 			others = append(others, string(operation))
 		}
 	}
 	operation := expr.Request().Field("operation")
-	if Has(operations, admissionv1.Create) {
+	if form.HasOperation(operations, admissionv1.Create) {
 		return expr.Not(among(operation, others...))
 	}
 	return among(operation, listed...)
-}
-
-// Has reports whether a rule's operations include one.
-func Has(operations []admissionv1.OperationType, operation admissionv1.OperationType) bool {
-	return slices.Contains(operations, operation) || slices.Contains(operations, admissionv1.OperationAll)
 }
 
 func among(value *expr.Expr, names ...string) *expr.Expr {

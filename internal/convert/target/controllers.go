@@ -38,9 +38,7 @@ func withControllers(p *form.Policy) *form.Policy {
 			templated = append(templated, c.kind)
 		}
 		if len(rules) == len(own) || rules[len(rules)-1].APIGroups[0] != c.group {
-			rules = append(rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
-				Operations: own[podRule].Operations, Rule: admissionv1.Rule{APIGroups: []string{c.group}, APIVersions: []string{"v1"}},
-			}})
+			rules = append(rules, form.ResourceRule(own[podRule].Operations, []string{c.group}, []string{"v1"}))
 		}
 		rules[len(rules)-1].Resources = append(rules[len(rules)-1].Resources, c.resource)
 	}

@@ -141,14 +141,9 @@ func trigger(p *form.Policy, v *variables) api.Trigger {
 	}
 }
 
-// hasAutogen reports whether Kyverno would extend a policy of this scope to controllers.
-func hasAutogen(p *form.Policy) bool {
-	return len(api.PodControllers{}.Workloads(&p.Scope.MatchResources)) > 0
-}
-
 // autogen asks Kyverno for exactly p's controllers.
 func autogen(in *form.Input, p *form.Policy) api.PodControllers {
-	if !hasAutogen(p) {
+	if !p.Scope.HasAutogen() {
 		return api.PodControllers{}
 	}
 	if slices.Contains(p.Scope.Controllers, "replicationcontrollers") {
@@ -167,14 +162,14 @@ func autogen(in *form.Input, p *form.Policy) api.PodControllers {
 
 // validatingSpec also returns p as it was written.
 func validatingSpec(in *form.Input, p *form.Policy, v *variables) (api.ValidatingSpec, *form.Policy) {
-	if hasAutogen(p) && p.Scope.Sees(admissionv1.Delete) && len(matchConditions(p.Scope.Conditions)) > 0 {
+	if p.Scope.HasAutogen() && p.Scope.Sees(admissionv1.Delete) && len(matchConditions(p.Scope.Conditions)) > 0 {
 		// In the webhook of a policy that autogen could extend, Kyverno adds object.kind to each condition, which fails on DELETE.
 		anyVersion := *p
 		anyVersion.Scope.ResourceRules = slices.Clone(p.Scope.ResourceRules)
 		anyVersion.Scope.ResourceRules[0].APIVersions = []string{"*"}
 		p = &anyVersion
 	}
-	if !hasAutogen(p) {
+	if !p.Scope.HasAutogen() {
 		p = withControllers(p)
 	}
 	// Under Ignore, Kyverno admits after an error in a match condition but not after one in a validation.
@@ -206,9 +201,6 @@ func mutatingSpec(in *form.Input, p *form.Policy) api.MutatingSpec {
 	}
 	if !spec.TargetMatchConstraints.IsSet() {
 		spec.Autogen.PodControllers = autogen(in, p)
-	}
-	if p.Mutation.Reinvoke {
-		spec.ReinvocationPolicy = string(admissionv1.IfNeededReinvocationPolicy)
 	}
 	for _, patch := range p.Mutation.Patches {
 		mutation := admissionv1.Mutation{PatchType: admissionv1.PatchTypeJSONPatch}

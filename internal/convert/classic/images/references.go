@@ -39,7 +39,7 @@ func references(env *query.Env, path doc.Path, written *spec.ImageVerification) 
 		env.In.Note(form.Note{
 			Kind: form.Loss, Name: "skipped-digests", At: at, Text: "a skipped image is no longer pinned, and needs no digest",
 			Explains: func(w form.Witness) bool {
-				return w.New.Decision == policy.Allow && (strings.Contains(w.Old.Message, " digest") || w.Old.Decision != policy.Violation && w.Old.Decision != policy.Error)
+				return w.New.Decision == policy.Allow && (strings.Contains(w.Old.Message, " digest") || !w.Old.Objected())
 			},
 		})
 		if slices.ContainsFunc(skipped, func(pattern string) bool { return !byRepository.MatchString(pattern) }) {
@@ -81,8 +81,7 @@ func NoteLosses(in *form.Input, at policy.Location) {
 	in.Note(form.Note{
 		Kind: form.Loss, Name: "verified-annotation", At: at, Text: "the annotation kyverno.io/verify-images is no longer written",
 		Explains: func(w form.Witness) bool {
-			objects := w.Old.Decision == policy.Violation || w.Old.Decision == policy.Error
-			return len(w.Old.Patch) > 0 && doc.Equal(beside(w.Old.Patch), beside(w.New.Patch)) && (w.Old.Decision == w.New.Decision || !objects && !w.Stricter)
+			return len(w.Old.Patch) > 0 && doc.Equal(beside(w.Old.Patch), beside(w.New.Patch)) && (w.Old.Decision == w.New.Decision || !w.Old.Objected() && !w.Stricter)
 		},
 	})
 	in.Note(form.Note{Kind: form.Loss, Name: "pod-pull-secrets", At: at, Text: "a Pod's own imagePullSecrets are no longer used; name a Secret under credentials"})

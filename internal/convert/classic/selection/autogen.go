@@ -38,6 +38,14 @@ func Controllers(in *form.Input, shared *spec.Policy, written *spec.Rule) (resou
 	return slices.Compact(resources), variants
 }
 
+// Suffix ends the name of the policy that one of autogen's variants becomes.
+func Suffix(variant *spec.Rule) string {
+	if strings.HasPrefix(variant.Name, spec.AutogenPrefix+"cronjob-") {
+		return "-cronjobs"
+	}
+	return "-controllers"
+}
+
 // movesPlainly reports whether Kyverno, which replaces text, moves all that a rule reads
 // of a Pod's spec and metadata but for its namespace, and nothing else.
 func movesPlainly(written *spec.Rule) bool {

@@ -8,6 +8,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/expr"
+	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
@@ -15,6 +16,15 @@ import (
 
 // EphemeralContainers is the subresource through which a running Pod gets another container.
 const EphemeralContainers = "pods/ephemeralcontainers"
+
+// LeaveOutDebugging stops the rules for Pods from matching the requests that add an ephemeral container.
+func LeaveOutDebugging(scope *form.Scope) {
+	for i, rule := range scope.ResourceRules {
+		if slices.Contains(rule.Resources, "pods") {
+			scope.ResourceRules[i].Resources = slices.DeleteFunc(slices.Clone(rule.Resources), func(name string) bool { return name == EphemeralContainers })
+		}
+	}
+}
 
 // resource is one thing that an entry of kinds names. Any part may be *.
 type resource struct {
@@ -117,9 +127,7 @@ func addRule(rules []admissionv1.NamedRuleWithOperations, r resource, operations
 			(slices.Contains(rule.Resources, r.names()[0]) || !slices.ContainsFunc(slices.Concat(rule.Resources, r.names()), glob.HasWildcard))
 	})
 	if i < 0 {
-		i, rules = len(rules), append(rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
-			Operations: operations, Rule: admissionv1.Rule{APIGroups: []string{r.Group}, APIVersions: []string{r.version}},
-		}})
+		i, rules = len(rules), append(rules, form.ResourceRule(operations, []string{r.Group}, []string{r.version}))
 	}
 	for _, name := range r.names() {
 		if !slices.Contains(rules[i].Resources, name) {

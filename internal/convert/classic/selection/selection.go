@@ -2,6 +2,7 @@
 package selection
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -49,6 +50,18 @@ func Rule(in *form.Input, path doc.Path, shared *spec.Policy, written *spec.Rule
 		}
 	}
 	return scope, t.env
+}
+
+// Settings returns what becomes of a request on which the policy fails, and how long it may take. Either may be unset.
+func Settings(shared *spec.Policy) (failurePolicy policy.FailurePolicy, timeoutSeconds *int32) {
+	written, timeoutSeconds := shared.FailurePolicy, shared.WebhookTimeoutSeconds
+	if webhook := shared.WebhookConfiguration; webhook != nil {
+		written, timeoutSeconds = cmp.Or(webhook.FailurePolicy, written), cmp.Or(webhook.TimeoutSeconds, timeoutSeconds)
+	}
+	if policy.FailurePolicy(written) == policy.Ignore {
+		failurePolicy = policy.Ignore
+	}
+	return failurePolicy, timeoutSeconds
 }
 
 // Cleanup returns the scope of a cleanup policy, and its variables.
@@ -152,9 +165,7 @@ func (t *translator) addRules(in *form.Input, path doc.Path, scope *form.Scope, 
 		}
 	}
 	if t.use == cleanup {
-		for i := range scope.ResourceRules {
-			scope.ResourceRules[i].Resources = slices.DeleteFunc(scope.ResourceRules[i].Resources, func(name string) bool { return name == EphemeralContainers })
-		}
+		LeaveOutDebugging(scope)
 	}
 	requests.Operations = slices.DeleteFunc(Operations(), func(o admissionv1.OperationType) bool { return !slices.Contains(requests.Operations, o) })
 	requests.Namespaced = t.all(resource.isNamespaced)

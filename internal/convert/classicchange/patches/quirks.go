@@ -206,8 +206,5 @@ func resultOf(w form.Witness, side form.Side) ([]any, bool) {
 
 // FailedWith explains a difference in which only the source fails, with one of these words in its error.
 func FailedWith(words ...string) func(form.Witness) bool {
-	return func(w form.Witness) bool {
-		return w.Old.Decision == policy.Error && w.New.Decision != policy.Error &&
-			slices.ContainsFunc(words, func(word string) bool { return strings.Contains(w.Old.Message, word) })
-	}
+	return func(w form.Witness) bool { return w.Old.FailedWith(words...) && w.New.Decision != policy.Error }
 }
