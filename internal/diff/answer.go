@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
@@ -112,16 +113,15 @@ type stance struct {
 }
 
 var (
-	autogenPrefix = regexp.MustCompile(`^autogen-(cronjob-)?`)
-	particulars   = regexp.MustCompile(`"[^"]*"|'[^']*'|\d+`)
-	listIndex     = regexp.MustCompile(`/\d+`)
+	particulars = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"]*"|'[^']*'|\d+`) })
+	listIndex   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/\d+`) })
 )
 
 func (a Answer) stance() stance {
 	s := stance{decision: a.Decision, force: a.force, matched: a.matched}
 	switch a.Decision {
 	case policy.Violation:
-		s.cause = autogenPrefix.ReplaceAllString(a.rule, "")
+		s.cause = strings.TrimPrefix(strings.TrimPrefix(a.rule, "autogen-cronjob-"), "autogen-")
 	case policy.Error:
 		s.cause = a.gist()
 	default:
@@ -136,7 +136,7 @@ func (a Answer) gist() string {
 		return ""
 	}
 	parts := strings.Split(a.Message, ": ")
-	return particulars.ReplaceAllString(strings.Join(parts[max(0, len(parts)-2):], ": "), "")
+	return particulars().ReplaceAllString(strings.Join(parts[max(0, len(parts)-2):], ": "), "")
 }
 
 // between finds the gap. An allow and a skip are the same to whoever sent the request.
@@ -182,7 +182,7 @@ func differingPlaces(old, updated Answer) string {
 		places = append(places, doc.Get[string](operation, "path"))
 	}
 	for i, place := range places {
-		places[i] = listIndex.ReplaceAllString(withoutTemplate(place, "/"), "")
+		places[i] = listIndex().ReplaceAllString(withoutTemplate(place, "/"), "")
 	}
 	slices.Sort(places)
 	return strings.Join(slices.Compact(places), " ")

@@ -23,14 +23,12 @@ type Saved struct {
 	Raw              bool
 }
 
-var unsafeInFileName = regexp.MustCompile(`[^\w.-]`)
-
 // Save writes each witness to folder as NN.yaml, and sets its File. For each policy it writes
 // contracts/ID.yaml, which demands the old answers of the new side and so fails until that is
 // mended. Witnesses that no cluster would show go to offline/. No existing file is replaced.
 func (r *Report) Save(folder string, against Saved) error {
 	contracts := filepath.Join(folder, "contracts")
-	number := 0
+	number, unsafeInFileName := 0, regexp.MustCompile(`[^\w.-]`)
 	for _, pair := range r.Pairs {
 		agreed := contract.Contract{Version: contract.Version, PolicyID: pair.ID(), Defaults: !against.Raw}
 		for _, difference := range pair.Differences {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sanmon.dev/sanmon/internal/convert/classic/condition"
 	"sanmon.dev/sanmon/internal/convert/classic/images"
@@ -99,8 +100,8 @@ func unlessOn(setting *bool) *bool {
 }
 
 var (
-	identifier    = regexp.MustCompile(`[A-Za-z_]\w*`)
-	imageVariable = regexp.MustCompile(`\{\{[^}]*[^.\w]image\.`)
+	identifier    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z_]\w*`) })
+	imageVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{[^}]*[^.\w]image\.`) })
 )
 
 // attestationConditions returns nil if there are none. Any name in them that is no other variable is a field of the predicate.
@@ -114,7 +115,7 @@ func (r rule) attestationConditions(env *query.Env, index int, name string, pred
 		Text: "of several attestations of one type by one attestor, only the last must meet the conditions",
 	})
 	text, _ := json.Marshal(blocks) // They were decoded from a tree.
-	for _, word := range identifier.FindAllString(string(text), -1) {
+	for _, word := range identifier().FindAllString(string(text), -1) {
 		taken := slices.Contains([]string{"request", "images", "serviceAccountName", "serviceAccountNamespace"}, word)
 		if !taken && !slices.ContainsFunc(r.written.Context, func(entry spec.ContextEntry) bool { return entry.Name == word }) {
 			env = env.With(word, query.Of(predicate.Field(word)))
@@ -130,7 +131,7 @@ func (r rule) attestationConditions(env *query.Env, index int, name string, pred
 }
 
 func (r rule) imageCondition(env *query.Env, path doc.Path, written any) query.Value {
-	if text, _ := json.Marshal(written); imageVariable.Match([]byte(strings.ReplaceAll(string(text), "{{", "{{ "))) {
+	if text, _ := json.Marshal(written); imageVariable().Match([]byte(strings.ReplaceAll(string(text), "{{", "{{ "))) {
 		env.Refuse("image-variable", path, "the variable image has no counterpart in CEL")
 	}
 	return condition.Block(env, path, written)

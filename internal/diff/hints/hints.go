@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"sanmon.dev/sanmon/internal/doc"
 )
@@ -106,7 +107,7 @@ func (h *Hints) walkObject(key string, object doc.Object, at place) {
 		h.add("system:serviceaccount:"+doc.Get[string](object, "namespace")+":"+doc.Get[string](object, "name"), []string{"username"})
 	}
 	// A condition's value is about the fields that its key names.
-	around := slices.Concat(at.around[max(0, len(at.around)-1):], identifier.FindAllString(doc.Get[string](object, "key"), -1))
+	around := slices.Concat(at.around[max(0, len(at.around)-1):], identifier().FindAllString(doc.Get[string](object, "key"), -1))
 	for _, written := range slices.Sorted(maps.Keys(object)) {
 		name := withoutAnchor(written)
 		h.Words[name] = true
@@ -135,19 +136,24 @@ func fieldsMeantBy(key string) []string {
 }
 
 var (
-	anchored   = regexp.MustCompile(`^[=^<X+]?\((.*)\)$`)
-	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
-	literal    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|\b\d+(?:\.\d+)?\b`)
+	anchored   = lazily(`^[=^<X+]?\((.*)\)$`)
+	identifier = lazily(`[A-Za-z_]\w*`)
+	literal    = lazily(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|\b\d+(?:\.\d+)?\b`)
 	// lookup finds labels.team, labels["team"], labels[?'team'] and labels."team".
-	lookup = regexp.MustCompile(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
+	lookup = lazily(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
 	// dotted is Kyverno's other way to write a subresource, as in Pod.status.
-	dotted   = regexp.MustCompile(`\b([A-Z]\w*)\.([a-z]+)$`)
-	comment  = regexp.MustCompile(`^\s*(#|//)`)
-	operator = regexp.MustCompile(`^(?:[<>]=?|!)\s*`)
-	interval = regexp.MustCompile(`^(\d[\w.]*)!?-(\d[\w.]*)$`)
+	dotted   = lazily(`\b([A-Z]\w*)\.([a-z]+)$`)
+	comment  = lazily(`^\s*(#|//)`)
+	operator = lazily(`^(?:[<>]=?|!)\s*`)
+	interval = lazily(`^(\d[\w.]*)!?-(\d[\w.]*)$`)
 )
 
-func withoutAnchor(key string) string { return anchored.ReplaceAllString(key, "$1") }
+// lazily keeps the commands that compare nothing from paying for a pattern when they start.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+func withoutAnchor(key string) string { return anchored().ReplaceAllString(key, "$1") }
 
 func isCode(key, text string) bool {
 	return slices.Contains([]string{"expression", "valueExpression", "rego", "libs", "jmesPath", "list"}, key) || strings.Contains(text, "{{")
@@ -157,7 +163,7 @@ func (h *Hints) addScopes(value any) {
 	names, _ := value.([]any)
 	for _, name := range names {
 		text, ok := name.(string)
-		if text = dotted.ReplaceAllString(text, "$1/$2"); ok && !slices.Contains(h.Scopes, text) {
+		if text = dotted().ReplaceAllString(text, "$1/$2"); ok && !slices.Contains(h.Scopes, text) {
 			h.Scopes = append(h.Scopes, text)
 		}
 	}
@@ -167,37 +173,37 @@ func (h *Hints) addScopes(value any) {
 func (h *Hints) operands(text string, around []string) {
 	h.add(text, around)
 	for operand := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '|' || r == '&' }) {
-		operand = operator.ReplaceAllString(strings.TrimSpace(operand), "")
+		operand = operator().ReplaceAllString(strings.TrimSpace(operand), "")
 		h.add(operand, around)
-		if bounds := interval.FindStringSubmatch(operand); bounds != nil {
+		if bounds := interval().FindStringSubmatch(operand); bounds != nil {
 			h.add(bounds[1], around)
 			h.add(bounds[2], around)
 		}
 	}
 	// A value may name a field, as the volume types that a constraint allows do.
 	if !strings.Contains(text, " ") {
-		for _, word := range identifier.FindAllString(text, -1) {
+		for _, word := range identifier().FindAllString(text, -1) {
 			h.Words[word] = true
 		}
 	}
 }
 
 func (h *Hints) code(text string, around []string) {
-	lines := slices.DeleteFunc(strings.Split(text, "\n"), comment.MatchString)
+	lines := slices.DeleteFunc(strings.Split(text, "\n"), comment().MatchString)
 	h.paths.code = append(h.paths.code, strings.Join(lines, "\n"))
 	for i, line := range lines {
-		for _, at := range identifier.FindAllStringIndex(line, -1) {
+		for _, at := range identifier().FindAllStringIndex(line, -1) {
 			word := line[at[0]:at[1]]
 			h.Words[word] = true
-			if key := lookup.FindStringSubmatch(line[at[1]:]); key != nil {
+			if key := lookup().FindStringSubmatch(line[at[1]:]); key != nil {
 				h.follow(word, key[1]+key[2])
 			}
 		}
-		nearby := slices.Concat(around, identifier.FindAllString(strings.Join(lines[max(0, i-1):min(len(lines), i+2)], " "), -1))
-		for _, written := range literal.FindAllString(line, -1) {
+		nearby := slices.Concat(around, identifier().FindAllString(strings.Join(lines[max(0, i-1):min(len(lines), i+2)], " "), -1))
+		for _, written := range literal().FindAllString(line, -1) {
 			h.add(unquote(written), nearby)
 			if written[0] == '`' {
-				for _, inner := range literal.FindAllString(strings.Trim(written, "`"), -1) {
+				for _, inner := range literal().FindAllString(strings.Trim(written, "`"), -1) {
 					h.add(unquote(inner), nearby)
 				}
 			}

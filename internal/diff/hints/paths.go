@@ -1,7 +1,6 @@
 package hints
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -39,12 +38,12 @@ func (f *pathFinder) structure(key string, object doc.Object, literal bool) {
 const chainPattern = `[A-Za-z_]\w*(?:\.orValue\([^)]*\)|\.\??[A-Za-z_]\w*\b|\."[^"]+"|\[[^\[\]]*\])*`
 
 var (
-	chain = regexp.MustCompile(chainPattern)
-	step  = regexp.MustCompile(`^\w+|\.orValue\([^)]*\)|\.\??\w+|\."[^"]+"|\[[^\[\]]*\]`)
+	chain = lazily(chainPattern)
+	step  = lazily(`^\w+|\.orValue\([^)]*\)|\.\??\w+|\."[^"]+"|\[[^\[\]]*\]`)
 	// The ways in which CEL and Rego name a value or the elements of a list.
-	macro      = regexp.MustCompile(`(` + chainPattern + `)\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)`)
-	assignment = regexp.MustCompile(`(\w+)\s*:?=\s*(` + chainPattern + `)`)
-	membership = regexp.MustCompile(`(\w+) in (` + chainPattern + `)`)
+	macro      = lazily(`(` + chainPattern + `)\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)`)
+	assignment = lazily(`(\w+)\s*:?=\s*(` + chainPattern + `)`)
+	membership = lazily(`(\w+) in (` + chainPattern + `)`)
 )
 
 // Schema returns the shape that the documents expect of the object, as far as their text shows it.
@@ -68,13 +67,13 @@ func (f pathFinder) schemaBelow(roots ...string) *schema.Node {
 	}
 	bindings := slices.Clone(f.bindings)
 	for _, code := range f.code {
-		for _, found := range macro.FindAllStringSubmatch(code, -1) {
+		for _, found := range macro().FindAllStringSubmatch(code, -1) {
 			bindings = append(bindings, [2]string{found[2], found[1] + element})
 		}
-		for _, found := range assignment.FindAllStringSubmatch(code, -1) {
+		for _, found := range assignment().FindAllStringSubmatch(code, -1) {
 			bindings = append(bindings, [2]string{found[1], found[2]})
 		}
-		for _, found := range membership.FindAllStringSubmatch(code, -1) {
+		for _, found := range membership().FindAllStringSubmatch(code, -1) {
 			bindings = append(bindings, [2]string{found[1], found[2] + element})
 		}
 	}
@@ -119,7 +118,7 @@ func loosen(node *schema.Node) {
 // pathsIn returns the paths of the chains in code that start at a known name.
 func pathsIn(code string, named map[string][]doc.Path) []doc.Path {
 	var paths []doc.Path
-	for _, at := range chain.FindAllStringIndex(code, -1) {
+	for _, at := range chain().FindAllStringIndex(code, -1) {
 		steps, filters := stepsOf(code[at[0]:at[1]])
 		if strings.HasPrefix(code[at[1]:], "(") && len(steps) > 0 {
 			steps = steps[:len(steps)-1]
@@ -132,7 +131,7 @@ func pathsIn(code string, named map[string][]doc.Path) []doc.Path {
 		for _, base := range named[steps[start]] {
 			paths = append(paths, base.Child(steps[start+1:]...))
 			for i, filter := range filters[:len(steps)] {
-				for _, field := range chain.FindAllString(literal.ReplaceAllString(filter, ""), -1) {
+				for _, field := range chain().FindAllString(literal().ReplaceAllString(filter, ""), -1) {
 					if below, _ := stepsOf(field); i > start {
 						paths = append(paths, base.Child(steps[start+1:i+1]...).Child(below...))
 					}
@@ -145,12 +144,12 @@ func pathsIn(code string, named map[string][]doc.Path) []doc.Path {
 
 // stepsOf splits a chain. Beside each step it gives the JMESPath filter that stands there, if any.
 func stepsOf(chain string) (steps doc.Path, filters []string) {
-	for _, written := range step.FindAllString(chain, -1) {
+	for _, written := range step().FindAllString(chain, -1) {
 		key, filter := strings.Trim(written, `.?[]`), ""
 		switch {
 		case strings.HasPrefix(written, ".orValue("):
 			continue
-		case key != "" && literal.FindString(key) == key && strings.ContainsAny(key[:1], `"'`):
+		case key != "" && literal().FindString(key) == key && strings.ContainsAny(key[:1], `"'`):
 			key = unquote(key)
 		case strings.HasPrefix(written, "[?"):
 			key, filter = element, key

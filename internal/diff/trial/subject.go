@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	gvk "k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -209,7 +210,7 @@ func (s *Subject) rank() int {
 	return 2
 }
 
-var version = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+var version = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`) })
 
 // kindsWhere returns the known types that fit. If there is none it makes up a custom
 // kind of that name, in the groups and versions that the policies' text offers.
@@ -221,7 +222,7 @@ func (s *Subjects) kindsWhere(name string, fits func(kube.Type) bool) []gvk.Grou
 			continue
 		}
 		for _, part := range parts {
-			if version.MatchString(part) {
+			if version().MatchString(part) {
 				versions = append(versions, part)
 			} else if strings.Contains(part, ".") && !strings.Contains(part, "*") {
 				groups = append(groups, part)

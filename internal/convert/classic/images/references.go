@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
@@ -18,9 +19,9 @@ import (
 
 var (
 	// belowRegistry is a pattern that fits an image however that is written.
-	belowRegistry = regexp.MustCompile(`^(\*|[\w-]+([.:][\w-]+)+/[\w./-]*\*)$`)
+	belowRegistry = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\*|[\w-]+([.:][\w-]+)+/[\w./-]*\*)$`) })
 	// byRepository is a pattern that does not tell one tag from another.
-	byRepository = regexp.MustCompile(`^(.*/[\w.-]*:?)?\*$`)
+	byRepository = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.*/[\w.-]*:?)?\*$`) })
 )
 
 // references returns globs where those will do. A classic rule sees an image with its registry and tag
@@ -28,7 +29,7 @@ var (
 func references(env *query.Env, path doc.Path, written *spec.ImageVerification) (matches []api.ImageMatch) {
 	wanted, skipped := written.References(), written.SkipImageReferences
 	if len(skipped) == 0 && !slices.ContainsFunc(wanted, func(pattern string) bool {
-		return !belowRegistry.MatchString(pattern) || strings.HasPrefix(pattern, "docker.io/")
+		return !belowRegistry().MatchString(pattern) || strings.HasPrefix(pattern, "docker.io/")
 	}) {
 		for _, pattern := range wanted {
 			matches = append(matches, api.ImageMatch{Glob: pattern})
@@ -42,7 +43,7 @@ func references(env *query.Env, path doc.Path, written *spec.ImageVerification) 
 				return w.New.Decision == policy.Allow && (strings.Contains(w.Old.Message, " digest") || !w.Old.Objected())
 			},
 		})
-		if slices.ContainsFunc(skipped, func(pattern string) bool { return !byRepository.MatchString(pattern) }) {
+		if slices.ContainsFunc(skipped, func(pattern string) bool { return !byRepository().MatchString(pattern) }) {
 			env.In.Refuse("skipped-tags", at, "an image that is skipped by its tag would be skipped with any digest after that tag")
 		}
 	}
