@@ -202,6 +202,34 @@ func TestOutputsDoNotReplaceEachOther(t *testing.T) {
 	}
 }
 
+func TestTheKindDecidesWhetherAPolicyIsNamespaced(t *testing.T) {
+	const (
+		secrets = "match: {any: [{resources: {kinds: [Secret]}}]}"
+		classic = "{apiVersion: kyverno.io/v1, kind: %s, metadata: {name: p%s}, spec: {rules: [{name: r, " + secrets + ", mutate: {patchStrategicMerge: {type: a}}}]}}"
+		check   = `validations: [{expression: "has(object.spec.hostname)"}]`
+	)
+	stamped := func(source string) string {
+		return strings.Replace(source, "{name: p}", "{name: p, namespace: shop}", 1)
+	}
+	for name, c := range map[string]struct {
+		to                form.Target
+		source, namespace string
+	}{
+		"Policy":                     {form.KyvernoCEL, fmt.Sprintf(classic, "Policy", ""), "default"},
+		"ClusterPolicy":              {form.KyvernoCEL, fmt.Sprintf(classic, "ClusterPolicy", ", namespace: shop"), ""},
+		"CleanupPolicy":              {form.KyvernoCEL, "{apiVersion: kyverno.io/v2, kind: CleanupPolicy, metadata: {name: p}, spec: {schedule: '* * * * *', " + secrets + "}}", "default"},
+		"ValidatingPolicy":           {form.VAP, stamped(validatingPolicy(check)), ""},
+		"NamespacedValidatingPolicy": {form.VAP, strings.Replace(validatingPolicy(check), "kind: ", "kind: Namespaced", 1), "default"},
+		"ValidatingAdmissionPolicy":  {form.KyvernoCEL, stamped(vap("resourceRules: ["+rule("", "pods", "CREATE")+"]", check, "validationActions: [Deny]")), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := converted(t, convert.Options{Target: c.to}, c.source).Policies[0].Namespace; got != c.namespace {
+				t.Errorf("the output is confined to %q, want %q", got, c.namespace)
+			}
+		})
+	}
+}
+
 func TestShadowsCannotDeny(t *testing.T) {
 	source := constrained("", "Pod", "", "o.spec.hostPID")
 	for to, wanted := range map[form.Target][]string{

@@ -82,7 +82,7 @@ func (r rule) isValidating() bool {
 func (r rule) withVariants() []*form.Policy {
 	controllers, variants := selection.Controllers(r.in, r.shared, r.written)
 	identity := r.in.Identity(r.in.Main, r.written.Name)
-	identity.At, identity.Namespace = r.in.Main.At(r.path), selection.Namespace(r.in)
+	identity.At = r.in.Main.At(r.path)
 	delete(identity.Annotations, spec.ControllersAnnotation)
 	if controllers != nil {
 		r.controllers, r.variants = controllers, variants

@@ -11,7 +11,6 @@ import (
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/convert/classic/query"
-	"sanmon.dev/sanmon/internal/convert/classic/selection"
 	"sanmon.dev/sanmon/internal/convert/classicchange/patches"
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
@@ -59,7 +58,7 @@ type product struct{ namespace, objects, spared *expr.Expr }
 
 func (r rule) call(made product) *expr.Expr {
 	args := []*expr.Expr{made.namespace, made.objects}
-	if selection.Namespace(r.in) != "" {
+	if r.in.Namespace() != "" {
 		args = args[1:]
 	}
 	return expr.Or(made.spared, expr.Ident("generator").Call("Apply", args...))

@@ -103,7 +103,7 @@ func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, tar
 	existing := &form.Existing{}
 	existing.ResourceRules = append(existing.ResourceRules, form.ResourceRule(
 		[]admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{target.version.Group}, []string{target.version.Version}, resource))
-	writtenNamespace := cmp.Or(selection.Namespace(r.in), written.Namespace)
+	writtenNamespace := cmp.Or(r.in.Namespace(), written.Namespace)
 	name, namespace := env.Text(at.Child("name"), written.Name), env.Text(at.Child("namespace"), writtenNamespace)
 	// Kyverno then asks for this one object, whatever the selector says.
 	single := isExact(written.Name) && isExact(writtenNamespace)
@@ -130,7 +130,7 @@ func (r rule) existing(env *query.Env, at doc.Path, written *spec.Selection, tar
 		}
 	}
 	switch {
-	case selection.Namespace(r.in) != "":
+	case r.in.Namespace() != "":
 		collection = collection[:2]
 	case mayLookUp && target.Namespaced && isExact(writtenNamespace):
 		collection[2] = namespace

@@ -43,7 +43,6 @@ func Read(in *form.Input) []*form.Policy {
 		return nil
 	}
 	p := &form.Policy{Identity: in.Identity(source, ""), Scope: scopeOf(in, source, spec.Match), Parameters: parametersOf(in.Main, source)}
-	p.Namespace = ""
 	for _, key := range []string{"description", "metadata.gatekeeper.sh/title"} {
 		if text := kube.Annotations(in.Main.Object).Get(key); text != "" && p.Annotations[key] == "" {
 			p.Annotations[key] = text

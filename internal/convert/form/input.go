@@ -1,13 +1,16 @@
 package form
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -59,13 +62,22 @@ func (in *Input) Identity(source *policy.Source, rule string) Identity {
 	}
 	known := policy.NewPolicy(source, shapedBy...)
 	identity := Identity{
-		Name: known.Name, Namespace: known.Namespace, ID: known.ID, Revision: known.Revision, Rule: rule, At: source.Location,
+		Name: known.Name, Namespace: in.Namespace(), ID: known.ID, Revision: known.Revision, Rule: rule, At: source.Location,
 		Labels: texts(kube.Labels(source.Object)), Annotations: texts(known.Annotations),
 	}
 	if rule != "" && len(doc.Get[[]any](source.Object, "spec", "rules")) > 1 {
 		identity.Name += "-" + Slug(rule)
 	}
 	return identity
+}
+
+// Namespace returns the one to which the policy is confined, or "". The kind decides that, whatever the metadata says.
+func (in *Input) Namespace() string {
+	kind := kube.KindOf(in.Main.Object).Kind
+	if _, namespaced := api.Family(kind); namespaced || kind == "Policy" || kind == "CleanupPolicy" {
+		return cmp.Or(kube.Namespace(in.Main.Object), metav1.NamespaceDefault)
+	}
+	return ""
 }
 
 func texts(values kube.StringMap) map[string]string {

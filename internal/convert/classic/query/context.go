@@ -14,7 +14,6 @@ import (
 	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -53,7 +52,7 @@ func (env *Env) entry(entry *spec.ContextEntry) Value {
 	case entry.Variable != nil:
 		return env.computed(entry.Variable)
 	case entry.ConfigMap != nil:
-		namespace := env.text(cmp.Or(entry.ConfigMap.Namespace, env.policyNamespace(), "default"))
+		namespace := env.text(cmp.Or(entry.ConfigMap.Namespace, env.In.Namespace(), "default"))
 		name := env.text(entry.ConfigMap.Name)
 		target := collection{env, expr.Lit("v1"), expr.Lit("configmaps"), namespace.Expr(), "context.configMap"}
 		found := lookedUp(expr.Named(entry.Name, target.get(name.Expr()).leaf))
@@ -69,13 +68,6 @@ func (env *Env) entry(entry *spec.ContextEntry) Value {
 		return env.query(entry.GlobalReference.JMESPath, Of(expr.Needing(env.need("inventory", "context.globalReference"), data)).risky())
 	}
 	return env.imageData(entry.ImageRegistry)
-}
-
-func (env *Env) policyNamespace() string {
-	if strings.HasPrefix(kube.KindOf(env.source.Object).Kind, "Cluster") {
-		return ""
-	}
-	return kube.Namespace(env.source.Object)
 }
 
 // query applies a jmesPath field, which may be empty, to data.

@@ -23,7 +23,7 @@ type Exception struct {
 // Exceptions returns those that cover a rule, or the variants that are converted along with it.
 func Exceptions(in *form.Input, written *spec.Rule, variants ...spec.Rule) []Exception {
 	key := kube.Name(in.Main.Object)
-	if namespace := Namespace(in); namespace != "" {
+	if namespace := in.Namespace(); namespace != "" {
 		key = namespace + "/" + key
 	}
 	var exceptions []Exception
@@ -61,16 +61,4 @@ func Exceptions(in *form.Input, written *spec.Rule, variants ...spec.Rule) []Exc
 		}
 	}
 	return exceptions
-}
-
-// Namespace returns the one to which the policy is confined, or "".
-func Namespace(in *form.Input) string {
-	switch kind, namespace := kube.KindOf(in.Main.Object).Kind, kube.Namespace(in.Main.Object); {
-	case kind != "Policy" && kind != "CleanupPolicy":
-		return ""
-	case namespace == "":
-		return "default"
-	default:
-		return namespace
-	}
 }
