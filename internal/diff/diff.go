@@ -38,7 +38,7 @@ type Options struct {
 	Fixtures []Fixture
 	// Inventory exists for both sides.
 	Inventory []doc.Object
-	// Namespace is that of objects which name none; "default" if empty.
+	// Namespace is that of objects which name none; "default" if empty. A namespaced policy puts them in its own.
 	Namespace string
 	// Raw decides objects without kube-apiserver's defaults.
 	Raw bool

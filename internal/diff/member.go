@@ -74,6 +74,16 @@ func (m *member) action() policy.Action {
 	return action
 }
 
+// namespace is that of the member's first namespaced policy, or "". Only Kyverno has those.
+func (m *member) namespace() string {
+	for _, rule := range m.rules {
+		if rule.Policy.Namespace != "" && rule.Executor.Family() == policy.KyvernoFamily {
+			return rule.Policy.Namespace
+		}
+	}
+	return ""
+}
+
 func (m *member) has(property func(*policy.Rule) bool) bool {
 	return slices.ContainsFunc(m.rules, property)
 }

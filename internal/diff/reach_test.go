@@ -24,7 +24,7 @@ func TestChangesBehindAnObstacleAreFound(t *testing.T) {
 			text := `{apiVersion: kyverno.io/v1, ` + c.header + `, spec: {background: false, rules: [{name: r, match: {any: [{resources: {kinds: [` + c.kind + `]}}]},
 				context: [` + c.context + `], mutate: {patchStrategicMerge: {metadata: {annotations: {a: "` + c.value + `", b: old}}}}}]}}`
 			side := func(text string) diff.Side { return diff.Side{Sources: corpustest.Parse(t, text)} }
-			options := diff.Options{Seed: 1, Budget: 150}
+			options := diff.Options{Seed: 1, Budget: 150, Namespace: "default"}
 			if same := compare(t, side(text), side(text), options).Pairs[0]; len(same.Differences) > 0 || same.Inconclusive != "" {
 				t.Errorf("against itself: %d differences; %s", len(same.Differences), same.Inconclusive)
 			}
