@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sanmon.dev/sanmon/internal/admissible"
 	"sanmon.dev/sanmon/internal/convert/constraint"
@@ -173,12 +172,8 @@ func explains(finding *Finding, difference *diff.Difference) bool {
 		return finding.Explains(witnessOf(difference))
 	case difference.Witness != nil:
 		return finding.Because != ""
-	case difference.Ability == diff.Autogen && finding.Explains != nil:
-		_, kinds, _ := strings.Cut(difference.Summary, ": ")
-		return !slices.ContainsFunc(strings.Split(kinds, ", "), func(kind string) bool {
-			object := doc.Object{"kind": kind}
-			return !finding.Explains(form.Witness{Request: policy.NewRequest(inventory.New().World(), policy.Create, object)})
-		})
+	case finding.Name == form.ReplicationControllerAutogen:
+		return slices.Equal(difference.Controllers, []string{"ReplicationController"})
 	case difference.Ability == diff.Inventory, difference.Ability == diff.ExternalData:
 		// The clause that was left out may have been the one to read them.
 		return finding.Name == string(difference.Ability) || finding.Because != ""
@@ -196,9 +191,7 @@ func witnessOf(difference *diff.Difference) form.Witness {
 	if request.SubResource = difference.SubResource; difference.Operation == policy.Update {
 		request.OldObject = difference.OldObject
 	}
-	if difference.User != nil {
-		request.User = *difference.User
-	}
+	request.User = difference.Requester
 	side := func(answer diff.Answer) form.Side {
 		return form.Side{Decision: answer.Decision, Message: answer.Message, Patch: answer.Patch, Objects: answer.Objects}
 	}

@@ -38,6 +38,7 @@ func lostAbilities(old, updated *member, witnessed []Difference) []Difference {
 	}
 	if kinds := lostControllers(old, updated, witnessed); len(kinds) > 0 {
 		add(Autogen, Match, Weaker, "no longer checked: "+strings.Join(kinds, ", "))
+		lost[len(lost)-1].Controllers = kinds
 	}
 	if had, has := old.hasDocument(isException), updated.hasDocument(isException); had && !has {
 		add(Exceptions, Action, Stricter, "the old policy has PolicyExceptions, and the new one has none")

@@ -186,7 +186,7 @@ func (s *search) describe(c *cause) Difference {
 	request, parameters := &c.built.Request, s.parameters[c.trial.Parameters]
 	witness := &Witness{
 		Operation: request.Operation, SubResource: request.SubResource, Object: c.built.Object, OldObject: c.built.OldObject,
-		Parameters: parameters.invented, ParametersMissing: parameters.missing, OfflineOnly: c.offline != "", Because: c.offline, Fixture: c.fixture, user: request.User,
+		Parameters: parameters.invented, ParametersMissing: parameters.missing, OfflineOnly: c.offline != "", Because: c.offline, Fixture: c.fixture, Requester: request.User,
 	}
 	if c.trial.Tree[trial.User] != nil {
 		witness.User = &request.User

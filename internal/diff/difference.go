@@ -61,6 +61,8 @@ type Difference struct {
 	*Witness
 	Ability Ability `json:"ability,omitempty"`
 	Summary string  `json:"summary"`
+	// Controllers are the kinds that [Autogen] has lost.
+	Controllers []string `json:"-"`
 }
 
 // Witness is the smallest request that was found to show a difference.
@@ -83,9 +85,8 @@ type Witness struct {
 	Fixture policy.Location `json:"fixture,omitzero"`
 	// File is where [Save] wrote the object.
 	File string `json:"file,omitempty"`
-
-	// user made the request, whether or not that matters.
-	user authenticationv1.UserInfo
+	// Requester made the request. User is set too only if the search chose it.
+	Requester authenticationv1.UserInfo `json:"-"`
 }
 
 // Answer is what all the rules of one side together said of a request.

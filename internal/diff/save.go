@@ -78,7 +78,7 @@ func (d Difference) save(folder string, number *int) (err error) {
 func (d Difference) asCase(fixture string) (contract.Case, bool) {
 	test := contract.Case{
 		Expected: contract.Allow, OrSkip: !d.Old.objects(), Fixture: contract.Object{Path: fixture}, SubResource: d.SubResource,
-		OldObject: contract.Object{Inline: d.OldObject}, Parameters: d.Parameters, User: d.user, Fault: contract.NoFault,
+		OldObject: contract.Object{Inline: d.OldObject}, Parameters: d.Parameters, User: d.Requester, Fault: contract.NoFault,
 	}
 	switch d.Old.Decision {
 	case policy.Violation:

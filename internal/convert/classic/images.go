@@ -54,11 +54,7 @@ func (r rule) addImages(env *query.Env, p *form.Policy) {
 	p.Images.Checks = api.ImageChecks{MutateDigest: unlessOn(written.MutateDigest), VerifyDigest: unlessOn(written.VerifyDigest), Required: unlessOn(written.Required)}
 	if i := slices.Index(p.Scope.Controllers, "replicationcontrollers"); i >= 0 {
 		p.Scope.Controllers = slices.Delete(slices.Clone(p.Scope.Controllers), i, i+1)
-		r.in.Note(form.Note{
-			Kind: form.Loss, Name: "replication-controller-autogen", At: r.in.Main.Location,
-			Text:     "Kyverno finds no images in a ReplicationController, so those are no longer covered, though their Pods still are",
-			Explains: func(w form.Witness) bool { return w.Request.Kind.Kind == "ReplicationController" },
-		})
+		r.in.NoteLostReplicationControllers("Kyverno finds no images in a ReplicationController, so those are no longer covered, though their Pods still are")
 	}
 	add := func(message string, holds expr.Body) {
 		lists := expr.Ident("images")

@@ -36,6 +36,18 @@ func (r rule) noteAccidents(env *query.Env) {
 		substitutedTwice)
 }
 
+// excuseNoViolation keeps the notes on rules that change objects from accounting for a
+// violation that the output misses. That is the fault of a validating rule beside them.
+func excuseNoViolation(notes []form.Note) {
+	for i, note := range notes {
+		if note.Explains != nil {
+			notes[i].Explains = func(w form.Witness) bool {
+				return (w.Old.Decision != policy.Violation || w.New.Objected()) && note.Explains(w)
+			}
+		}
+	}
+}
+
 // substitutedTwice reports whether a value of the request is read as a variable, or breaks the one around it.
 func substitutedTwice(w form.Witness) bool {
 	holds := func(pattern string, trees ...any) bool {

@@ -27,6 +27,7 @@ func Read(in *form.Input) []*form.Policy {
 		return nil
 	}
 	written.DropEmptyActions()
+	earlier := len(in.Notes)
 	var admitted, derived []*mutation
 	var background []*form.Policy
 	changing := 0
@@ -47,6 +48,7 @@ func Read(in *form.Input) []*form.Policy {
 			r.refuse("apply-rules", doc.Path{"spec", "applyRules"}, "applyRules: One stops after the first rule that changes something, and each CEL policy runs on its own")
 		}
 	}
+	excuseNoViolation(in.Notes[earlier:])
 	// Kyverno runs what autogen derives after all the written rules.
 	return append(inOrder(slices.Concat(admitted, derived)), background...)
 }

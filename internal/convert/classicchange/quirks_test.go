@@ -54,6 +54,9 @@ func TestQuirksHideNoFault(t *testing.T) {
 			if findings[i].Explains(form.Witness{Request: request, Old: c.old, New: c.wrong}) {
 				t.Error("it explains a wrong result")
 			}
+			if findings[i].Explains(form.Witness{Request: request, Old: form.Side{Decision: policy.Violation}, New: patched("")}) {
+				t.Error("it explains a violation that the output misses")
+			}
 		})
 	}
 }

@@ -64,3 +64,11 @@ func (in *Input) NoteEngineGaps(p *Policy) {
 		})
 	}
 }
+
+// NoteLostReplicationControllers notes that autogen no longer extends a policy to them.
+func (in *Input) NoteLostReplicationControllers(text string) {
+	in.Note(Note{
+		Kind: Loss, Name: ReplicationControllerAutogen, At: in.Main.Location, Text: text,
+		Explains: func(w Witness) bool { return w.Request.Kind.Kind == "ReplicationController" },
+	})
+}

@@ -22,8 +22,13 @@ const (
 	Quirk NoteKind = "quirk"
 )
 
-// UnregisteredRequests names the note on the requests that Gatekeeper's chart keeps from its webhook.
-const UnregisteredRequests = "unregistered-requests"
+// The notes that the closing comparison knows by name.
+const (
+	// UnregisteredRequests are those that Gatekeeper's chart keeps from its webhook.
+	UnregisteredRequests = "unregistered-requests"
+	// ReplicationControllerAutogen is the one controller that Kyverno's CEL kinds do not reach.
+	ReplicationControllerAutogen = "replication-controller-autogen"
+)
 
 // Note is a way in which the output is not the source.
 type Note struct {

@@ -147,11 +147,7 @@ func autogen(in *form.Input, p *form.Policy) api.PodControllers {
 		return api.PodControllers{}
 	}
 	if slices.Contains(p.Scope.Controllers, "replicationcontrollers") {
-		in.Note(form.Note{
-			Kind: form.Loss, Name: "replication-controller-autogen", At: in.Main.Location,
-			Text:     "ReplicationControllers are no longer covered by autogen, though their Pods still are",
-			Explains: func(w form.Witness) bool { return w.Request.Kind.Kind == "ReplicationController" },
-		})
+		in.NoteLostReplicationControllers("ReplicationControllers are no longer covered by autogen, though their Pods still are")
 	}
 	wanted := slices.DeleteFunc(api.Controllers(), func(resource string) bool { return !slices.Contains(p.Scope.Controllers, resource) })
 	if len(wanted) == len(api.Controllers()) {

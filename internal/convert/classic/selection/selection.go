@@ -117,10 +117,6 @@ func (t *translator) scope(in *form.Input, path doc.Path, match, exclude *spec.M
 	}
 	t.exclude(path.Child("exclude"), &scope, exclude)
 	scope.Conditions = slices.DeleteFunc(scope.Conditions, func(c form.Named) bool { return c.Value.Is(true) })
-	if t.use == rule && slices.ContainsFunc(filters, func(f spec.Filter) bool { return f.NamesUsers() }) {
-		t.env.Quirk("unknown-user", path.Child("match"), "a request by no known user, as in a scan, does not match subjects and roles, where Kyverno ignored them",
-			func(w form.Witness) bool { return w.Request.User.Username == "" && len(w.Request.User.Groups) == 0 })
-	}
 	return scope
 }
 
