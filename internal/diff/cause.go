@@ -53,13 +53,7 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 	if futile > patience && s.random.IntN(futile*futile/patience) >= patience || s.explained(seen) || !s.repeatable(ctx, seen) {
 		return
 	}
-	s.space.Shrink(seen.trial, func(simpler trial.Trial) bool {
-		again, ok := s.observe(ctx, simpler)
-		if ok = ok && again.gap == seen.gap && (again.built.Refusal() == nil || seen.built.Refusal() != nil); ok {
-			seen = again
-		}
-		return ok
-	})
+	seen = s.shrink(ctx, seen)
 	found := &cause{observation: seen, class: s.classify(seen), offline: s.whyOffline(ctx, seen), fixture: fixture}
 	found.features = s.tellingFeatures(found)
 
@@ -85,6 +79,27 @@ func (s *search) investigate(ctx context.Context, seen observation, fixture poli
 		return
 	}
 	s.causes = append(s.causes, found)
+}
+
+// shrink returns the simplest trial that has the same gap, and that a cluster takes if it takes this one.
+func (s *search) shrink(ctx context.Context, seen observation) observation {
+	s.space.Shrink(seen.trial, func(simpler trial.Trial) bool {
+		key := simpler.Key()
+		if known, tried := s.gaps[key]; tried && known != seen.gap {
+			s.requests++
+			return false
+		}
+		again, ok := s.observe(ctx, simpler)
+		if !ok {
+			return false
+		}
+		if s.gaps[key] = again.gap; again.gap != seen.gap || seen.built.Refusal() == nil && again.built.Refusal() != nil {
+			return false
+		}
+		seen = again
+		return true
+	})
+	return seen
 }
 
 // explained reports whether the trial has all the features of a known cause of its gap.

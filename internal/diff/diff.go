@@ -64,7 +64,7 @@ type Pair struct {
 	OldIDs      []string     `json:"oldIds,omitempty"`
 	NewIDs      []string     `json:"newIds,omitempty"`
 	Differences []Difference `json:"differences,omitempty"`
-	// Requests counts those that were decided by both sides, shrinking included.
+	// Requests counts those that were tried on both sides, repeats and shrinking included.
 	Requests int      `json:"requests"`
 	Old      Coverage `json:"oldCoverage"`
 	New      Coverage `json:"newCoverage"`

@@ -2,6 +2,7 @@ package diff_test
 
 import (
 	"flag"
+	"runtime/debug"
 	"testing"
 
 	"sanmon.dev/sanmon/internal/diff"
@@ -19,4 +20,10 @@ func compare(t *testing.T, old, updated diff.Side, options diff.Options) *diff.R
 		t.Fatal(err)
 	}
 	return found
+}
+
+// The search makes much garbage on a small heap. The command, too, collects less often.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
+	m.Run()
 }

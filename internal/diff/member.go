@@ -13,6 +13,7 @@ import (
 	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -20,7 +21,7 @@ import (
 // member is one side of a pair, compiled so that it tells which branches it takes.
 type member struct {
 	ids     []string
-	engine  string
+	loader  *load.Loader
 	sources []*policy.Source
 	// templates are those among sources that have no constraint.
 	templates []*policy.Source
@@ -40,7 +41,8 @@ type member struct {
 }
 
 func (s *set) member(ids []string) *member {
-	m := &member{ids: ids, engine: s.engine, inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
+	m := &member{ids: ids, loader: newLoader(s.engine), inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
+	m.loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
 	m.sources = s.Sources(m.owns)
 	for _, id := range ids {
 		if template := s.loneTemplates[id]; template != nil {
@@ -57,9 +59,7 @@ func (m *member) owns(rule *policy.Rule) bool { return slices.Contains(m.ids, ru
 
 // compile returns the member's rules under a parameter set.
 func (m *member) compile(parameters parameterSet) ([]*policy.Rule, error) {
-	loader := newLoader(m.engine)
-	loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
-	loaded, err := loader.Load(parameters.apply(m))
+	loaded, err := m.loader.Load(parameters.apply(m))
 	return slices.DeleteFunc(loaded.Rules, func(rule *policy.Rule) bool { return !m.owns(rule) && rule.Stage != policy.Expand }), err
 }
 
@@ -98,17 +98,27 @@ type setting struct {
 	onLookUp   func(kind schema.GroupVersionKind, namespace, name string)
 }
 
+// situation is what one trial changes of the world.
+type situation struct {
+	key               doc.Digest
+	madeUp            []doc.Object
+	parametersMissing bool
+}
+
+func situationOf(madeUp []doc.Object, parametersMissing bool) situation {
+	return situation{doc.Hash([]any{doc.List(madeUp), parametersMissing}), madeUp, parametersMissing}
+}
+
 // world holds what a trial made up, unless an object of the same name was supplied.
-func (m *member) world(s *setting, madeUp []doc.Object, parametersMissing bool) *policy.World {
-	key := doc.Hash([]any{doc.List(madeUp), parametersMissing})
-	if world, ok := m.worlds[key]; ok {
+func (m *member) world(s *setting, own situation) *policy.World {
+	if world, ok := m.worlds[own.key]; ok {
 		return world
 	}
 	supplied := slices.Concat(s.shared, m.inventory)
-	if parametersMissing {
+	if own.parametersMissing {
 		supplied = slices.DeleteFunc(supplied, m.isParameter)
 	}
-	store := inventory.NewIn(s.namespace, s.types, slices.Concat(madeUp, supplied))
+	store := inventory.NewIn(s.namespace, s.types, slices.Concat(own.madeUp, supplied))
 	store.OnLookUp = s.onLookUp
 	world := store.World()
 	world.Globals, world.Now = globalcontext.New(world), func() time.Time { return s.now }
@@ -117,7 +127,7 @@ func (m *member) world(s *setting, madeUp []doc.Object, parametersMissing bool) 
 	if m.worlds == nil || len(m.worlds)*(len(supplied)+10) > 20000 {
 		m.worlds = map[doc.Digest]*policy.World{}
 	}
-	m.worlds[key] = world
+	m.worlds[own.key] = world
 	return world
 }
 

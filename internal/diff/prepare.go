@@ -27,6 +27,7 @@ func newSearch(old, updated *member, options Options, now time.Time) (*search, e
 		old: old, new: updated, options: options,
 		random: rand.New(rand.NewPCG(options.Seed, hashOf(old.ids[0]))),
 		seen:   map[uint64]bool{}, edges: map[outcomeAt]bool{}, futile: map[lead]int{},
+		gaps: map[trial.Key]gap{}, agreed: map[trial.Key]bool{},
 	}
 	// A lone template may insist on parameters; it gets them below.
 	var oldErr, newErr error

@@ -32,7 +32,12 @@ type search struct {
 	random             *rand.Rand
 
 	requests int
-	seen     map[uint64]bool
+	// seen has each combination of branches, and whether an object that a cluster takes has reached it.
+	seen map[uint64]bool
+	// Small changes and shrinking keep arriving at the same trials, which need not run again:
+	// agreed are those that were explored without a gap, and gaps has what each step of shrinking showed.
+	agreed map[trial.Key]bool
+	gaps   map[trial.Key]gap
 	// pioneers were the first to take some branch; parents, to take some combination.
 	pioneers, parents []trial.Trial
 	// queued are tried in turn with the random changes; edges are those whose neighbours were queued.
@@ -78,12 +83,16 @@ func (s *search) run(ctx context.Context) {
 		if i == s.options.Budget/4 && !s.old.acted {
 			s.construct(ctx)
 		}
+		var next trial.Trial
 		if len(s.queued) > 0 && i%3 == 0 {
-			next := s.queued[0]
-			s.queued = s.queued[1:]
-			s.explore(ctx, next, policy.Location{})
+			next, s.queued = s.queued[0], s.queued[1:]
 		} else {
-			s.explore(ctx, s.space.Mutate(s.random, s.parent(), s.parent()), policy.Location{})
+			next = s.space.Mutate(s.random, s.parent(), s.parent())
+		}
+		if key := next.Key(); s.agreed[key] {
+			s.requests++
+		} else if s.explore(ctx, next, policy.Location{}) {
+			s.agreed[key] = true
 		}
 	}
 }
@@ -120,10 +129,11 @@ func (s *search) parent() trial.Trial {
 	return chosen
 }
 
-func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Location) {
+// explore runs a trial and follows up on what it shows. It reports whether both sides answered alike.
+func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Location) (agreed bool) {
 	seen, ok := s.observe(ctx, t)
 	if !ok {
-		return
+		return false
 	}
 	signature := s.old.branches.signature + 31*s.new.branches.signature + hashOf(fmt.Sprint(t.Parameters, t.Operation, len(s.space.Wanted) > 0 && len(seen.built.Inventory) > 1,
 		seen.old.Decision, seen.new.Decision, seen.old.matched, seen.new.matched, seen.old.gist(), seen.new.gist()))
@@ -139,6 +149,7 @@ func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Loca
 	} else if t.Subject == s.space.Tried[0] && t.Operation == t.Subject.Operations[0] {
 		s.queueEdges(seen)
 	}
+	return seen.gap.about == 0
 }
 
 // observe runs both sides on a trial. It fails for one that is not even a well-typed object.
@@ -155,8 +166,9 @@ func (s *search) observeWith(ctx context.Context, builder trial.Builder, t trial
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	seen, missing := observation{trial: t, built: built}, s.parameters[t.Parameters].missing
+	situation := situationOf(built.Inventory, missing)
 	decide := func(m *member) Answer {
-		world := m.world(&s.setting, built.Inventory, missing)
+		world := m.world(&s.setting, situation)
 		answer := m.decide(ctx, built.Request, world, t.Parameters)
 		if s.space.Hints.Words["random"] && answer.changes() {
 			return answer.steady(m.decide(ctx, built.Request, world, t.Parameters))

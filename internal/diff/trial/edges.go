@@ -17,9 +17,10 @@ type Edge struct {
 }
 
 // Edges calls visit with each edge of t's object, and a function that returns the trials just beside it.
+// That function is of use only during the call.
 func (s *Space) Edges(t Trial, visit func(Edge, func() []Trial)) {
-	walk(doc.Path{Object}, t.Tree[Object], func(path doc.Path, value any) {
-		if sizeOf(value) > 1 || doc.TypeName(value) != "string" && doc.TypeName(value) != "number" {
+	t.walk(func(path doc.Path, value any) {
+		if doc.TypeName(value) != "string" && doc.TypeName(value) != "number" {
 			return
 		}
 		edge := Edge{Value: value, Parameters: t.Parameters}
@@ -39,7 +40,7 @@ func (s *Space) Edges(t Trial, visit func(Edge, func() []Trial)) {
 			}
 			return beside
 		})
-	})
+	}, Object)
 }
 
 func neighbours(value any) []any {

@@ -21,7 +21,7 @@ type Feature struct {
 // Features describes t. A constant for which telling is true is a class of its own.
 func (s *Space) Features(t Trial, telling func(constant any) bool) []Feature {
 	var features []Feature
-	walk(nil, t.Tree, func(path doc.Path, value any) {
+	t.walk(func(path doc.Path, value any) {
 		if class := s.classOf(t, value, telling); class != "" && len(path) > 1 {
 			steps := withoutIndexes(path)
 			for i, step := range steps {
@@ -103,7 +103,7 @@ func (s *Space) classOfText(t Trial, text string) string {
 func (t Trial) Describe() string {
 	const most = 3
 	var parts []string
-	walk(nil, t.Tree, func(path doc.Path, value any) {
+	t.walk(func(path doc.Path, value any) {
 		if len(path) < 2 || sizeOf(value) > 1 || path[0] == Inventory {
 			return
 		}

@@ -48,7 +48,7 @@ type mutator struct {
 // Mutate returns t with a few random changes, some of which may take a part of other.
 func (s *Space) Mutate(random *rand.Rand, t, other Trial) Trial {
 	m := &mutator{Space: s, values: values{random: random, text: s.Hints}}
-	walk(nil, t.Tree, func(_ doc.Path, value any) {
+	t.walk(func(_ doc.Path, value any) {
 		switch value.(type) {
 		case string, int64:
 			m.used = append(m.used, value)
@@ -98,11 +98,11 @@ func (m *mutator) setField(t Trial, root doc.Path, targets []target) Trial {
 	if last.field == "" || len(path) == len(root)+1 || path[len(path)-2] == "metadata" || m.chance(65) {
 		return t.with(path, value)
 	}
-	fields := slices.Sorted(maps.Keys(last.from.Fields))
+	fields := m.fieldsOf(last.from)
 	// Otherwise a field that no text names takes its place, since a list of what is allowed leaves out what is not.
 	if m.chance(80) {
 		t = t.with(path, value)
-		fields = slices.DeleteFunc(fields, func(field string) bool { return !m.Hints.Words[field] && field != last.field })
+		fields = slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return !m.Hints.Words[field] && field != last.field })
 	}
 	sibling := pick(m.random, fields)
 	return t.with(path[:len(path)-1].Child(sibling), m.of(sibling, last.from.Fields[sibling]))

@@ -8,10 +8,10 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// Shrink returns the simplest trial that it can reach from t while holds stays true. Besides
+// Shrink offers holds simpler and simpler trials, each made from the last that it took. Besides
 // taking things away it moves towards a Pod, a plain container and CREATE, so that
 // witnesses of one cause come to look alike.
-func (s *Space) Shrink(t Trial, holds func(Trial) bool) Trial {
+func (s *Space) Shrink(t Trial, holds func(Trial) bool) {
 	for changed := true; changed; {
 		changed = false
 		try := func(simpler Trial) bool {
@@ -46,7 +46,6 @@ func (s *Space) Shrink(t Trial, holds func(Trial) bool) Trial {
 			}
 		}
 	}
-	return t
 }
 
 // simplerAt returns the trials that are simpler than t at path.

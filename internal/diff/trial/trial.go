@@ -9,6 +9,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -41,6 +42,17 @@ type Trial struct {
 	// Parameters indexes the parameter sets that the policies were compiled with.
 	Parameters int
 }
+
+// Key is the same for two trials that are.
+type Key struct {
+	subject    *Subject
+	operation  policy.Operation
+	tree       doc.Digest
+	parameters int
+}
+
+// Key identifies t.
+func (t Trial) Key() Key { return Key{t.Subject, t.Operation, doc.Hash(t.Tree), t.Parameters} }
 
 func (t Trial) with(path doc.Path, value any) Trial {
 	t.Tree = doc.Set(t.Tree, path, value)
@@ -87,6 +99,7 @@ func (b Builder) Build(t Trial) (Built, error) {
 	}
 	// Ephemeral containers come only through their own subresource.
 	ephemeral := doc.Path{"spec", "ephemeralContainers"}
+	unchanged := false
 	switch old, changed := t.Tree[OldObject].(doc.Object); {
 	case t.Operation == policy.Create && subject.Kind.Kind == "Pod" && len(doc.Get[[]any](built.Object, ephemeral...)) > 0:
 		request.Operation, request.SubResource, built.OldObject = policy.Update, "ephemeralcontainers", doc.Delete(built.Object, ephemeral)
@@ -96,7 +109,7 @@ func (b Builder) Build(t Trial) (Built, error) {
 		}
 		built.OldObject = b.complete(subject, old)
 	case t.Operation == policy.Update:
-		built.OldObject = built.Object
+		built.OldObject, unchanged = built.Object, true
 	}
 	object, old, subResource := built.Object, built.OldObject, request.SubResource
 	built.Refusal = sync.OnceValue(func() error {
@@ -108,7 +121,11 @@ func (b Builder) Build(t Trial) (Built, error) {
 
 	var objectErr, oldErr error
 	request.Object, objectErr = b.served(built.Object, t.Operation)
-	request.OldObject, oldErr = b.served(built.OldObject, t.Operation)
+	if unchanged {
+		request.OldObject = request.Object
+	} else {
+		request.OldObject, oldErr = b.served(built.OldObject, t.Operation)
+	}
 	switch t.Operation {
 	case policy.Delete:
 		request.Object, request.OldObject = nil, request.Object
@@ -181,38 +198,48 @@ func (b Builder) inventory(t Trial, namespace string) []doc.Object {
 	return objects
 }
 
-// DefaultUser makes the requests in which the search chose no other.
-const DefaultUser = "someone"
+// defaultUser makes the requests in which the search chose no other.
+const defaultUser = "someone"
 
 func userOf(t Trial) authenticationv1.UserInfo {
 	var groups []string
 	for _, group := range doc.Get[[]any](t.Tree, User, "groups") {
 		groups = append(groups, doc.Get[string](group))
 	}
-	return admission.Impersonate(cmp.Or(doc.Get[string](t.Tree, User, "username"), DefaultUser), groups)
+	return admission.Impersonate(cmp.Or(doc.Get[string](t.Tree, User, "username"), defaultUser), groups)
 }
 
-// walk visits value and all below it, parents first and in a fixed order.
-func walk(at doc.Path, value any, visit func(doc.Path, any)) {
-	visit(at, value)
-	switch value := value.(type) {
-	case doc.Object:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			walk(at.Child(key), value[key], visit)
-		}
-	case []any:
-		for i, element := range value {
-			walk(at.Index(i), element, visit)
+// walk visits the value at path and all below it, parents first and in a fixed order. Visit must not keep its path.
+func (t Trial) walk(visit func(doc.Path, any), path ...string) {
+	const usualDepth, usualWidth = 16, 8
+	var descend func(at doc.Path, value any)
+	descend = func(at doc.Path, value any) {
+		visit(at, value)
+		switch value := value.(type) {
+		case doc.Object:
+			keys := make([]string, 0, usualWidth)
+			for key := range value {
+				keys = append(keys, key)
+			}
+			slices.Sort(keys)
+			for _, key := range keys {
+				descend(append(at, key), value[key])
+			}
+		case []any:
+			for i, element := range value {
+				descend(append(at, strconv.Itoa(i)), element)
+			}
 		}
 	}
+	descend(append(make(doc.Path, 0, usualDepth), path...), doc.Get[any](t.Tree, path...))
 }
 
 // paths lists what the search may take away: all but the identity of the existing objects.
 func (t Trial) paths() []doc.Path {
 	var paths []doc.Path
-	walk(nil, t.Tree, func(path doc.Path, _ any) {
+	t.walk(func(path doc.Path, _ any) {
 		if len(path) > 0 && (len(path) != 3 || path[0] != Inventory || path[2] != "apiVersion" && path[2] != "kind") {
-			paths = append(paths, path)
+			paths = append(paths, slices.Clone(path))
 		}
 	})
 	return paths

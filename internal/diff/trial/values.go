@@ -135,7 +135,7 @@ func (v *values) instance(text string) string {
 			return matching
 		}
 	}
-	return strings.NewReplacer("?", "x", "*", pick(v.random, []string{"", "x", "x", "x", "x/x"})).Replace(text)
+	return strings.ReplaceAll(strings.ReplaceAll(text, "?", "x"), "*", pick(v.random, []string{"", "x", "x", "x", "x/x"}))
 }
 
 // key draws a key for the map that is called name.
