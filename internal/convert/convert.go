@@ -193,8 +193,9 @@ func (j *job) convert(ctx context.Context, result *Result) (err error) {
 		return err
 	}
 	result.Documents = written
-	result.recordAccepted()
-	result.YAML, err = target.YAML(result.Documents)
+	if result.recordAccepted() || j.options.Observe {
+		result.YAML, err = target.YAML(result.Documents)
+	}
 	return err
 }
 
@@ -210,7 +211,8 @@ func acceptable(name string) bool {
 	return !slices.Contains([]string{"invalid-output", "nothing-left", "kind", "unbound", "name-clash"}, name)
 }
 
-func (r *Result) recordAccepted() {
+// recordAccepted annotates the documents, and reports whether there was anything to record.
+func (r *Result) recordAccepted() bool {
 	lines := map[string]bool{}
 	for _, finding := range r.Findings {
 		if finding.Because != "" {
@@ -222,4 +224,5 @@ func (r *Result) recordAccepted() {
 			r.Documents[i] = doc.Set(document, doc.Path{"metadata", "annotations", AcceptedAnnotation}, strings.Join(slices.Sorted(maps.Keys(lines)), "\n"))
 		}
 	}
+	return len(lines) > 0
 }

@@ -132,7 +132,9 @@ func (e *Expr) Constant() (value any, ok bool) {
 }
 
 // Is reports whether e is the constant value.
-func (e *Expr) Is(value any) bool { return Equal(e, Lit(value)) }
+func (e *Expr) Is(value any) bool {
+	return (e.Op == OpLiteral || e.Op == OpList || e.Op == OpMap) && Equal(e, Lit(value))
+}
 
 // List returns a list literal. Elements of mixed types are printed inside dyn(), as Kubernetes demands.
 func List(elements ...*Expr) *Expr { return &Expr{Op: OpList, Args: elements} }

@@ -11,6 +11,7 @@ import (
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 
+	"sanmon.dev/sanmon/internal/convert/expr"
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -25,7 +26,17 @@ func checkCEL(in *form.Input, p *form.Policy, clauses form.Clauses) {
 	if in.Target == form.Gatekeeper && in.KubeVersion == nil {
 		mode = environment.StoredExpressions
 	}
-	newest := environment.DefaultCompatibilityVersion()
+	newest, wanted := environment.DefaultCompatibilityVersion(), uint(oldestRelease)
+	if in.KubeVersion != nil {
+		wanted = min(in.KubeVersion.Minor(), newest.Minor()+1)
+	}
+	var fault string
+	if mode == environment.NewExpressions {
+		// What one release accepts, the later ones do too.
+		if fault = faultIn(wanted, clauses); fault == "" {
+			return
+		}
+	}
 	if fault := firstFault(clauses, newest, mode); fault != "" {
 		note := form.Note{Kind: form.Refusal, Name: "invalid-output", At: p.At, Text: fmt.Sprintf("%s would not compile: %s", noun(in.Target), fault)}
 		if strings.Contains(fault, "undeclared reference") {
@@ -34,14 +45,6 @@ func checkCEL(in *form.Input, p *form.Policy, clauses form.Clauses) {
 		in.Note(note)
 		return
 	}
-	if mode == environment.StoredExpressions {
-		return
-	}
-	wanted := uint(oldestRelease)
-	if in.KubeVersion != nil {
-		wanted = in.KubeVersion.Minor()
-	}
-	fault := faultIn(wanted, clauses)
 	if fault == "" {
 		return
 	}
@@ -66,9 +69,11 @@ func withPlainMessages(in *form.Input, p *form.Policy) *form.Policy {
 	accepted := func(checks ...form.Validation) bool {
 		v, messages := &variables{}, []admissionv1.Validation{}
 		for _, check := range checks {
-			messages = append(messages, admissionv1.Validation{MessageExpression: v.printAs(check.MessageExpression, schema.String)})
+			if check.MessageExpression != nil && check.MessageExpression.Op != expr.OpLiteral {
+				messages = append(messages, admissionv1.Validation{MessageExpression: v.printAs(check.MessageExpression, schema.String)})
+			}
 		}
-		return faultIn(in.KubeVersion.Minor(), form.Clauses{Variables: v.list(), Validations: messages}) == ""
+		return len(messages) == 0 || faultIn(in.KubeVersion.Minor(), form.Clauses{Variables: v.list(), Validations: messages}) == ""
 	}
 	if in.KubeVersion == nil || accepted(p.Validations...) {
 		return p
@@ -84,6 +89,7 @@ func withPlainMessages(in *form.Input, p *form.Policy) *form.Policy {
 	return &plain
 }
 
+// firstFault is costly: kube-apiserver's compiler builds a dozen environments, and serves only one policy.
 func firstFault(clauses form.Clauses, compatibility *version.Version, mode environment.Type) string {
 	compiler, err := admissioncel.NewCompositedCompiler(environment.MustBaseEnvSet(compatibility))
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -70,6 +71,11 @@ func yamlNode(value any, key string, order []string) (*yaml.Node, error) {
 			}
 		}
 	default:
+		// Encode prints and parses its value to choose a style. No word that is longer than false needs quotes.
+		if text, _ := value.(string); len(text) > len("false") && !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) }) {
+			node.SetString(text)
+			break
+		}
 		if err := node.Encode(value); err != nil {
 			return nil, err
 		}

@@ -1,8 +1,10 @@
 package query
 
 import (
+	"maps"
 	"strconv"
 	"strings"
+	"sync"
 
 	syntax "github.com/kyverno/go-jmespath"
 
@@ -175,14 +177,12 @@ func libraryFunctions() map[string]function {
 	}
 }
 
-func functionNamed(name string) (function, bool) {
-	for _, table := range []func() map[string]function{textFunctions, dataFunctions, libraryFunctions} {
-		if f, ok := table()[name]; ok {
-			return f, true
-		}
-	}
-	return function{}, false
-}
+var functions = sync.OnceValue(func() map[string]function {
+	all := textFunctions()
+	maps.Copy(all, dataFunctions())
+	maps.Copy(all, libraryFunctions())
+	return all
+})
 
 // untranslatable is a value that has the query refused, if the query turns out to need it.
 func untranslatable(what string) Value { return Of(expr.Call(variableMarker, expr.Lit(what))) }
@@ -192,7 +192,7 @@ func (t *translator) call(node syntax.ASTNode, current Value) Value {
 	if result, ok := t.callWithReference(name, node.Children, current); ok {
 		return result
 	}
-	f, known := functionNamed(name)
+	f, known := functions()[name]
 	if name == "merge" {
 		f, known = function{strings.Repeat("o", len(node.Children)), mergeMaps, true}, true
 	}

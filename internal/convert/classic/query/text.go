@@ -49,6 +49,9 @@ func cutHoles(text string) []part {
 
 // quoteHoles makes `{{ x }}` and [{{ x }}] parse.
 func quoteHoles(source string) string {
+	if !hasHoles(source) {
+		return source
+	}
 	const hole = `\s*(` + holeStart + `\d+` + holeEnd + `)\s*`
 	source = regexp.MustCompile("`"+hole+"`").ReplaceAllString(source, "'"+jsonMark+"${1}'")
 	return regexp.MustCompile(`\[`+hole+`\]`).ReplaceAllString(source, "."+jsonMark+"${1}")
