@@ -2,6 +2,7 @@ package convert_test
 
 import (
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,12 @@ import (
 )
 
 const budget = 250
+
+// Compiling and searching make much garbage on a small heap. The command, too, collects less often.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
+	m.Run()
+}
 
 func rule(group, resources, operations string) string {
 	return fmt.Sprintf("{apiGroups: ['%s'], apiVersions: ['*'], resources: [%s], operations: [%s]}", group, resources, operations)

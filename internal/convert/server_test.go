@@ -3,7 +3,6 @@ package convert_test
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,34 +25,49 @@ import (
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// pick is the label by which an object chooses the one policy that is to see it.
-const pick = "sanmon.dev/conversion"
+// pick begins the labels by which an object chooses the policies that are to see it.
+const pick = "sanmon.dev/"
+
+// The server drops warnings once they come near 4,096 characters, so one request cannot serve many policies.
+const policiesAtOnce, warningsRoom = 4, 4096 - 256
 
 // holdAgainstServer creates each VAP in a real kube-apiserver, and compares its answers on the policy's test objects with the source's.
 func holdAgainstServer(t *testing.T, results []*convert.Result) {
 	s := newServer(t)
+	converted, sources := map[string]*convert.Result{}, map[string]*engine.Snapshot{}
+	loader := load.Standard(load.Options{GatekeeperEngine: gatekeeper.Rego})
+	// The libraries have most policies in several languages, with the same objects. One request serves them all.
+	var samples []*policy.Source
+	labels := map[doc.Digest][]string{}
 	for i, result := range results {
-		s.install(t, fmt.Sprint("c", i), result.Documents)
-	}
-	s.await(t)
-	verdicts := map[bool]int{}
-	for i, result := range results {
-		source, err := load.Standard(load.Options{GatekeeperEngine: gatekeeper.Rego}).Load(result.Sources)
+		label := fmt.Sprint("c", i)
+		s.install(t, label, result.Documents)
+		source, err := loader.Load(result.Sources)
 		if err != nil {
 			t.Fatal(err)
 		}
-		samples := samplesOf(t, result)
-		// Those that pass and those that fail tend to lie together.
-		rand.New(rand.NewPCG(1, 1)).Shuffle(len(samples), func(a, b int) { samples[a], samples[b] = samples[b], samples[a] })
-		for _, sample := range samples {
-			created, err := s.ask(t, fmt.Sprint("c", i), sample.Object)
+		converted[label], sources[label] = result, engine.New(source.Rules)
+		for _, sample := range s.samplesOf(t, result) {
+			key := doc.Hash(sample.Object)
+			if labels[key] = append(labels[key], label); len(labels[key]) == 1 {
+				samples = append(samples, sample)
+			}
+		}
+	}
+	s.await(t)
+	verdicts := map[bool]int{}
+	for _, sample := range samples {
+		for some := range slices.Chunk(labels[doc.Hash(sample.Object)], policiesAtOnce) {
+			created, err := s.ask(t, sample.Object, some...)
 			if err != nil {
 				continue
 			}
-			want := objects(t, engine.New(source.Rules), created)
-			verdicts[want]++
-			if got := len(s.warnings) > 0; got != want && !isNamed(result, created, want) {
-				t.Errorf("%s on %s: the source objects: %v; the server says %q", result.Source.Location, sample.Location, want, s.warnings)
+			for _, label := range some {
+				want := objects(t, sources[label], created)
+				verdicts[want]++
+				if s.warned(label) != want && !isNamed(converted[label], created, want) {
+					t.Errorf("%s (%s) on %s: the source objects: %v; the server says %q", converted[label].Source.Location, label, sample.Location, want, s.warnings)
+				}
 			}
 		}
 	}
@@ -63,14 +77,13 @@ func holdAgainstServer(t *testing.T, results []*convert.Result) {
 	}
 }
 
-func samplesOf(t *testing.T, result *convert.Result) []*policy.Source {
+func (s *server) samplesOf(t *testing.T, result *convert.Result) []*policy.Source {
 	folder := filepath.Dir(result.Source.Location.File)
 	if _, err := os.Stat(filepath.Join(folder, ".kyverno-test")); err == nil {
 		folder = filepath.Join(folder, ".kyverno-test")
 	}
-	types := kube.NewTypes()
 	return slices.DeleteFunc(corpustest.Read(t, folder), func(sample *policy.Source) bool {
-		return len(types.ForKind(kube.KindOf(sample.Object).GroupKind()).Versions) == 0
+		return len(s.types.ForKind(kube.KindOf(sample.Object).GroupKind()).Versions) == 0
 	})
 }
 
@@ -100,23 +113,25 @@ func isNamed(result *convert.Result, object doc.Object, sourceObjects bool) bool
 
 type server struct {
 	*controlplane.ControlPlane
+	types      *kube.Types
 	namespaces map[string]bool
-	// warnings are those that policies gave for the last request.
+	// warnings are those of the last request.
 	warnings []string
 }
 
 func newServer(t *testing.T) *server {
-	s := &server{ControlPlane: controlplane.ForTest(t), namespaces: map[string]bool{"": true}}
+	s := &server{ControlPlane: controlplane.ForTest(t), types: kube.NewTypes(), namespaces: map[string]bool{"": true}}
 	config := *s.Config
 	config.WarningHandler = s
 	s.Client = dynamic.NewForConfigOrDie(&config)
 	return s
 }
 
-func (s *server) HandleWarningHeader(_ int, _, text string) {
-	if strings.Contains(text, "ValidatingAdmissionPolicy") {
-		s.warnings = append(s.warnings, text)
-	}
+func (s *server) HandleWarningHeader(_ int, _, text string) { s.warnings = append(s.warnings, text) }
+
+// warned tells whether the policies with a label objected to the last request.
+func (s *server) warned(label string) bool {
+	return slices.ContainsFunc(s.warnings, func(text string) bool { return strings.Contains(text, "ValidatingAdmissionPolicy '"+label+"-") })
 }
 
 // install has the policies warn, so that the server returns the object as they saw it.
@@ -126,7 +141,7 @@ func (s *server) install(t *testing.T, label string, documents []doc.Object) {
 		if name := doc.Get[string](document, "spec", "policyName"); name != "" {
 			document = doc.Set(document, doc.Path{"spec"}, doc.Object{
 				"policyName": label + "-" + name, "validationActions": []any{"Warn"},
-				"matchResources": doc.Object{"objectSelector": doc.Object{"matchLabels": doc.Object{pick: label}}},
+				"matchResources": doc.Object{"objectSelector": doc.Object{"matchLabels": doc.Object{pick + label: "yes"}}},
 			})
 		}
 		if err := s.Create(t.Context(), document); err != nil {
@@ -139,8 +154,8 @@ func (s *server) install(t *testing.T, label string, documents []doc.Object) {
 func (s *server) await(t *testing.T) {
 	s.install(t, "last", converted(t, convert.Options{Target: form.VAP}, validatingPolicy(`validations: [{expression: "false"}]`)).Documents)
 	controlplane.Eventually(t, func() error {
-		_, err := s.ask(t, "last", corpustest.Object(t, `{apiVersion: v1, kind: Pod, metadata: {name: a}}`))
-		if len(s.warnings) == 0 {
+		_, err := s.ask(t, corpustest.Object(t, `{apiVersion: v1, kind: Pod, metadata: {name: a}}`), "last")
+		if !s.warned("last") {
 			return errors.Join(errors.New("the policies are not in force"), err)
 		}
 		return nil
@@ -148,13 +163,23 @@ func (s *server) await(t *testing.T) {
 }
 
 // ask fails for an object that the server finds invalid.
-func (s *server) ask(t *testing.T, label string, object doc.Object) (doc.Object, error) {
+func (s *server) ask(t *testing.T, object doc.Object, labels ...string) (doc.Object, error) {
 	if name := kube.Namespace(object); !s.namespaces[name] {
 		s.namespaces[name] = true
 		if err := s.CreateNamespace(t.Context(), name, nil); err != nil {
 			return nil, err
 		}
 	}
-	s.warnings = nil
-	return s.DryRun(t.Context(), doc.Set(admissible.Complete(object, kube.NewTypes()), doc.Path{"metadata", "labels", pick}, label))
+	s.warnings, object = nil, admissible.Complete(object, s.types)
+	for _, label := range labels {
+		object = doc.Set(object, doc.Path{"metadata", "labels", pick + label}, "yes")
+	}
+	created, err := s.DryRun(t.Context(), object)
+	if err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy '") {
+		t.Errorf("a policy that should only warn denies: %v", err)
+	}
+	if len(labels) > 1 && len(strings.Join(s.warnings, "")) > warningsRoom {
+		t.Errorf("the server may have dropped warnings of %v", labels)
+	}
+	return created, err
 }
