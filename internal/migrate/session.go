@@ -180,13 +180,14 @@ func (f form) deny(object doc.Object) doc.Object {
 	return f.restore(object)
 }
 
-// savedForm returns a side as the state folder has it.
+// savedForm returns a side as the state folder has it. Without one, a step would take the actions that it finds for those to restore.
 func (r *run) savedForm(part state.Part) (form, error) {
 	objects, err := r.saved(part)
-	if err == nil && objects == nil {
-		err = fmt.Errorf("%s is missing, and with it the actions to restore", r.Dir.Path(r.id, part))
+	saved := newForm(objects)
+	if err == nil && len(saved.side) == 0 {
+		err = fmt.Errorf("%s is missing or has no policy, so the actions to restore are not known", r.Dir.Path(r.id, part))
 	}
-	return newForm(objects), err
+	return saved, err
 }
 
 // formOf returns a side as it is stored now, with the actions that it has in another form.

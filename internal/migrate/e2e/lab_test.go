@@ -81,6 +81,13 @@ func TestClassicToCEL(t *testing.T) {
 	b.migrate(0, b.step("shadow", "--apply", "--new", b.copy("cel.yaml")), "patch ValidatingPolicy classic")
 	b.migrate(0, b.step("cutover", "--apply", "--skip-gate", "contract,shadow,scans", "--because", "a test"), "PASSED    diff", "kyverno-cel/classic is the only denier")
 	b.has(old[0], "Audit", "spec", "rules", "0", "validate", "failureAction")
+
+	// Without the old actions, a rollback could only take the new denial away.
+	saved := filepath.Join(b.work, ".sanmon", "policies", "classic", "old.yaml")
+	b.ok(os.Rename(saved, saved+".away"))
+	b.migrate(2, b.step("rollback", "--apply"), "old.yaml is missing")
+	b.ok(os.Rename(saved+".away", saved))
+
 	b.migrate(0, b.ungated("retire", "--watch", "0s"))
 	b.isGone(old...)
 	traffic.inGap(func() {
