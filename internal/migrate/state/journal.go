@@ -129,12 +129,13 @@ func (d Dir) Append(entry Entry) (Entry, error) {
 	if err != nil {
 		return entry, err
 	}
-	file, err := os.OpenFile(d.Join(journalFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	// Windows cannot truncate a file that is open for appending.
+	file, err := os.OpenFile(d.Join(journalFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return entry, err
 	}
 	if err = file.Truncate(int64(len(whole))); err == nil {
-		_, err = file.Write(append(line, '\n'))
+		_, err = file.WriteAt(append(line, '\n'), int64(len(whole)))
 	}
 	return entry, errors.Join(err, file.Sync(), file.Close())
 }
