@@ -38,10 +38,7 @@ func (s *Session) Freeze(ctx context.Context) error {
 		return fmt.Errorf("%w in the cluster", ErrEmpty)
 	}
 	earlier := r.baseline
-	r.baseline = &state.Baseline{Version: state.Version, Time: time.Now().UTC(), Engines: []string{}}
-	if r.baseline.Cluster, err = r.clusterUID(ctx); err != nil {
-		return err
-	}
+	r.baseline = &state.Baseline{Version: state.Version, Time: time.Now().UTC(), Cluster: r.clusterUID, Engines: []string{}}
 	if err := r.record(state.Entry{Event: state.Begin}); err != nil {
 		return err
 	}

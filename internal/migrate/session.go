@@ -12,9 +12,6 @@ import (
 	"io"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
@@ -57,10 +54,11 @@ var ErrEmpty = errors.New("there is no policy")
 // run is one command's work.
 type run struct {
 	*Session
-	step     state.Step
-	baseline *state.Baseline
-	journal  state.Journal
-	cluster  *census.Census
+	step       state.Step
+	baseline   *state.Baseline
+	journal    state.Journal
+	cluster    *census.Census
+	clusterUID string
 
 	// id or engine is what the step is about.
 	id, engine string
@@ -106,22 +104,10 @@ func (r *run) read(ctx context.Context) (err error) {
 	if r.journal, err = r.Dir.Journal(); err != nil {
 		return err
 	}
-	uid, err := r.clusterUID(ctx)
-	if err != nil {
+	if r.clusterUID, err = r.Dir.CheckCluster(ctx, r.Clients); err != nil {
 		return err
 	}
-	if r.baseline != nil && r.baseline.Cluster != uid {
-		return fmt.Errorf("%s belongs to another cluster than %s; choose the right --context, or another --dir", r.Dir, r.Clients.Config.Host)
-	}
 	return r.look(ctx)
-}
-
-func (s *Session) clusterUID(ctx context.Context) (string, error) {
-	namespace, err := s.Clients.Get(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", metav1.NamespaceSystem)
-	if err != nil {
-		return "", fmt.Errorf("the cluster does not answer: %w", err)
-	}
-	return doc.Get[string](namespace, "metadata", "uid"), nil
 }
 
 func (r *run) look(ctx context.Context) (err error) {

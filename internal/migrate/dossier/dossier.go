@@ -73,6 +73,9 @@ type Event struct {
 
 // Compile returns the bundle of some policies. With a nil redactor nothing in it is hidden.
 func Compile(ctx context.Context, api *inspect.API, dir state.Dir, ids []string, logs evidence.Logs, redactor *evidence.Redactor) (*Bundle, error) {
+	if _, err := dir.CheckCluster(ctx, api.Clients); err != nil {
+		return nil, err
+	}
 	journal, err := dir.Journal()
 	if err != nil {
 		return nil, err

@@ -60,6 +60,9 @@ type subject struct {
 
 // Draft replaces the contracts of some policies. It reads the logs once.
 func (d *Drafter) Draft(ctx context.Context, ids []string) (results []Result, err error) {
+	if _, err := d.Dir.CheckCluster(ctx, d.API.Clients); err != nil {
+		return nil, err
+	}
 	var subjects []*subject
 	var rules []*policy.Rule
 	for _, id := range ids {

@@ -171,3 +171,13 @@ func TestEvidence(t *testing.T) {
 	b.ok(contains(b.sanmon(0, "migrate", "record", "evidence"), "kept"))
 	b.ok(contains(b.sanmon(0, "migrate", "record", "evidence", "--replace"), "1 allowed and 1 violation (0 logged, 1 stored, 1 made up)"))
 }
+
+func TestAnotherClustersFolder(t *testing.T) {
+	t.Parallel()
+	b := newTestbed(t, "foreign")
+	baseline := state.Baseline{Version: state.Version, Cluster: "another", Policies: []state.Frozen{{ID: "foreign"}}}
+	b.ok(state.WriteJSON(filepath.Join(b.work, ".sanmon", state.FreezeFolder, state.FreezeIndex), baseline))
+	for _, step := range []string{"record", "report", "rollback"} {
+		b.migrate(2, b.step(step), "belongs to another cluster")
+	}
+}

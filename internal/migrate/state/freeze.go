@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -72,6 +78,23 @@ func (d Dir) Baseline() (*Baseline, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return baseline, checkVersion(path, baseline.Version)
+}
+
+// CheckCluster returns a cluster's value for [Baseline.Cluster], and an error if the folder has the freeze of another.
+func (d Dir) CheckCluster(ctx context.Context, clients *connect.Clients) (uid string, err error) {
+	namespace, err := clients.Get(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", metav1.NamespaceSystem)
+	if err != nil {
+		return "", fmt.Errorf("the cluster does not answer: %w", err)
+	}
+	uid = doc.Get[string](namespace, "metadata", "uid")
+	switch baseline, err := d.Baseline(); {
+	case errors.Is(err, ErrNotFrozen):
+	case err != nil:
+		return "", err
+	case baseline.Cluster != uid:
+		return "", fmt.Errorf("%s belongs to another cluster than %s; choose the right --context, or another --dir", d, clients.Config.Host)
+	}
+	return uid, nil
 }
 
 // IDs returns those of all policies, in order.
