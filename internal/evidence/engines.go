@@ -38,16 +38,18 @@ func decodeEngineLine(line []byte) (record Record, gatekeeper bool, err error) {
 	line = line[max(0, bytes.IndexByte(line, '{')):]
 	var written gatekeeperLine
 	err = json.Unmarshal(line, &written)
-	switch {
-	case err == nil && written.Time != nil:
+	if err == nil && written.Time != nil {
 		return written.record(), true, nil
+	}
+	// The keys of a later version may have other types, so its number is the better complaint.
+	var header struct{ Version int }
+	switch {
 	case !bytes.Contains(line, []byte(`"policyId":`)) && !bytes.Contains(line, []byte(`"event_type":`)):
 		return Record{}, false, nil
+	case json.Unmarshal(line, &header) == nil && header.Version > Version:
+		return Record{}, false, fmt.Errorf("evidence of version %d is not supported; this Sanmon reads version %d", header.Version, Version)
 	case err == nil:
 		err = json.Unmarshal(line, &record)
-	}
-	if record.Version > Version {
-		return Record{}, false, fmt.Errorf("evidence of version %d is not supported; this Sanmon reads version %d", record.Version, Version)
 	}
 	if err != nil {
 		return Record{}, false, fmt.Errorf("%w: %w", errMalformed, err)

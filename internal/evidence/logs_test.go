@@ -110,7 +110,7 @@ func TestBadLogs(t *testing.T) {
 		"b.log:1: the line is not valid JSON": {Audit: []string{write(t, "b.log", "hello")}},
 		"c.log:1: this is not an event":       {Audit: []string{write(t, "c.log", logged(1, "violation", "deny", "no"))}},
 		"d.log: no line is of":                {Engine: []string{write(t, "d.log", event)}},
-		"e.log:1: evidence of version 2":      {Engine: []string{write(t, "e.log", `{"version":2,"policyId":"p"}`)}},
+		"e.log:1: evidence of version 2":      {Engine: []string{write(t, "e.log", `{"time":1,"version":2,"policyId":"p"}`)}},
 		"f.log:1: the line is not valid JSON": {Engine: []string{write(t, "f.log", `{"policyId":"p",`, "")}},
 	} {
 		if _, err := (&Reader{Types: kube.NewTypes()}).Read(t.Context(), logs, func(*Request) {}); err == nil || !strings.Contains(err.Error(), want) {

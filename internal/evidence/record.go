@@ -13,6 +13,7 @@ import (
 )
 
 // Version is that of exported evidence. A key never changes its meaning within a version.
+// A record that names none, as in the decision log, has version 1.
 const Version = 1
 
 // The executors of what other programs have recorded.

@@ -8,6 +8,7 @@ package state
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -116,9 +117,18 @@ func (d Dir) Lock() (unlock func(), err error) {
 	return func() { held.Close() }, nil
 }
 
-func checkVersion(where string, version int) error {
-	if version < 1 || version > Version {
-		return fmt.Errorf("%s has the format version %d, and this Sanmon reads version %d", where, version, Version)
+// decode reads JSON of this [Version]. It looks at the number first, since the keys of a later one may have other types.
+func decode(where string, text []byte, into any) error {
+	var header struct{ Version int }
+	err := json.Unmarshal(text, &header)
+	if err == nil && (header.Version < 1 || header.Version > Version) {
+		return fmt.Errorf("%s has the format version %d, and this Sanmon reads version %d", where, header.Version, Version)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", where, err)
 	}
 	return nil
 }

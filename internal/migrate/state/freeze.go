@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -74,10 +73,10 @@ func (d Dir) Baseline() (*Baseline, error) {
 		return nil, err
 	}
 	baseline := &Baseline{}
-	if err := json.Unmarshal(text, baseline); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if err := decode(path, text, baseline); err != nil {
+		return nil, err
 	}
-	return baseline, checkVersion(path, baseline.Version)
+	return baseline, nil
 }
 
 // CheckCluster returns a cluster's value for [Baseline.Cluster], and an error if the folder has the freeze of another.

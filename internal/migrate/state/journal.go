@@ -98,11 +98,7 @@ func (d Dir) Journal() (Journal, error) {
 	for line := range bytes.Lines(text) {
 		where := fmt.Sprintf("%s:%d", d.Join(journalFile), len(journal)+1)
 		var entry Entry
-		// The keys of a later version may have other types, so its number is the better complaint.
-		if err := json.Unmarshal(line, &entry); err != nil && entry.Version <= Version {
-			return nil, fmt.Errorf("%s: %w", where, err)
-		}
-		if err := checkVersion(where, entry.Version); err != nil {
+		if err := decode(where, line, &entry); err != nil {
 			return nil, err
 		}
 		journal = append(journal, entry)

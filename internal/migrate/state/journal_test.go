@@ -45,6 +45,16 @@ func TestUnreadableJournals(t *testing.T) {
 	}
 }
 
+func TestALaterFreeze(t *testing.T) {
+	dir := state.Dir(t.TempDir())
+	if err := state.WriteFile(dir.Join(state.FreezeFolder, state.FreezeIndex), []byte(`{"time": 1, "policies": {}, "version": 2}`)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := dir.Baseline(); err == nil || !strings.Contains(err.Error(), "freeze.json has the format version 2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestLock(t *testing.T) {
 	dir := state.Dir(t.TempDir())
 	unlock, err := dir.Lock()
