@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"io"
 	"path/filepath"
 	"slices"
 
@@ -16,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/evidence"
+	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/migrate/census"
 	"sanmon.dev/sanmon/internal/migrate/owner"
 	"sanmon.dev/sanmon/internal/migrate/state"
@@ -94,7 +94,7 @@ func (r *run) helmRelease(ctx context.Context, namespace, name string) (any, err
 	if err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(reader)
+	text, err := manifest.ReadAll(name, reader)
 	if err != nil {
 		return nil, err
 	}

@@ -162,9 +162,13 @@ func writeComponent(folder string, s stage) error {
 		files[name], component["patches"] = content, append(doc.Get[[]any](component, "patches"), doc.Object{"path": name})
 	}
 	for name, content := range files {
+		mode := os.FileMode(0o644)
+		if isSecret(content) {
+			mode = 0o600
+		}
 		text, err := yaml.Marshal(content)
 		if err == nil {
-			err = os.WriteFile(filepath.Join(folder, name), fmt.Appendf(nil, "%s: %s\n%s", emittedMark, report.OneLine(s.title), text), 0o644)
+			err = os.WriteFile(filepath.Join(folder, name), fmt.Appendf(nil, "%s: %s\n%s", emittedMark, report.OneLine(s.title), text), mode)
 		}
 		if err != nil {
 			return err

@@ -57,8 +57,19 @@ func TestGatekeeperToVAP(t *testing.T) {
 	b.isGone(old...)
 	b.migrate(0, b.step("verify"), "nothing re-created it")
 	b.checkFinalBundle()
+	b.requirePrivateFolder()
 	b.ok(contains(string(must(os.ReadFile(filepath.Join(b.work, ".sanmon", "journal.jsonl")))),
 		`{"version":1,`, `"event":"gate-skipped","policyId":"lab","name":"shadow","because":"a test"`, `"patch":{"spec":{"enforcementAction":"dryrun"}}`))
+}
+
+// requirePrivateFolder wants all of the state folder closed to others, since policies may hold credentials.
+func (b *testbed) requirePrivateFolder() {
+	b.ok(filepath.Walk(filepath.Join(b.work, ".sanmon"), func(path string, info os.FileInfo, err error) error {
+		if err == nil && info.Mode()&0o077 != 0 {
+			b.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		return err
+	}))
 }
 
 func (b *testbed) emptyFile() string {
