@@ -28,7 +28,7 @@ type Case struct {
 	Status   Status
 	// Expected and Actual are in the words of the file's format.
 	Expected, Actual string
-	// Message says why the case failed or is vacuous.
+	// Message says why the case failed or is vacuous, beyond what Expected and Actual do.
 	Message string
 	// Object is what was decided, and Result the rule's answer, where there is one.
 	Object doc.Object

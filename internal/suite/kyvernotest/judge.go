@@ -165,8 +165,7 @@ func (s *session) compare(e expectation, of *subject, response kyvernorun.Respon
 		row := e.row(suite.Passed, answer.Name, label)
 		row.Object, row.Result, row.Actual, row.Reason, row.Detail = of.object, &answer.Result, string(answer.Status), "Ok", answer.Message
 		if answer.Status != e.Result {
-			row.Status, row.Reason = suite.Failed, fmt.Sprintf("Want %s, got %s", e.Result, answer.Status)
-			row.Message = strings.TrimSuffix(fmt.Sprintf("expected %s, got %s: %s", e.Result, answer.Status, answer.Message), ": ")
+			row.Status, row.Reason, row.Message = suite.Failed, fmt.Sprintf("Want %s, got %s", e.Result, answer.Status), answer.Message
 		}
 		return row
 	}

@@ -32,7 +32,7 @@ func run(t *testing.T, test string, options kyvernotest.Options) (statuses, said
 		return "error", err.Error()
 	}
 	for _, c := range result.Cases {
-		statuses, said = statuses+" "+string(c.Status), said+c.Message+"\n"
+		statuses, said = statuses+" "+string(c.Status), said+fmt.Sprintf("%s/%s: %s\n", c.Expected, c.Actual, c.Message)
 	}
 	return strings.TrimSpace(statuses), said + fmt.Sprint(result.Warnings)
 }
@@ -51,7 +51,7 @@ func TestRun(t *testing.T) {
 	const service = "apiCallResponses: [{url: 'https://service.invalid/a', response: {body: {count: 1}}}]"
 	for name, test := range map[string]struct{ file, statuses, said string }{
 		"met":                       {team("rule: label, resources: [shop/bad], result: fail"), "pass", ""},
-		"not met":                   {team("resources: [good, bad], result: pass"), "pass fail", "expected pass, got fail: validation error: no team"},
+		"not met":                   {team("resources: [good, bad], result: pass"), "pass fail", "pass/fail: validation error: no team"},
 		"by specification":          {team("resourceSpecs: [{version: v1, kind: Pod, namespace: shop, name: bad}], result: fail"), "pass", ""},
 		"unknown rule":              {team("rule: lable, resources: [bad], result: skip"), "vacuous", `no rule "lable"; did you mean "label"?`},
 		"unknown resource":          {team("resources: [bad, goood], result: fail"), "vacuous pass", `did you mean "good"?`},
