@@ -3,31 +3,37 @@ package evidence
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
+
+// lazy compiles on first use, so that commands which redact nothing do not pay for it as they start.
+func lazy(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
 
 var (
 	// tokens match a credential by its form, after the context that is kept.
-	tokens = []*regexp.Regexp{
-		regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		regexp.MustCompile(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
-		regexp.MustCompile(`(?i)(\bbearer )[\w.~+/=-]{8,}`),
+	tokens = []func() *regexp.Regexp{
+		lazy(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
+		lazy(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
+		lazy(`(?i)(\bbearer )[\w.~+/=-]{8,}`),
 	}
-	userInfo = regexp.MustCompile(`(://)[^/\s:@]*:[^/\s@]+@`)
+	userInfo = lazy(`(://)[^/\s:@]*:[^/\s@]+@`)
 
-	wordStart = regexp.MustCompile(`([a-z])([A-Z])|[.-]`)
+	wordStart = lazy(`([a-z])([A-Z])|[.-]`)
 	// credentialName and descriptiveName are matched against a name in snake case.
-	credentialName = regexp.MustCompile(`(?:pass(?:word|wd|phrase)|token|secret|credential|(?:api|access|private|secret|client|account|license|master|signing|encryption)_?key)s?(?:\d|_|$)` +
+	credentialName = lazy(`(?:pass(?:word|wd|phrase)|token|secret|credential|(?:api|access|private|secret|client|account|license|master|signing|encryption)_?key)s?(?:\d|_|$)` +
 		`|_pass(?:_|$)|(?:^|_)(?:pwd|authorization|auth|cookie)$`)
 	// descriptiveName tells where a credential is or how it is used, as secretName and TOKEN_FILE do.
-	descriptiveName = regexp.MustCompile(`(?:^|_)(?:name|namespace|ref|file|path|dir|kind|class|type|mode|policy|audience|seconds|ttl|length|port|enabled)s?$`)
+	descriptiveName = lazy(`(?:^|_)(?:name|namespace|ref|file|path|dir|kind|class|type|mode|policy|audience|seconds|ttl|length|port|enabled)s?$`)
 	// privateName has a user's name as its text, or a password: a number under pass is a count.
-	privateName = regexp.MustCompile(`(?i)(?:user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier|pass))$`)
+	privateName = lazy(`(?i)(?:user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier|pass))$`)
 
 	// setting is a name in a text, and what leads from it to its value: in YAML, JSON, XML, a query, a header, a command or a list of variables.
-	setting = regexp.MustCompile(`(?i)([\w.-]*(?:pass|pwd|token|secret|credential|key|auth|cookie)[\w.-]*)` +
+	setting = lazy(`(?i)([\w.-]*(?:pass|pwd|token|secret|credential|key|auth|cookie)[\w.-]*)` +
 		`(\\?["']?,?\s*\\?["']?value\\?["']?:[ \t]*|\\?["'][ \t]*:[ \t]*|["']?[ \t]*=[ \t]*|:(?:[ \t]+|(?m:\r?$))|[> ])(?:(?:bearer|basic|token) )?`)
-	settingValue = regexp.MustCompile(`^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\"(.*?)\\"|(\{[^{}]*\}|\[[^\[\]]*\]|[^\s"'&,;<={}\[\]][^\s"'&,;<}]*))`)
-	prose        = regexp.MustCompile(`^\pL+ \pL`)
+	settingValue = lazy(`^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\"(.*?)\\"|(\{[^{}]*\}|\[[^\[\]]*\]|[^\s"'&,;<={}\[\]][^\s"'&,;<}]*))`)
+	prose        = lazy(`^\pL+ \pL`)
 )
 
 // privacy is how much of a value is hidden because of its name.
@@ -44,11 +50,11 @@ const (
 // privacyOf judges a field, an annotation, a variable or a flag, which lies within a value of some privacy.
 func privacyOf(name string, within privacy) privacy {
 	// The domain of an annotation says whose it is, not what it holds.
-	words := strings.ToLower(wordStart.ReplaceAllString(name[strings.LastIndex(name, "/")+1:], "${1}_${2}"))
+	words := strings.ToLower(wordStart().ReplaceAllString(name[strings.LastIndex(name, "/")+1:], "${1}_${2}"))
 	switch {
-	case (within == confidential || credentialName.MatchString(words)) && !descriptiveName.MatchString(words):
+	case (within == confidential || credentialName().MatchString(words)) && !descriptiveName().MatchString(words):
 		return confidential
-	case privateName.MatchString(name), within == private && name == "name":
+	case privateName().MatchString(name), within == private && name == "name":
 		return private
 	default:
 		return public
@@ -59,13 +65,13 @@ func isSwitch(text string) bool { return text == "" || text == "true" || text ==
 
 // hideCredentials puts mark in the place of what has the form of a credential, or follows the name of one.
 func hideCredentials(text, mark string) string {
-	text = userInfo.ReplaceAllString(text, "${1}")
+	text = userInfo().ReplaceAllString(text, "${1}")
 	for _, pattern := range tokens {
-		text = pattern.ReplaceAllString(text, "${1}"+mark)
+		text = pattern().ReplaceAllString(text, "${1}"+mark)
 	}
 	var clean strings.Builder
 	done, isFile := 0, strings.Contains(text, "\n")
-	for _, at := range setting.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range setting().FindAllStringSubmatchIndex(text, -1) {
 		name, link, rest := text[at[2]:at[3]], text[at[4]:at[5]], text[at[1]:]
 		if at[0] < done || strings.HasPrefix(rest, "=") || privacyOf(name, public) != confidential && !strings.EqualFold(name, "pass") {
 			continue
@@ -94,13 +100,13 @@ func hideCredentials(text, mark string) string {
 
 // valueIn returns the value that text starts with, within its quotes. It is empty if a sentence goes on, as after "no-token: ".
 func valueIn(text, link string) (from, to int) {
-	at := settingValue.FindStringSubmatchIndex(text)
+	at := settingValue().FindStringSubmatchIndex(text)
 	for i := 2; i < len(at); i += 2 {
 		if at[i] >= 0 {
 			from, to = at[i], at[i+1]
 		}
 	}
-	if link == " " && (to-from < 6 || !strings.ContainsAny(text[from:to], "0123456789")) || link == ": " && prose.MatchString(text) {
+	if link == " " && (to-from < 6 || !strings.ContainsAny(text[from:to], "0123456789")) || link == ": " && prose().MatchString(text) {
 		return 0, 0
 	}
 	return from, to

@@ -3,7 +3,6 @@ package evidence
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -22,8 +21,8 @@ const (
 )
 
 var (
-	address        = regexp.MustCompile(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
-	serviceAccount = regexp.MustCompile(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
+	address        = lazy(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
+	serviceAccount = lazy(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
 )
 
 // Redactor hides e-mail addresses and what looks like a token, and the user names and Secret data that it
@@ -77,7 +76,7 @@ func (r *Redactor) replace(text, mark, addressMark string) string {
 	for _, spelling := range r.sortedSecrets {
 		text = strings.ReplaceAll(text, spelling, mark)
 	}
-	text = serviceAccount.ReplaceAllString(address.ReplaceAllString(hideCredentials(text, mark), addressMark), mark)
+	text = serviceAccount().ReplaceAllString(address().ReplaceAllString(hideCredentials(text, mark), addressMark), mark)
 	for _, user := range r.sortedUsers {
 		text = replaceWord(text, user, mark)
 	}
@@ -138,7 +137,7 @@ func (r *Redactor) Object(object doc.Object) doc.Object {
 func (r *Redactor) value(value any, level privacy) any {
 	switch value := value.(type) {
 	case string:
-		if clean := r.replace(value, placeholder, placeholder+"${1}"); level == public || isSwitch(value) || address.FindString(clean) == clean {
+		if clean := r.replace(value, placeholder, placeholder+"${1}"); level == public || isSwitch(value) || address().FindString(clean) == clean {
 			return clean
 		}
 		return placeholder
@@ -172,7 +171,7 @@ func (r *Redactor) value(value any, level privacy) any {
 			if _, isText := field.(string); isText && (key == "apiVersion" || key == "kind" || key == "app.kubernetes.io/managed-by") {
 				clean[key] = field
 			} else {
-				clean[address.ReplaceAllString(key, placeholder+"${1}")] = r.value(field, fieldPrivacy(value, key, level))
+				clean[address().ReplaceAllString(key, placeholder+"${1}")] = r.value(field, fieldPrivacy(value, key, level))
 			}
 		}
 		return clean

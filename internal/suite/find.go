@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
@@ -29,13 +30,19 @@ type File struct {
 
 // A file is known by its text, not by its documents, so that a broken one is reported and not passed over.
 var (
-	gatorSuite     = regexp.MustCompile(`(?m)^[\s{]*"?apiVersion"?:\s*["']?test\.gatekeeper\.sh/`)
-	kyvernoTest    = regexp.MustCompile(`(?m)^kind:\s*["']?Test\b`)
-	oldKyvernoTest = regexp.MustCompile(`(?ms)^policies:.*^results:`)
+	gatorSuite     = matcher(`(?m)^[\s{]*"?apiVersion"?:\s*["']?test\.gatekeeper\.sh/`)
+	kyvernoTest    = matcher(`(?m)^kind:\s*["']?Test\b`)
+	oldKyvernoTest = matcher(`(?ms)^policies:.*^results:`)
 	// A contract's keys stand at the start of a line, unless it is JSON or in flow style.
-	contractID    = regexp.MustCompile(`(?mi)^["']?policy[-_]?id["']?\s*:`)
-	contractCases = regexp.MustCompile(`(?m)^["']?(cases|implementations)["']?\s*:`)
+	contractID    = matcher(`(?mi)^["']?policy[-_]?id["']?\s*:`)
+	contractCases = matcher(`(?m)^["']?(cases|implementations)["']?\s*:`)
 )
+
+// matcher compiles on first use, so that other commands do not pay for it as they start.
+func matcher(expression string) func(text string) bool {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return func(text string) bool { return compiled().MatchString(text) }
+}
 
 // Find returns the test files at and below paths, in hidden folders too.
 func Find(paths ...string) ([]File, error) {
@@ -70,9 +77,9 @@ func formatOf(file string) (Format, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case strings.Contains(text, "test.gatekeeper.sh") && gatorSuite.MatchString(text):
+	case strings.Contains(text, "test.gatekeeper.sh") && gatorSuite(text):
 		return GatorSuite, nil
-	case strings.Contains(text, "cli.kyverno.io/") && kyvernoTest.MatchString(text), name == "test" && oldKyvernoTest.MatchString(text):
+	case strings.Contains(text, "cli.kyverno.io/") && kyvernoTest(text), name == "test" && oldKyvernoTest(text):
 		return KyvernoTest, nil
 	case isContract(file, text):
 		return Contract, nil
@@ -85,7 +92,7 @@ func isContract(file, text string) bool {
 	if !strings.Contains(text, "cases") && !strings.Contains(text, "implementations") {
 		return false
 	}
-	if contractID.MatchString(text) && contractCases.MatchString(text) {
+	if contractID(text) && contractCases(text) {
 		return true
 	}
 	if !strings.Contains(text, "policyId") {

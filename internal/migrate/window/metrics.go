@@ -17,12 +17,6 @@ const (
 	webhookTime = "apiserver_admission_webhook_admission_duration_seconds"
 )
 
-// The labels of these series are names of Kubernetes objects, which need no escaping.
-var (
-	series = regexp.MustCompile(`(?m)^(` + nativeTime + `|` + webhookTime + `)_(sum|count)\{(.*)\} (\S+)$`)
-	label  = regexp.MustCompile(`(\w+)="([^"]*)"`)
-)
-
 type sample struct {
 	native, isSum bool
 	labels        map[string]string
@@ -37,6 +31,9 @@ func readMetrics(ctx context.Context, api *inspect.API) (all metrics, err error)
 	if err != nil {
 		return nil, fmt.Errorf("latency is not known, since kube-apiserver's metrics cannot be read: %w", err)
 	}
+	// The labels of these series are names of Kubernetes objects, which need no escaping.
+	series := regexp.MustCompile(`(?m)^(` + nativeTime + `|` + webhookTime + `)_(sum|count)\{(.*)\} (\S+)$`)
+	label := regexp.MustCompile(`(\w+)="([^"]*)"`)
 	for _, found := range series.FindAllStringSubmatch(string(text), -1) {
 		s := sample{native: found[1] == nativeTime, isSum: found[2] == "sum", labels: map[string]string{}}
 		for _, pair := range label.FindAllStringSubmatch(found[3], -1) {

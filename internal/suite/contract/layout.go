@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
-
-var engineFolder = regexp.MustCompile(`^(vap|map|gatekeeper|kyverno)([-_].+)?$`)
 
 // findRoot looks above the contract's folder only where the layout calls for it,
 // so that a contract saved below another policy's folder does not take on its results.
@@ -31,11 +29,19 @@ func engineFolders(root string) map[string]Implementation {
 	entries, _ := os.ReadDir(root) // A contract without implementations is reported.
 	for _, entry := range entries {
 		path := filepath.Join(root, entry.Name())
-		if info, err := os.Stat(path); err == nil && info.IsDir() && engineFolder.MatchString(entry.Name()) {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && isEngineFolder(entry.Name()) {
 			found[entry.Name()] = Implementation{Paths: []string{path}}
 		}
 	}
 	return found
+}
+
+// isEngineFolder is true of names such as vap and kyverno-classic.
+func isEngineFolder(name string) bool {
+	if i := strings.IndexAny(name, "-_"); i >= 0 && i < len(name)-1 {
+		name = name[:i]
+	}
+	return slices.Contains([]string{"vap", "map", "gatekeeper", "kyverno"}, name)
 }
 
 // locateImplementations returns the implementations with paths that can be opened.
