@@ -8,6 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -28,14 +32,15 @@ type File struct {
 	Format Format
 }
 
-// A file is known by its text, not by its documents, so that a broken one is reported and not passed over.
+const gatorGroup, kyvernoGroup = "test.gatekeeper.sh", "cli.kyverno.io"
+
+// A file is known by its text before its documents, so that a broken one is reported and not passed over.
 var (
 	gatorSuite     = matcher(`(?m)^[\s{]*"?apiVersion"?:\s*["']?test\.gatekeeper\.sh/`)
 	kyvernoTest    = matcher(`(?m)^kind:\s*["']?Test\b`)
 	oldKyvernoTest = matcher(`(?ms)^policies:.*^results:`)
-	// A contract's keys stand at the start of a line, unless it is JSON or in flow style.
-	contractID    = matcher(`(?mi)^["']?policy[-_]?id["']?\s*:`)
-	contractCases = matcher(`(?m)^["']?(cases|implementations)["']?\s*:`)
+	contractID     = matcher(`(?mi)^["']?policy[-_]?id["']?\s*:`)
+	contractCases  = matcher(`(?m)^["']?(cases|implementations)["']?\s*:`)
 )
 
 // matcher compiles on first use, so that other commands do not pay for it as they start.
@@ -74,32 +79,34 @@ func formatOf(file string) (Format, error) {
 		return KyvernoTest, nil
 	}
 	text, err := manifest.ReadText(file)
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case strings.Contains(text, "test.gatekeeper.sh") && gatorSuite(text):
+	}
+	mentions := func(word string) bool { return strings.Contains(text, word) }
+	// In JSON and in flow style, a key may stand anywhere in its line.
+	has := func(wanted func(doc.Object) bool) bool {
+		documents, _ := manifest.Parse(file, []byte(text)) // What does not parse has no keys.
+		return slices.ContainsFunc(documents, func(document manifest.Document) bool { return wanted(document.Source.Object) })
+	}
+	switch {
+	case mentions(gatorGroup) && (gatorSuite(text) || has(IsGatorSuite)):
 		return GatorSuite, nil
-	case strings.Contains(text, "cli.kyverno.io/") && kyvernoTest(text), name == "test" && oldKyvernoTest(text):
+	case mentions(kyvernoGroup+"/") && (kyvernoTest(text) || has(isKyvernoTest)), name == "test" && oldKyvernoTest(text):
 		return KyvernoTest, nil
-	case isContract(file, text):
+	case (mentions("cases") || mentions("implementations")) && (contractID(text) && contractCases(text) || mentions("policyId") && has(isContract)):
 		return Contract, nil
 	default:
 		return 0, nil
 	}
 }
 
-func isContract(file, text string) bool {
-	if !strings.Contains(text, "cases") && !strings.Contains(text, "implementations") {
-		return false
-	}
-	if contractID(text) && contractCases(text) {
-		return true
-	}
-	if !strings.Contains(text, "policyId") {
-		return false
-	}
-	documents, _ := manifest.Parse(file, []byte(text)) // What does not parse has no keys.
-	return slices.ContainsFunc(documents, func(document manifest.Document) bool {
-		return document.Source.Object["policyId"] != nil && document.Source.Object["cases"] != nil
-	})
+// IsGatorSuite reports whether object is a Suite.
+func IsGatorSuite(object doc.Object) bool {
+	return kube.KindOf(object).GroupKind() == schema.GroupKind{Group: gatorGroup, Kind: "Suite"}
 }
+
+func isKyvernoTest(object doc.Object) bool {
+	return kube.KindOf(object).GroupKind() == schema.GroupKind{Group: kyvernoGroup, Kind: "Test"}
+}
+
+func isContract(object doc.Object) bool { return object["policyId"] != nil && object["cases"] != nil }

@@ -1,4 +1,4 @@
-// Package suite holds the result of a test file, whatever its format.
+// Package suite finds test files and holds their results, whatever their format.
 package suite
 
 import (

@@ -102,7 +102,7 @@ func Verify(ctx context.Context, file string, options Options) (*Report, error) 
 	}
 	var report *Report
 	for _, document := range documents {
-		if !IsSuite(document.Source.Object) {
+		if !suite.IsGatorSuite(document.Source.Object) {
 			continue
 		}
 		if report == nil {

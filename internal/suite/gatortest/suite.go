@@ -7,15 +7,8 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
-	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 )
-
-// IsSuite reports whether object is a gator Suite.
-func IsSuite(object doc.Object) bool {
-	kind := kube.KindOf(object)
-	return kind.Group == "test.gatekeeper.sh" && kind.Kind == "Suite"
-}
 
 type suiteFile struct {
 	APIVersion string     `json:"apiVersion"`
