@@ -79,6 +79,11 @@ func (r *Record) Identify(rules []*policy.Rule) bool {
 	return true
 }
 
+// NameOf keeps what every source tells of an object: some lack its UID, or have another version of its kind.
+func NameOf(resource report.Resource) report.Resource {
+	return report.Resource{Kind: resource.Kind, Namespace: resource.Namespace, Name: resource.Name}
+}
+
 // Objects reports whether the record is a violation or an error.
 func (r *Record) Objects() bool { return r.Decision == policy.Violation || r.Decision == policy.Error }
 

@@ -11,7 +11,6 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
-	"sanmon.dev/sanmon/internal/migrate/probe"
 	"sanmon.dev/sanmon/internal/migrate/state"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -54,9 +53,9 @@ func (r *run) tryConfigMaps(ctx context.Context, namespace string) (err error) {
 	}
 	var missed time.Time
 	return await(ctx, patience, 0, func() error {
-		answer, err := probe.Send(ctx, r.cluster.API, parameter)
+		answer, err := r.try(ctx, parameter)
 		if err != nil {
-			return stop{err}
+			return err
 		}
 		for _, voice := range answer.Denials() {
 			switch {

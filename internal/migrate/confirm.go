@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -46,12 +44,10 @@ func (r *run) findProbes(ctx context.Context, taking, leaving census.Side) (prob
 	if err != nil {
 		return probe.Set{}, err
 	}
-	if _, err := os.Stat(draft.Path(r.Dir, r.id)); !errors.Is(err, fs.ErrNotExist) {
-		// A contract that cannot be read closes its own gate.
-		requests, _ := contract.Requests(draft.Path(r.Dir, r.id))
-		for _, request := range requests {
-			known = append(known, census.Manifest(request.Object))
-		}
+	// A contract that is missing or cannot be read closes its own gate.
+	fixtures, _ := contract.PlainFixtures(draft.Path(r.Dir, r.id))
+	for _, fixture := range fixtures {
+		known = append(known, census.Manifest(fixture))
 	}
 	return (&probe.Search{Census: r.cluster, Taking: taking, Leaving: leaving, Known: known}).Run(ctx)
 }

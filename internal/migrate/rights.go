@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -19,6 +20,9 @@ import (
 	"sanmon.dev/sanmon/internal/migrate/state"
 	"sanmon.dev/sanmon/internal/report"
 )
+
+// revocationLag is how long kube-apiserver's authorizer may take to see that a role binding is gone.
+const revocationLag = 3 * time.Second
 
 // addAccount leaves out the default account of a namespace that others may share.
 func (e *installation) addAccount(namespace, name string) {
@@ -100,7 +104,7 @@ func (e *installation) confirmRevoked(ctx context.Context) error {
 		e.tell("WARNING", "the cluster has no Deployment of %s, so its accounts are not known; stop it and revoke its rights yourself", e.engine)
 	}
 	for _, account := range e.accounts {
-		err := await(ctx, hiddenAfter, 0, func() error {
+		err := await(ctx, revocationLag, 0, func() error {
 			left, err := e.rightsLeft(ctx, account)
 			if err != nil || left == nil {
 				return err

@@ -5,7 +5,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -226,7 +225,6 @@ func (r *run) record(entry state.Entry) error {
 
 // begin records what the gates found, and then entry, which commits the step.
 func (r *run) begin(entry state.Entry) error {
-	entry.Event = cmp.Or(entry.Event, state.Begin)
 	for _, each := range append(r.gates, entry) {
 		if err := r.record(each); err != nil {
 			return err

@@ -39,8 +39,17 @@ type Judge struct {
 	snapshot *engine.Snapshot
 }
 
-// New returns a judge whose rules look objects up in the cluster, with supplied ones laid over it. They only read, and call no service.
+// New returns a judge whose rules see the [World].
 func New(ctx context.Context, api *inspect.API, rules []*policy.Rule, supplied []doc.Object) (*Judge, error) {
+	world, err := World(ctx, api, rules, supplied)
+	if err != nil {
+		return nil, err
+	}
+	return &Judge{Rules: rules, World: world, snapshot: engine.New(rules)}, nil
+}
+
+// World lets rules look objects up in the cluster, with supplied ones laid over it. They only read, and call no service.
+func World(ctx context.Context, api *inspect.API, rules []*policy.Rule, supplied []doc.Object) (*policy.World, error) {
 	cluster := inspect.NewCluster(ctx, api, supplied)
 	if slices.ContainsFunc(rules, func(rule *policy.Rule) bool { return rule.Executor == policy.GatekeeperRego && rule.Reads.Inventory }) {
 		syncs, err := api.Syncs(ctx)
@@ -50,7 +59,7 @@ func New(ctx context.Context, api *inspect.API, rules []*policy.Rule, supplied [
 	}
 	world := &policy.World{Cluster: cluster, Network: outbound.New(nil), Authorizer: api.Clients, Now: time.Now}
 	world.Globals = globalcontext.New(world)
-	return &Judge{Rules: rules, World: world, snapshot: engine.New(rules)}, nil
+	return world, nil
 }
 
 // Validations returns those of rules that validate.

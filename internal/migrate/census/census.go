@@ -22,8 +22,8 @@ import (
 // CanaryLabel marks the short-lived objects with which a step tries kube-apiserver. They are no policies.
 const CanaryLabel = "sanmon.dev/canary"
 
-// APIServer is the denier behind a native policy.
-const APIServer = "kube-apiserver"
+// apiServer is the denier behind a native policy.
+const apiServer = "kube-apiserver"
 
 // Census is one look at a cluster.
 type Census struct {
@@ -73,7 +73,7 @@ func (c *Census) ByID(id string) Side {
 // Runners returns the programs that are sent requests for an implementation to validate.
 func (c *Census) Runners(i *Implementation) (runners []string) {
 	if i.IsNative() {
-		return []string{APIServer}
+		return []string{apiServer}
 	}
 	var engines []doctor.Engine
 	if len(i.Rules) == 0 {
@@ -96,7 +96,7 @@ func (c *Census) Deniers(i *Implementation) (deniers []string) {
 		deniers = c.Runners(i)
 	}
 	if len(deniers) < 2 && slices.ContainsFunc(i.Generated, action.Denies) {
-		return []string{APIServer}
+		return []string{apiServer}
 	}
 	return deniers
 }

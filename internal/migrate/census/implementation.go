@@ -8,6 +8,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/evidence/replay"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/owner"
@@ -216,11 +217,7 @@ func Find(all []doc.Object, like doc.Object) doc.Object {
 
 // Manifest returns a stored object as it could be applied again.
 func Manifest(object doc.Object) doc.Object {
-	manifest := doc.Delete(object, doc.Path{"status"})
-	manifest = doc.Delete(manifest, doc.Path{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"})
-	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds"} {
-		manifest = doc.Delete(manifest, doc.Path{"metadata", key})
-	}
+	manifest := replay.AsWritten(object, "")
 	if len(kube.Annotations(manifest)) == 0 {
 		return doc.Delete(manifest, doc.Path{"metadata", "annotations"})
 	}

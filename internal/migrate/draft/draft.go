@@ -140,14 +140,13 @@ func (d *Drafter) addStored(ctx context.Context, s *subject) error {
 	scanned, _, _ := evidence.Scans(ctx, d.API, s.rules, "")
 	violating := map[report.Resource]bool{}
 	for _, record := range scanned {
-		about := report.Resource{Kind: record.Resource.Kind, Namespace: record.Resource.Namespace, Name: record.Resource.Name}
+		about := evidence.NameOf(record.Resource)
 		violating[about] = violating[about] || record.Decision == policy.Violation
 	}
 	return replay.EachStored(ctx, d.API, s.rules, func(object doc.Object) {
 		d.Redactor.Learn(object)
 		var said policy.Decision
-		about := report.ResourceOf(object)
-		if violates, onRecord := violating[report.Resource{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}]; violates {
+		if violates, onRecord := violating[evidence.NameOf(report.ResourceOf(object))]; violates {
 			said = policy.Violation
 		} else if onRecord {
 			said = policy.Allow

@@ -7,10 +7,10 @@ import (
 	"sanmon.dev/sanmon/internal/migrate/state"
 )
 
-// Folder returns where a policy's contract is kept, with its fixtures.
-func Folder(dir state.Dir, id string) string { return dir.Join("contracts", state.FileName(id)) }
+// folderOf returns where a policy's contract is kept, with its fixtures.
+func folderOf(dir state.Dir, id string) string { return dir.Join("contracts", state.FileName(id)) }
 
 // Path returns the contract's own file.
-func Path(dir state.Dir, id string) string { return contractIn(Folder(dir, id)) }
+func Path(dir state.Dir, id string) string { return contractIn(folderOf(dir, id)) }
 
 func contractIn(folder string) string { return filepath.Join(folder, "contract", "policy.yaml") }

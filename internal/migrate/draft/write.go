@@ -44,7 +44,7 @@ func (d *Drafter) write(ctx context.Context, s *subject) (Result, error) {
 	if len(s.rules) == 0 {
 		result.Notes = append(result.Notes, "it validates nothing, and a contract is about validation")
 	}
-	final := Folder(d.Dir, s.id)
+	final := folderOf(d.Dir, s.id)
 	folder := filepath.Join(filepath.Dir(final), ".partial-"+filepath.Base(final))
 	defer os.RemoveAll(folder)
 	for len(s.examples) > 0 {

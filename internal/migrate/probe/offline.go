@@ -4,23 +4,20 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/admission"
-	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/defaults"
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/evidence"
-	"sanmon.dev/sanmon/internal/globalcontext"
+	"sanmon.dev/sanmon/internal/evidence/replay"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/migrate/action"
 	"sanmon.dev/sanmon/internal/migrate/census"
-	"sanmon.dev/sanmon/internal/outbound"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -28,11 +25,11 @@ import (
 const budget = 1500
 
 func (s *Search) prepare(ctx context.Context) error {
-	api := s.Census.API
-	cluster := inspect.NewCluster(ctx, api, nil)
-	s.world = &policy.World{Cluster: cluster, Network: outbound.New(nil), Authorizer: api.Clients, Now: time.Now}
-	s.world.Globals = globalcontext.New(s.world)
-	namespaces, err := cluster.List(ctx, schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}, "")
+	var err error
+	if s.world, err = replay.World(ctx, s.Census.API, slices.Concat(s.Taking, s.Leaving).Rules(), nil); err != nil {
+		return err
+	}
+	namespaces, err := s.world.Cluster.List(ctx, schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}, "")
 	if err != nil {
 		return err
 	}
@@ -48,16 +45,7 @@ func (s *Search) prepare(ctx context.Context) error {
 		}
 	}
 	s.namespaces = append(s.namespaces, late...)
-	if !slices.ContainsFunc(slices.Concat(s.Taking, s.Leaving).Rules(), func(rule *policy.Rule) bool {
-		return rule.Executor == policy.GatekeeperRego && rule.Reads.Inventory
-	}) {
-		return nil
-	}
-	syncs, err := api.Syncs(ctx)
-	if err != nil {
-		return err
-	}
-	return cluster.Sync(ctx, inspect.SyncedKinds(syncs...))
+	return nil
 }
 
 // placed returns object in each namespace of the cluster, its own first.

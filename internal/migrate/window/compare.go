@@ -127,7 +127,7 @@ func (c *comparison) addStored(ctx context.Context, object doc.Object, redactor 
 		return
 	}
 	about := report.ResourceOf(object)
-	c.uids[report.Resource{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}] = about.UID
+	c.uids[evidence.NameOf(about)] = about.UID
 	c.keep(slices.Concat(before.records, after.records)...)
 	c.count(&c.Summary.Objects, before, after, Difference{Resource: about, Object: object})
 }
@@ -147,7 +147,7 @@ func (c *comparison) addScans(ctx context.Context, api *inspect.API, logged []ev
 		}
 		found := map[finding]bool{}
 		for i, record := range slices.Concat(records, logged) {
-			about := report.Resource{Kind: record.Resource.Kind, Namespace: record.Resource.Namespace, Name: record.Resource.Name}
+			about := evidence.NameOf(record.Resource)
 			uid, stored := c.uids[about]
 			// A log repeats a finding at each scan, and still has it when the object is gone.
 			if key := (finding{about, record.Rule, record.Message}); !found[key] && (i < len(records) || stored && record.Identify(side.rules)) {

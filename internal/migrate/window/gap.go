@@ -41,7 +41,7 @@ func Admitted(ctx context.Context, api *inspect.API, rules []*policy.Rule, from,
 			if request.Stamp(&record); !known {
 				record.Decision, record.Reason, record.Message = "", "", ""
 			}
-			records, audited[withoutUID(record.Resource)] = append(records, record), known
+			records, audited[evidence.NameOf(record.Resource)] = append(records, record), known
 		}
 	})
 	if err != nil {
@@ -49,7 +49,7 @@ func Admitted(ctx context.Context, api *inspect.API, rules []*policy.Rule, from,
 	}
 	err = replay.EachStored(ctx, api, rules, func(object doc.Object) {
 		written, ok := writtenBetween(object, from.Truncate(time.Second), to)
-		if !ok || audited[withoutUID(report.ResourceOf(object))] {
+		if !ok || audited[evidence.NameOf(report.ResourceOf(object))] {
 			return
 		}
 		if decided := judge.Decide(ctx, replay.Write{Operation: policy.Create, Object: object}); len(decided) > 0 {
@@ -64,11 +64,6 @@ func Admitted(ctx context.Context, api *inspect.API, rules []*policy.Rule, from,
 		records[i] = redactor.Export(record)
 	}
 	return records, err
-}
-
-func withoutUID(resource report.Resource) report.Resource {
-	resource.UID = ""
-	return resource
 }
 
 // writtenBetween returns when an object was created or changed, apart from its status, if that lies between two times.

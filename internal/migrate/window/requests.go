@@ -19,7 +19,7 @@ func (c *comparison) addRequest(ctx context.Context, request *evidence.Request, 
 	inWindow := c.covers(request.Time)
 	if c.writesParameter(request) {
 		c.seen[parameterChange] = c.seen[parameterChange] || inWindow && request.Operation == policy.Update
-		if at := withoutUID(request.About); request.Operation == policy.Delete {
+		if at := evidence.NameOf(request.About); request.Operation == policy.Delete {
 			c.deleted[at] = true
 		} else {
 			delete(c.deleted, at)

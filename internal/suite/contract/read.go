@@ -25,6 +25,15 @@ type file struct {
 	latency time.Duration
 }
 
+// Read returns the contract at path as it is written.
+func Read(path string) (Contract, error) {
+	f, err := read(path)
+	if err != nil {
+		return Contract{}, err
+	}
+	return f.Contract, nil
+}
+
 func read(path string) (*file, error) {
 	documents, err := manifest.ParseFile(path)
 	switch {

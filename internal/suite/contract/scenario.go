@@ -170,6 +170,31 @@ func (s *scenario) requests(world *policy.World, shape func(*policy.Request)) ch
 	return requests
 }
 
+// PlainFixtures returns the objects that the contract at path creates with no fault, user, parameters or inventory of a case's own.
+// Anyone can put them to a cluster as they are.
+func PlainFixtures(path string) (objects []doc.Object, err error) {
+	f, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	_, resultsErr := f.applyResults()
+	scenarios, _, err := f.scenarios()
+	if err := errors.Join(resultsErr, err, f.Err()); err != nil {
+		return nil, err
+	}
+	for _, s := range scenarios {
+		if s.isPlain() {
+			objects = append(objects, s.fixture.Object)
+		}
+	}
+	return objects, nil
+}
+
+func (s *scenario) isPlain() bool {
+	creates := s.fixture != nil && !admission.IsReview(s.fixture.Object) && s.old == nil && (s.Operation == "" || s.Operation == policy.Create)
+	return creates && s.Fault == NoFault && s.SubResource == "" && s.User.Username == "" && s.Parameters == nil && len(s.Inventory) == 0
+}
+
 // identity tells one object from another.
 type identity struct{ kind, namespace, name string }
 

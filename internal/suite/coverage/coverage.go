@@ -161,7 +161,6 @@ func (c *Coverage) Report(documents []*policy.Source) Report {
 	}
 	for _, source := range documents {
 		if key := documentOf(source); hasLogic(source) && !c.loaded[key] {
-
 			r.Untested++
 			add(Gap{PolicyID: policy.NewPolicy(source).ID, Source: source.Location}, Test)
 		}
@@ -174,7 +173,8 @@ func (c *Coverage) Report(documents []*policy.Source) Report {
 
 func inOrder(tallies map[place]*tally) (ordered []*tally) {
 	for _, key := range slices.SortedFunc(maps.Keys(tallies), func(a, b place) int {
-		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.document.name, b.document.name), cmp.Compare(a.name, b.name), cmp.Compare(a.row, b.row), cmp.Compare(a.part, b.part))
+		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.document.name, b.document.name), cmp.Compare(a.kind, b.kind), cmp.Compare(a.namespace, b.namespace),
+			cmp.Compare(a.name, b.name), cmp.Compare(a.row, b.row), cmp.Compare(a.part, b.part))
 	}) {
 		ordered = append(ordered, tallies[key])
 	}
