@@ -84,14 +84,6 @@ func (r *run) optional(what string, err error) {
 	}
 }
 
-func writeExport(path string, objects []doc.Object) error {
-	manifests := make([]doc.Object, len(objects))
-	for i, object := range objects {
-		manifests[i] = exportable(object)
-	}
-	return state.WriteObjects(path, manifests)
-}
-
 func (r *run) export(ctx context.Context, folder string) error {
 	files := map[string][]doc.Object{"policies": nil, "exceptions": nil, "generated": r.cluster.All.Generated()}
 	for _, object := range r.cluster.Objects {
