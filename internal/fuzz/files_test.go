@@ -1,10 +1,14 @@
 package fuzz
 
 import (
+	"bytes"
+	"encoding/json"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"sanmon.dev/sanmon/internal/cluster/dryrun"
 	"sanmon.dev/sanmon/internal/corpustest"
@@ -16,7 +20,7 @@ import (
 	"sanmon.dev/sanmon/internal/suite/kyvernotest"
 )
 
-func write(t *testing.T, folder, name, text string) string {
+func write(t testing.TB, folder, name, text string) string {
 	path := filepath.Join(folder, name)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -103,6 +107,40 @@ func FuzzJournal(f *testing.F) {
 		must(dir.Append(state.Entry{Step: state.Freeze, Event: state.Done}))
 		if after, err := dir.Journal(); err != nil || len(after) != len(before)+1 {
 			t.Fatalf("%d entries, then %d: %v", len(before), len(after), err)
+		}
+	})
+}
+
+// A freeze that can be read has this version, keeps its content when it is written again, and gives each policy a folder of its own.
+func FuzzFreeze(f *testing.F) {
+	f.Add(`{"version": 1, "time": "2026-01-01T00:00:00Z", "cluster": "c", "engines": ["kyverno"], "unread": ["a"], "definitions": [{"name": "d", "served": ["v1"]}],
+		"policies": [{"policyId": "shop/a", "objects": [{"kind": "A"}], "denies": true, "results": {"allow": 1}}, {"policyId": ".."}, {"policyId": "%2E\\"}]}`)
+	f.Add(`{"version": 2, "policies": {}}`)
+	dir := state.Dir(f.TempDir())
+	if err := os.Mkdir(dir.Join(state.FreezeFolder), 0o700); err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		path := write(t, dir.Join(state.FreezeFolder), state.FreezeIndex, text)
+		baseline, err := dir.Baseline()
+		if err != nil {
+			if !strings.HasPrefix(err.Error(), path) {
+				t.Fatalf("the error has no place: %v", err)
+			}
+			return
+		}
+		for _, id := range baseline.IDs() {
+			name := state.FileName(id)
+			if must(baseline.Find(id)).ID != id || must(url.PathUnescape(name)) != id || strings.ContainsAny(name, `/\`) || strings.HasPrefix(name, ".") {
+				t.Fatalf("the policy %q is kept in %q", id, name)
+			}
+		}
+		// Go reads some time zones that it does not write.
+		baseline.Time = time.Time{}
+		encoded := must(json.Marshal(baseline))
+		write(t, dir.Join(state.FreezeFolder), state.FreezeIndex, string(encoded))
+		if again := must(dir.Baseline()); again.Version != state.Version || !bytes.Equal(must(json.Marshal(again)), encoded) {
+			t.Fatalf("%s reads again as %+v", encoded, again)
 		}
 	})
 }
