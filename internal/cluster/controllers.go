@@ -43,7 +43,7 @@ func (s *server) newControllers() error {
 func (s *server) hostFor(name names.Controller) (host *background.Host, err error) {
 	host = &background.Host{
 		Name: name, User: names.User(s.Registration.Namespace, name.Account()), Clients: s.Clients, Watching: s.watching(string(name)),
-		Namespace: s.Registration.Namespace, Exempt: s.Registration.Exempt, State: s.state, Events: s.results.events, Reports: s.results.inbox,
+		Namespace: s.Registration.Namespace, Exempt: s.Registration.Exempt, State: s.state, Events: s.results.events, Reports: s.results.inbox, Sign: s.keeper.Sign,
 		Metrics: s.metrics.Registerer(), Failed: s.metrics.reconcileFailures.WithLabelValues(string(name)).Inc, Log: s.Log.With("controller", name),
 	}
 	if name.Account() != names.Account {

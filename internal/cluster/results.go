@@ -33,7 +33,7 @@ func (s *server) newResults() (r results) {
 		},
 	})
 	if slices.Contains(s.Catalog.Controllers, names.Scan) {
-		courier := reports.NewCourier(s.keeper.GetCertificate, func(ctx context.Context) (string, error) {
+		courier := reports.NewCourier(s.keeper, func(ctx context.Context) (string, error) {
 			return scanstate.Leader(ctx, s.Clients, s.Registration.Namespace)
 		})
 		r.inbox = reports.NewInbox(s.Clients, courier, s.metrics.Registerer(), s.Log)

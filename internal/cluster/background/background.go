@@ -54,6 +54,8 @@ type Host struct {
 	// Events and Reports take what a controller has done. They write as the server itself.
 	Events  *events.Recorder
 	Reports *reports.Inbox
+	// Sign returns a digest that every replica can make, and nobody else, until the certificate is rotated.
+	Sign func(message string) (string, error)
 	// Failed counts a piece of work that will be tried again.
 	Failed func()
 	Log    *slog.Logger

@@ -8,7 +8,11 @@ package certs
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -77,6 +81,18 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 		return &current.serving.Certificate, nil
 	}
 	return nil, fmt.Errorf("the Secret %s/%s has no usable certificate yet", k.options.Namespace, k.options.Secret)
+}
+
+// Sign returns a digest of message that only the holders of the served certificate's key can make.
+func (k *Keeper) Sign(message string) (string, error) {
+	own, err := k.GetCertificate(nil)
+	if err != nil {
+		return "", err
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(own.PrivateKey)
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(message))
+	return hex.EncodeToString(mac.Sum(nil)), err
 }
 
 // CABundle returns the PEM that the webhook configurations must carry, or nil while there is no certificate.

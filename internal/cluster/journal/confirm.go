@@ -12,6 +12,7 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
+	"sanmon.dev/sanmon/internal/cluster/background"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -34,9 +35,10 @@ type trace struct {
 	client  dynamic.ResourceInterface
 	request *policy.Request
 	name    string
+	sign    signer
 }
 
-func newTrace(client dynamic.Interface, request *policy.Request) *trace {
+func newTrace(host *background.Host, request *policy.Request) *trace {
 	namespace, name := request.Namespace, request.Name
 	if request.Resource.Group == "" && request.Resource.Resource == "namespaces" {
 		namespace = ""
@@ -44,7 +46,7 @@ func newTrace(client dynamic.Interface, request *policy.Request) *trace {
 	if name == "" {
 		name = kube.Name(request.Subject())
 	}
-	return &trace{client.Resource(request.Resource).Namespace(namespace), request, name}
+	return &trace{host.Clients.Dynamic.Resource(request.Resource).Namespace(namespace), request, name, host.Sign}
 }
 
 func (t *trace) get(ctx context.Context, subresource ...string) (doc.Object, error) {
@@ -121,7 +123,7 @@ func (t *trace) fateOfUpdate(ctx context.Context, changed *update, current doc.O
 			current, same = next, writersOf(next) == changed.Writers
 		}
 	}
-	if same && changed.showsIn(current) {
+	if same && changed.showsIn(current, t.sign) {
 		return happened, current, nil
 	}
 	return rejected, nil, nil

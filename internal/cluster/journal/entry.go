@@ -69,6 +69,27 @@ type update struct {
 	// Writers is a digest of who wrote the object's fields, and when.
 	Writers string   `json:"writers"`
 	Changes []change `json:"changes,omitempty"`
+	// Data is set if a Secret's data changes.
+	Data *seal `json:"data,omitempty"`
+}
+
+// seal is a keyed digest of a Secret's data. With a plain one, a reader could try passwords against it.
+type seal struct {
+	Key    string `json:"key"`
+	Digest string `json:"digest"`
+}
+
+type signer func(message string) (string, error)
+
+// sealOf returns nil if there is no key. The version keeps equal data from getting equal seals.
+func sealOf(sign signer, version string, object doc.Object) *seal {
+	data, _ := json.Marshal(doc.Get[doc.Object](object, "data"))
+	key, keyErr := sign("journal key")
+	digest, err := sign("journal data " + version + " " + string(data))
+	if err != nil || keyErr != nil {
+		return nil
+	}
+	return &seal{key, digest}
 }
 
 // change is a digest of what a field became.
@@ -83,7 +104,7 @@ func digestOf(value any) string {
 }
 
 // newEntry keeps the old object only if it is all that is left of the trigger, or is asked for.
-func newEntry(request *policy.Request, claims []claim, withOld bool) entry {
+func newEntry(request *policy.Request, claims []claim, withOld bool, sign signer) entry {
 	kept := request.WithObject(abridged(request.Object))
 	kept.OldObject = abridged(request.OldObject)
 	if isStored(request) {
@@ -100,6 +121,9 @@ func newEntry(request *policy.Request, claims []claim, withOld bool) entry {
 			Changes: changes(nil, content(withoutSecrets(request.OldObject)), content(withoutSecrets(request.Object))),
 		}
 		e.Update.Changes = e.Update.Changes[:min(len(e.Update.Changes), maxChanges)]
+		if isSecret(request.Object) && !doc.Equal(request.OldObject["data"], request.Object["data"]) {
+			e.Update.Data = sealOf(sign, e.Update.From, request.Object)
+		}
 	}
 	return e
 }
@@ -143,9 +167,13 @@ func abridged(object doc.Object) doc.Object {
 	return identity(object)
 }
 
+func isSecret(object doc.Object) bool {
+	return kube.KindOf(object).GroupKind() == schema.GroupKind{Kind: "Secret"}
+}
+
 // withoutSecrets drops a Secret's data, and the annotations in which tools keep a copy of it.
 func withoutSecrets(object doc.Object) doc.Object {
-	if kube.KindOf(object).GroupKind() != (schema.GroupKind{Kind: "Secret"}) {
+	if !isSecret(object) {
 		return object
 	}
 	telltales := append(secret.Spellings(object), `"data"`, `"stringData"`)
@@ -190,8 +218,13 @@ func changes(path doc.Path, before, after any) (found []change) {
 	return found
 }
 
-// showsIn reports whether a version of the object has the update's changes.
-func (u *update) showsIn(version doc.Object) bool {
+// showsIn reports whether a version of the object has the update's changes. A seal under an earlier key says nothing.
+func (u *update) showsIn(version doc.Object, sign signer) bool {
+	if u.Data != nil {
+		if found := sealOf(sign, u.From, version); found != nil && found.Key == u.Data.Key && found.Digest != u.Data.Digest {
+			return false
+		}
+	}
 	version = withoutSecrets(version)
 	return !slices.ContainsFunc(u.Changes, func(c change) bool { return digestOf(doc.Get[any](version, c.Path...)) != c.Digest })
 }

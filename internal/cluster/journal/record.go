@@ -160,7 +160,7 @@ func (j *Journal) Hear(ctx context.Context, state *background.State, route regis
 		}
 	}
 	for namespace, claims := range byNamespace {
-		if err := j.store(ctx, namespace, newEntry(request, claims, withOld)); err != nil {
+		if err := j.store(ctx, namespace, newEntry(request, claims, withOld, j.host.Sign)); err != nil {
 			return j.lose(err)
 		}
 	}

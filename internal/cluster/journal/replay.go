@@ -177,7 +177,7 @@ func (r *replay) confirm(ctx context.Context, rules *trigger.Rules, p *pending) 
 		limit = crowdedVerdictLimit
 	}
 	overdue := time.Since(p.seen) > limit
-	found, object, err := newTrace(r.host.Clients.Dynamic, p.request).fate(ctx, p.Update)
+	found, object, err := newTrace(r.host, p.request).fate(ctx, p.Update)
 	switch {
 	case err != nil:
 		if r.givesUp(ctx, p, rules.Find(p.Rules[0].ID), err, false) {

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/hmac"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,19 +18,25 @@ const Path = "/results/v1"
 
 const maxParcel = 4 << 20
 
+// Identity is what the replicas have in common.
+type Identity interface {
+	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Sign(message string) (string, error)
+}
+
 // Courier carries results from one replica to the leader. Replicas share their
 // certificate, so each knows the other by that, and by a token made from its key.
 type Courier struct {
-	certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	leader      func(context.Context) (string, error)
-	client      *http.Client
+	identity Identity
+	leader   func(context.Context) (string, error)
+	client   *http.Client
 	// address is the leader's, for as long as that answers.
 	address atomic.Pointer[string]
 }
 
-// NewCourier takes the certificate that this replica serves, and a way to look up the leader's host and port.
-func NewCourier(certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error), leader func(context.Context) (string, error)) *Courier {
-	c := &Courier{certificate: certificate, leader: leader}
+// NewCourier takes a way to look up the leader's host and port.
+func NewCourier(identity Identity, leader func(context.Context) (string, error)) *Courier {
+	c := &Courier{identity: identity, leader: leader}
 	// The certificate names the Service and not the Pod, so it is compared in place of being verified.
 	security := &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, VerifyConnection: c.isReplica}
 	c.client = &http.Client{
@@ -44,7 +47,7 @@ func NewCourier(certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 }
 
 func (c *Courier) isReplica(connection tls.ConnectionState) error {
-	own, err := c.certificate(nil)
+	own, err := c.identity.GetCertificate(nil)
 	if err == nil && !bytes.Equal(own.Certificate[0], connection.PeerCertificates[0].Raw) {
 		err = errors.New("it does not have this replica's certificate")
 	}
@@ -52,14 +55,8 @@ func (c *Courier) isReplica(connection tls.ConnectionState) error {
 }
 
 func (c *Courier) token() (string, error) {
-	own, err := c.certificate(nil)
-	if err != nil {
-		return "", err
-	}
-	key, err := x509.MarshalPKCS8PrivateKey(own.PrivateKey)
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(Path))
-	return "Bearer " + hex.EncodeToString(mac.Sum(nil)), err
+	signature, err := c.identity.Sign(Path)
+	return "Bearer " + signature, err
 }
 
 func (c *Courier) send(ctx context.Context, encoded []byte) error {
