@@ -39,7 +39,8 @@ func isHarm(err error) bool {
 
 var errHidden = errors.New("the old policy's denial hides the new one's")
 
-func (r *run) findProbes(ctx context.Context, taking, leaving census.Side) (probe.Set, error) {
+// findProbes runs a search between the given sides, starting from the saved probes and the contract's fixtures.
+func (r *run) findProbes(ctx context.Context, search probe.Search) (probe.Set, error) {
 	known, err := r.saved(state.Probes)
 	if err != nil {
 		return probe.Set{}, err
@@ -49,7 +50,8 @@ func (r *run) findProbes(ctx context.Context, taking, leaving census.Side) (prob
 	for _, fixture := range fixtures {
 		known = append(known, census.Manifest(fixture))
 	}
-	return (&probe.Search{Census: r.cluster, Taking: taking, Leaving: leaving, Known: known}).Run(ctx)
+	search.Census, search.Known = r.cluster, known
+	return search.Run(ctx)
 }
 
 func describe(answer dryrun.Answer) string {

@@ -42,7 +42,7 @@ func (s *Session) Cutover(ctx context.Context, id string) error {
 		return err
 	}
 	r.say("%s: from %s to %s", id, h.old.stored, h.new.stored)
-	if h.probes, err = r.findProbes(ctx, h.new.side, h.old.side); err != nil {
+	if h.probes, err = r.findProbes(ctx, probe.Search{Taking: h.new.side, Leaving: h.old.side}); err != nil {
 		return err
 	}
 	if err := h.passGates(ctx); err != nil {

@@ -120,7 +120,7 @@ func (r *run) mayRetire(ctx context.Context, old, updated census.Side) error {
 
 // mustNotAdmit wants each part of the new side to deny a probe, and none to refuse a good one.
 func (r *run) mustNotAdmit(ctx context.Context, updated census.Side) error {
-	probes, err := r.findProbes(ctx, updated, nil)
+	probes, err := r.findProbes(ctx, probe.Search{Taking: updated})
 	if err != nil {
 		return err
 	}

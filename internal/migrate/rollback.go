@@ -128,7 +128,7 @@ func (r *run) goBack(ctx context.Context, p plan, missing []doc.Object) error {
 
 // confirmBack waits until the old side is the one that denies. A webhook that refuses the probes for being down admits nothing either.
 func (r *run) confirmBack(ctx context.Context, old form, updated census.Side) error {
-	probes, err := r.findProbes(ctx, old.side, nil)
+	probes, err := r.findProbes(ctx, probe.Search{Taking: old.side, Lagging: updated})
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ type Search struct {
 	Census *census.Census
 	// Taking is the side that is to deny, and Leaving the other. Both have the actions with which they deny.
 	Taking, Leaving census.Side
+	// Lagging was just set to observe. The cluster may still have it deny, which spoils no probe.
+	Lagging census.Side
 	// Known are tried before any object is made up.
 	Known []doc.Object
 
@@ -137,7 +139,7 @@ func (s *Search) bad(ctx context.Context, i *census.Implementation) (bad, blocke
 				continue
 			}
 			switch answer := s.send(ctx, object); {
-			case len(Denials(answer, slices.Concat(s.Taking, s.Leaving))) > 0:
+			case s.deniedByASide(answer):
 				return object, object
 			case bad == nil && (answer.Admitted || Outage(answer.Voices) != ""):
 				bad = object
@@ -188,7 +190,7 @@ func (s *Search) good(ctx context.Context, refused doc.Object) (good doc.Object,
 			break
 		}
 		result, allowed := s.decide(ctx, s.Taking.Rules(), object)
-		if answer := s.send(ctx, object); !answer.Admitted && Outage(answer.Voices) == "" && len(Denials(answer, slices.Concat(s.Taking, s.Leaving))) == 0 {
+		if answer := s.send(ctx, object); !answer.Admitted && Outage(answer.Voices) == "" && !s.deniedByASide(answer) {
 			continue
 		}
 		switch {
@@ -204,6 +206,10 @@ func (s *Search) good(ctx context.Context, refused doc.Object) (good doc.Object,
 		return nil, objection
 	}
 	return good, ""
+}
+
+func (s *Search) deniedByASide(answer dryrun.Answer) bool {
+	return len(Denials(answer, slices.Concat(s.Taking, s.Leaving, s.Lagging))) > 0
 }
 
 // candidates yields the known objects, and only then has others made.
