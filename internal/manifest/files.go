@@ -15,7 +15,7 @@ import (
 type Listing struct {
 	// Files are the path itself, or the YAML and JSON files below it, in order.
 	Files []string
-	// Hidden are the folders that were not entered because their name starts with a dot.
+	// Hidden are the folders and the YAML and JSON files that were passed over because their name starts with a dot.
 	Hidden []string
 	Folder bool
 
@@ -50,7 +50,7 @@ func (l *Listing) walk(folder string, ancestors []fs.FileInfo) error {
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
 		if entry.Name() == ".git" || strings.HasPrefix(entry.Name(), ".") && !l.entersHidden {
-			if entry.IsDir() && entry.Name() != ".git" {
+			if entry.Name() != ".git" && (entry.IsDir() || hasManifestExtension(path)) {
 				l.Hidden = append(l.Hidden, path)
 			}
 			continue

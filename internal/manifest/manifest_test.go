@@ -119,19 +119,34 @@ func TestFoldersAreReadAtEveryDepth(t *testing.T) {
 	write(t, root+"/..data/mounted.yaml", pod)
 	write(t, root+"/values.yaml", "replicas: 3")
 	write(t, root+"/README.md", "# text")
+	write(t, root+"/.pod.yaml", pod)
+	write(t, root+"/.gitignore", "")
 	for link, target := range map[string]string{"/mounted.yaml": "..data/mounted.yaml", "/a/loop": ".."} {
 		if err := os.Symlink(target, root+link); err != nil {
 			t.Fatal(err)
 		}
 	}
 	batch, err := new(manifest.Reader).Read(root)
-	if err != nil || len(batch.Sources) != 2 || len(batch.LeftOut) != 1 || len(batch.Hidden) != 1 {
+	if err != nil || len(batch.Sources) != 2 || len(batch.LeftOut) != 1 || len(batch.Hidden) != 2 {
 		t.Errorf("got %+v, %v", batch, err)
 	}
 
 	write(t, root+"/typo.yaml", "apiversion: v1\nkind: Pod\nmetadata: {}")
 	if _, err := new(manifest.Reader).Read(root); err == nil || !strings.Contains(err.Error(), "typo.yaml:1") {
 		t.Errorf("an object with a misspelt key was left out: %v", err)
+	}
+}
+
+func TestItemsOfAnyKindAreRead(t *testing.T) {
+	for items, want := range map[string]string{"[{apiVersion: v1, kind: Pod}]": "ConfigMap Pod", "[{metadata: {name: b}}]": "ConfigMap ConfigMap", "[a]": "ConfigMap"} {
+		batch, err := (&manifest.Reader{Stdin: strings.NewReader("{apiVersion: v1, kind: ConfigMap, items: " + items + "}")}).Read("-")
+		var kinds []string
+		for _, object := range batch.Objects() {
+			kinds = append(kinds, doc.Get[string](object, "kind"))
+		}
+		if got := strings.Join(kinds, " "); err != nil || got != want {
+			t.Errorf("%s: got %s, %v, want %s", items, got, err, want)
+		}
 	}
 }
 

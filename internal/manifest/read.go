@@ -32,7 +32,7 @@ type Batch struct {
 	Sources []*policy.Source
 	// LeftOut are the documents in folders that are not Kubernetes objects.
 	LeftOut []policy.Location
-	// Hidden are the folders that were not entered.
+	// Hidden are the folders and files that were not read.
 	Hidden   []string
 	Warnings []policy.Diagnostic
 }
@@ -73,7 +73,10 @@ func (r *Reader) readListing(batch *Batch, listing Listing) error {
 		var built []*policy.Source
 		var err error
 		built, listing.Files, err = r.Build(listing.Files)
-		batch.Sources, errs = append(batch.Sources, built...), append(errs, err)
+		errs = append(errs, err)
+		for _, source := range built {
+			errs = append(errs, batch.add(source))
+		}
 	}
 	for _, file := range listing.Files {
 		documents, err := ParseFile(file)
@@ -167,10 +170,11 @@ func (b *Batch) add(source *policy.Source) error {
 	kind := kube.KindOf(source.Object)
 	rawItems, hasItems := source.Object["items"]
 	items, isList := rawItems.([]any)
-	wrapper := kind.Kind == "List" || strings.HasSuffix(kind.Kind, "List") && hasItems
-	if !wrapper {
-		b.Sources = append(b.Sources, source)
-		return nil
+	if wrapper := kind.Kind == "List" || strings.HasSuffix(kind.Kind, "List") && hasItems; !wrapper {
+		// kubectl applies the items of a document of any kind, and other clients the document itself.
+		if b.Sources = append(b.Sources, source); doc.Get[doc.Object](items, "0") == nil {
+			return nil
+		}
 	}
 	if !isList && rawItems != nil {
 		return policy.Diagnostic{Location: source.At(doc.Path{"items"}), Message: "items: expected a list, found " + doc.TypeName(rawItems)}

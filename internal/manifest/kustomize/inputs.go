@@ -61,7 +61,12 @@ func (s *survey) inputs(k *kustomization, in inputs) error {
 		errs = append(errs, err)
 	}
 	for _, entry := range in.data {
-		if isFile(k.locate(entry)) {
+		if !isFile(k.locate(entry)) {
+			continue
+		}
+		if err := refuseFile(k, entry); err != nil {
+			errs = append(errs, err)
+		} else {
 			s.note(k.shown(entry))
 		}
 	}
@@ -76,7 +81,7 @@ func isFile(path string) bool {
 // fileOrText checks the YAML that entry names or is, and returns it.
 func (s *survey) fileOrText(k *kustomization, entry string) (string, error) {
 	if isFile(k.locate(entry)) {
-		_, err := s.parse(k.shown(entry))
+		_, err := s.parseEntry(k, entry)
 		return s.texts[realPath(k.locate(entry))], err
 	}
 	if _, err := manifest.Parse("inline YAML", []byte(entry)); err != nil {

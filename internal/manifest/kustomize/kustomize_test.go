@@ -129,7 +129,7 @@ func TestNothingIsFetchedOrRun(t *testing.T) {
 func TestFaultsNameTheirCause(t *testing.T) {
 	files := map[string]string{
 		"tab.yaml": configMap("a") + "\tb: c\n", "twice.yaml": configMap("a") + "  a: c\n", "map.yaml": configMap("a"), "empty/README": "",
-		"aliases.yaml": configMap("a") + "a0: &a0 x\n", "l0/kustomization.yaml": "namePrefix: a",
+		"aliases.yaml": configMap("a") + "a0: &a0 x\n", "l0/kustomization.yaml": "namePrefix: a", "peek/kustomization.yaml": "resources: [../tab.yaml]",
 	}
 	for i := range 20 {
 		files["aliases.yaml"] += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i+1, i)
@@ -140,6 +140,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		"resources: [twice.yaml]":         `twice.yaml:7: duplicate key "a"`,
 		"resources:\n- absent.yaml":       "kustomization.yaml:2: absent.yaml: no such file",
 		"resources: [empty]":              "the folder empty has no kustomization",
+		"resources: [peek]":               "peek/kustomization.yaml:1: ../tab.yaml is not in or below",
 		"resources: [.]":                  "includes itself",
 		"resource: [map.yaml]":            `unknown field "resource"`,
 		"resources: [map.yaml, map.yaml]": "already registered id",

@@ -158,6 +158,18 @@ func refuseRemote(k *kustomization, entry string, mayBeBase bool) error {
 	return nil
 }
 
+// refuseFile keeps the survey from opening what kustomize would not, and a pipe or a device, which might never end.
+func refuseFile(k *kustomization, entry string) error {
+	path := realPath(k.locate(entry))
+	if below, err := filepath.Rel(k.folder, path); err != nil || !filepath.IsLocal(below) {
+		return k.fault(entry, "%s is not in or below the kustomization's folder", entry)
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return k.fault(entry, "%s is not a regular file", entry)
+	}
+	return nil
+}
+
 // resource visits a file of objects, or the kustomization of a folder.
 func (s *survey) resource(k *kustomization, entry string) error {
 	if err := refuseRemote(k, entry, true); err != nil {
@@ -169,7 +181,7 @@ func (s *survey) resource(k *kustomization, entry string) error {
 	} else if info.IsDir() {
 		return s.base(k, entry, path)
 	}
-	documents, err := s.parse(path)
+	documents, err := s.parseEntry(k, entry)
 	var batch manifest.Batch
 	err = errors.Join(err, new(manifest.Reader).Add(&batch, documents, false))
 	s.objects[realPath(path)], k.parts = batch.Sources, k.parts+len(batch.Sources)
@@ -199,6 +211,13 @@ func (s *survey) note(file string) {
 	}
 	path := realPath(file)
 	s.named[path], s.folders[filepath.Dir(path)] = true, true
+}
+
+func (s *survey) parseEntry(k *kustomization, entry string) ([]manifest.Document, error) {
+	if err := refuseFile(k, entry); err != nil {
+		return nil, err
+	}
+	return s.parse(k.shown(entry))
 }
 
 func (s *survey) parse(file string) ([]manifest.Document, error) {
