@@ -14,7 +14,7 @@ spec:
   variables:
     - name: containers
       expression: >-
-        object.spec.containers + object.spec.?initContainers.orValue([]) + object.spec.?ephemeralContainers.orValue([])
+        object.spec.containers + object.spec.?initContainers.orValue([])
   validations:
     - expression: variables.containers.all(c, !c.?securityContext.?privileged.orValue(false))
       message: Containers must not be privileged.

@@ -45,6 +45,12 @@ func (e expression) each(visit func(ast.Expr)) {
 	ast.PreOrderVisit(e.Expr(), ast.NewExprVisitor(visit))
 }
 
+// names reports whether the expression reads a global variable.
+func (e expression) names(variable string) (found bool) {
+	e.each(func(part ast.Expr) { found = found || part.AsIdent() == variable })
+	return found
+}
+
 func (e expression) text(part ast.Expr) string {
 	text, _ := parser.Unparse(part, e.SourceInfo()) // What a macro added has no text.
 	return text

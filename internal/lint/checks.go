@@ -24,6 +24,8 @@ const (
 	ConditionQuirk Check = "condition-quirk"
 	CELQuirk       Check = "cel-quirk"
 	RegoQuirk      Check = "rego-quirk"
+	MutationQuirk  Check = "mutation-quirk"
+	ImageQuirk     Check = "image-quirk"
 
 	PrivilegedWrite  Check = "privileged-write"
 	WildcardMatch    Check = "wildcard-match"
@@ -66,6 +68,8 @@ func catalogue() map[Check]description {
 		ConditionQuirk:   {Mistake, "A Kyverno condition that means something else than it seems to"},
 		CELQuirk:         {Mistake, "CEL that its engine runs differently than it seems to"},
 		RegoQuirk:        {Mistake, "Rego that Gatekeeper runs differently than it seems to"},
+		MutationQuirk:    {Mistake, "A mutation that changes something else than it seems to"},
+		ImageQuirk:       {Mistake, "A default of verifyImages that works against the rule"},
 		PrivilegedWrite:  {Risk, "A rule that writes RBAC, service accounts or webhooks"},
 		WildcardMatch:    {Risk, "A rule that matches every kind"},
 		FailOpen:         {Risk, "An enforcing policy that admits when it cannot decide"},

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,25 +18,45 @@ func (d *document) inspectClassic() {
 	switch d.kind {
 	case "ClusterPolicy", "Policy":
 		d.result.Classic++
-		enforces := false
-		for _, path := range d.entries(spec("rules")) {
-			r := &classicRule{document: d, path: path}
-			r.inspect()
-			enforces = enforces || strings.EqualFold(d.text(path.Child("validate", "failureAction")), "Enforce") || d.get(path.Child("verifyImages")) != nil
-		}
-		if enforces || strings.EqualFold(d.text(spec("validationFailureAction")), "Enforce") {
-			d.checkFailOpen(spec("failurePolicy"))
-			d.checkFailOpen(spec("webhookConfiguration", "failurePolicy"))
-		}
-		d.checkAutogen()
+		d.inspectClassicPolicy()
 	case "CleanupPolicy", "ClusterCleanupPolicy":
 		d.result.Classic++
 		d.checkWildcard(d.checkMatch(spec()))
 	case "PolicyException":
-		d.checkMatch(spec())
+		d.inspectClassicException()
 	case "GlobalContextEntry":
 		if path := spec("kubernetesResource", "resource"); d.text(path) == "secrets" || strings.Contains(d.text(spec("apiCall", "urlPath")), "/secrets") {
 			d.report(SecretSync, path, "the entry caches Secrets, which every policy can then read and print", "Cache a ConfigMap, or look up the one Secret that a rule needs.")
+		}
+	}
+}
+
+func (d *document) inspectClassicPolicy() {
+	enforces := false
+	for _, path := range d.entries(spec("rules")) {
+		r := &classicRule{document: d, path: path}
+		r.inspect()
+		enforces = enforces || r.enforces() || d.get(path.Child("verifyImages")) != nil
+		d.checkOverrides(path.Child("validate", "failureActionOverrides"))
+	}
+	if enforces {
+		d.checkFailOpen(spec("failurePolicy"))
+		d.checkFailOpen(spec("webhookConfiguration", "failurePolicy"))
+	}
+	d.checkOverrides(spec("validationFailureActionOverrides"))
+	written := d.classicPolicy()
+	d.checkAutogen(written)
+	d.checkImageDefaults(written)
+}
+
+// checkOverrides finds an override of the action that an earlier one of the list at path hides.
+func (d *document) checkOverrides(path doc.Path) {
+	overrides := d.entries(path)
+	for i, later := range overrides {
+		if slices.ContainsFunc(overrides[:i], func(earlier doc.Path) bool {
+			return d.get(earlier.Child("namespaceSelector")) == nil && covers(d.texts(earlier.Child("namespaces")), d.texts(later.Child("namespaces")))
+		}) {
+			d.report(NeverMatches, later, "the first override that applies wins, and an earlier one has all these namespaces", "Put the narrower one first.")
 		}
 	}
 }
@@ -74,11 +95,26 @@ func (r *classicRule) inspect() {
 	}
 	if r.get(validate) != nil {
 		r.checkInitContainers(spec(), r.reads)
+		r.checkScale(s, r.reads, r.document)
 	}
+	r.checkDelete(validate, mutate)
+}
+
+func (r *classicRule) enforces() bool {
+	return strings.EqualFold(cmp.Or(r.text(r.path.Child("validate", "failureAction")), r.text(spec("validationFailureAction"))), "Enforce")
+}
+
+// checkDelete finds a rule that is meant for DELETE and does nothing on it, and one that is not and blocks it.
+func (r *classicRule) checkDelete(validate, mutate doc.Path) {
 	hasNoObject := r.get(validate.Child("pattern")) != nil || r.get(validate.Child("anyPattern")) != nil || r.get(mutate) != nil && r.get(mutate.Child("targets")) == nil
 	if hasNoObject && slices.Equal(r.operations, []string{"DELETE"}) {
 		r.report(NeverMatches, r.path.Child("match"), "the rule is only for DELETE, on which Kyverno has no object to match a pattern against or to mutate",
 			"Use deny conditions on request.oldObject, or match CREATE and UPDATE.")
+	}
+	deniesObject := r.says(validate.Child("deny"), "request.object.") || r.says(validate.Child("foreach"), "request.object.")
+	if deniesObject && r.enforces() && slices.Contains(r.operations, "DELETE") && !r.says(r.path, "operation") && !r.says(r.path, "oldObject") {
+		r.report(MatchQuirk, r.path.Child("match"), "the rule also runs on DELETE, where request.object is the stored object, so one that breaks it cannot be deleted",
+			"Add operations: [CREATE, UPDATE].")
 	}
 }
 
@@ -107,6 +143,9 @@ func (r *classicRule) checkGate(path doc.Path, elements []doc.Path) {
 	for _, entry := range r.entries(path.Child("context")) {
 		if query := entry.Child("variable", "jmesPath"); r.get(entry.Child("variable", "value")) == nil && !template.HasVariable(r.text(query)) {
 			r.readQuery(query, r.text(query), elements)
+			if key := r.unguardedKey(r.text(query), query); key != "" && r.get(entry.Child("variable", "default")) == nil {
+				r.report(ConditionQuirk, query, "a variable without a value is an error, so the rule errs on an object without "+key, "Give the variable a default.")
+			}
 		}
 	}
 	r.readVariables(path.Child("context"), elements)
@@ -226,6 +265,7 @@ func (d *document) keysOf(path doc.Path, bases []doc.Path, writes bool) (mention
 
 func (r *classicRule) readEdit(path doc.Path, elements []doc.Path) {
 	merge, patches := path.Child("patchStrategicMerge"), path.Child("patchesJson6902")
+	r.checkMerge(merge)
 	r.readVariables(merge, elements)
 	r.readVariables(patches, elements)
 	r.edits = append(r.edits, r.keysOf(merge, []doc.Path{{}}, true)...)
@@ -239,6 +279,26 @@ func (r *classicRule) readEdit(path doc.Path, elements []doc.Path) {
 	for _, loop := range r.entries(path.Child("foreach")) {
 		r.readEdit(loop, r.enter(loop, elements))
 	}
+}
+
+// checkMerge finds the lists of a strategic merge patch that do not add to the object's in the way that they seem to.
+func (r *classicRule) checkMerge(patch doc.Path) {
+	r.eachText(patch, func(at doc.Path, key string) {
+		switch entries := r.entries(at); {
+		case len(entries) == 0:
+		case key == "tolerations", key == "envFrom":
+			if !r.says(r.path.Child("preconditions"), key) && !r.says(r.path.Child("context"), key) {
+				r.report(MutationQuirk, at, key+" has no merge key, so this replaces the entries that the object has", "Append with patchesJson6902, or write +("+key+").")
+			}
+		case key == "containers", key == "initContainers":
+			for _, entry := range entries {
+				name := r.text(entry.Child("name"))
+				if name != "" && !template.HasVariable(name) && r.get(entry.Child("image")) == nil && !anchor.Within(r.get(entry), anchor.Condition, anchor.Global) && !r.isAskedFor(name, entry.Child("name")) {
+					r.report(MutationQuirk, entry, "an object without the container "+name+" gets one that has no image, and is then refused", "Write (name), which only chooses.")
+				}
+			}
+		}
+	})
 }
 
 func (r *classicRule) checkGeneration(path doc.Path) {

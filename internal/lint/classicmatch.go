@@ -78,7 +78,13 @@ func (d *document) checkMatch(path doc.Path) subject {
 			d.report(UnknownKind, entry.at, "Kyverno reads "+quote(d.text(entry.at))+" as a kind and its subresource", "Write group/version/Kind, or the kind alone.")
 		}
 	}
-	return d.checkSelectors(selectors)
+	s := d.checkSelectors(selectors)
+	for _, exclusion := range exclusions {
+		if selector := exclusion.Child("resources", "namespaceSelector"); len(path) > 1 && d.get(selector) != nil && slices.Contains(s.kinds(), "Namespace") {
+			d.report(MatchQuirk, selector, "in Kyverno a namespaceSelector never excludes a Namespace", "Exclude Namespaces with selector.")
+		}
+	}
+	return s
 }
 
 // namesIn returns a list of a filter's resources. Kinds lose their group and version.

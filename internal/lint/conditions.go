@@ -61,29 +61,54 @@ func (r *classicRule) checkCondition(entry doc.Path) {
 	if strings.HasSuffix(operator, "In") && !strings.Contains(operator, "Not") && slices.Contains(r.texts(entry.Child("value")), "*") {
 		r.report(ConditionQuirk, entry.Child("value"), operator+` takes "*" for a wildcard, so the condition holds for any value`, "Test for a literal * with contains() in the key.")
 	}
-	queries := variablesIn(r.text(key))
-	if len(queries) != 1 {
-		return
+	for _, side := range []doc.Path{key, entry.Child("value")} {
+		for _, query := range variablesIn(r.text(side)) {
+			r.checkDefault(side, query, operator)
+		}
 	}
-	program, err := jmespath.Compile(queries[0])
-	if err != nil {
-		return
-	}
-	path, isPath := program.Path()
-	if n := len(path); isPath && n == 5 && path[0] == "request" && (path[3] == "labels" || path[3] == "annotations") && !r.isAskedFor(path[4], key) {
-		r.report(ConditionQuirk, key, "a missing key is an error, not null, so the rule errs on an object without "+path[4], "Give it a default: {{ "+queries[0]+" || '' }}.")
-	}
-	if strings.HasSuffix(operator, "NotIn") && strings.Contains(queries[0], "metadata.annotations.") && !strings.Contains(queries[0], "(") && slices.Contains(entry, "deny") {
-		r.report(ConditionQuirk, key, operator+` matches wildcards both ways, so an annotation whose value is "*" counts as listed`, "Compare with contains() in the key, or use CEL.")
+	if queries := variablesIn(r.text(key)); len(queries) == 1 && slices.Contains(entry, "deny") && (operator == "AnyNotIn" || operator == "AllNotIn" || operator == "NotIn") {
+		if found := mayHoldStar.FindStringSubmatch(queries[0]); found != nil && !strings.Contains(queries[0], "(") && !r.says(r.path, "'*'") {
+			r.report(ConditionQuirk, key, operator+` matches wildcards both ways, so a "*" in the object's `+found[1]+found[2]+" counts as listed", "Compare with contains() in the key, or use CEL.")
+		}
 	}
 }
 
-// isAskedFor reports whether the rule names a label or annotation elsewhere than at use, as it does to make sure of it.
+// mayHoldStar finds the fields in which kube-apiserver accepts a "*".
+var mayHoldStar = regexp.MustCompile(`metadata\.(annotations)\.|(?:rules\[[^]]*\]|element)\.(verbs|apiGroups)\b`)
+
+// checkDefault finds a query, in the side of a condition at path, that fails on an object which lacks its field.
+func (r *classicRule) checkDefault(path doc.Path, query, operator string) {
+	key, fix := r.unguardedKey(query, path), "Give it a default: {{ "+query+" || '' }}."
+	switch inLoopGate := slices.Contains(path, "validate") && slices.Contains(path, "preconditions"); {
+	case key == "":
+	case !inLoopGate:
+		r.report(ConditionQuirk, path, "a missing key is an error, not null, so the rule errs on an object without "+key, fix)
+	case strings.Contains(operator, "Not"):
+		r.report(ConditionQuirk, path, "a missing key is an error, on which a loop passes over its element, so one without "+key+" is not checked", fix)
+	}
+}
+
+// unguardedKey returns the last key of a query at use that is only a path to an optional field, unless the rule makes sure of it.
+func (r *classicRule) unguardedKey(query string, use doc.Path) string {
+	program, err := jmespath.Compile(query)
+	if err != nil {
+		return ""
+	}
+	path, isPath := program.Path()
+	if last := len(path) - 1; isPath && (path[0] == "request" || path[0] == "element") && mayBeMissing(path[:last]) && !r.isAskedFor(path[last], use) {
+		return path[last]
+	}
+	return ""
+}
+
+// isAskedFor reports whether the rule, or a loop around use, names something before it gets there, as it does to make sure of it.
 func (r *classicRule) isAskedFor(name string, use doc.Path) (asked bool) {
-	for _, part := range []string{"match", "preconditions"} {
-		r.eachText(r.path.Child(part), func(at doc.Path, text string) {
-			asked = asked || strings.Contains(text, name) && !slices.Equal(at, use)
-		})
+	for n := len(r.path); n < len(use); n++ {
+		for _, part := range []string{"match", "preconditions", "list"} {
+			r.eachText(use[:n].Child(part), func(at doc.Path, text string) {
+				asked = asked || strings.Contains(text, name) && !slices.Equal(at, use)
+			})
+		}
 	}
 	return asked
 }

@@ -9,6 +9,7 @@ import (
 
 	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schema"
@@ -168,4 +169,12 @@ func (d *document) checkInitContainers(code doc.Path, mentions []mention) {
 			return
 		}
 	}
+}
+
+// mayBeMissing reports whether keys, which may have anchors, lead through a field that many objects leave out and that has no default.
+func mayBeMissing(keys []string) bool {
+	return slices.ContainsFunc(keys, func(written string) bool {
+		_, key := anchor.Parse(written)
+		return slices.Contains([]string{"labels", "annotations", "securityContext", "resources"}, key)
+	})
 }

@@ -76,6 +76,9 @@ func (d *document) checkGatekeeperMatch() subject {
 	match, s := spec("match"), d.checkSelectors(d.matchedKinds())
 	namespaces, excluded, scope := d.texts(match.Child("namespaces")), d.texts(match.Child("excludedNamespaces")), d.text(match.Child("scope"))
 	d.checkLabelSelectors(match, "labelSelector", "namespaceSelector")
+	if d.text(match.Child("source")) == "Generated" && !slices.ContainsFunc(d.documents, func(other *document) bool { return other.kind == "ExpansionTemplate" }) {
+		d.report(NeverMatches, match.Child("source"), "only an ExpansionTemplate generates objects, and there is none", "Add one, or write All.")
+	}
 	switch {
 	case (scope == "Cluster" || scope == "Namespaced") && s.only(func(known kube.Type) bool { return known.Namespaced == (scope == "Cluster") }):
 		d.report(NeverMatches, match.Child("scope"), "none of these kinds has the scope "+scope, "Remove scope.")
@@ -113,7 +116,14 @@ func (d *document) inspectMutator() {
 	}
 	d.checkFields(s, mentions)
 	d.checkWrites(spec("location"), s, mentions)
+	if found := namedContainer.FindStringSubmatch(d.text(spec("location"))); found != nil && found[2] != "image" && d.kind == "Assign" && !d.says(spec("parameters", "pathTests"), "MustExist") {
+		d.report(MutationQuirk, spec("location"), "an object without the container "+found[1]+" gets one that has no image, and is then refused",
+			"Add a path test that the container MustExist.")
+	}
 }
+
+// namedContainer finds, in a location, the name of one container and its field.
+var namedContainer = regexp.MustCompile(`[cC]ontainers\[\s*name\s*:\s*([^*\]]+)\]\.(\w+)`)
 
 func (d *document) inspectTemplate() {
 	constraints := d.find(gatekeeper.ConstraintGroup, func(constraint *document) bool { return constraint.kind == d.definedKind() })
@@ -127,6 +137,7 @@ func (d *document) inspectTemplate() {
 	check := func(code doc.Path, mentions []mention) {
 		d.checkFields(s, mentions)
 		d.checkInitContainers(code, mentions)
+		d.checkScale(s, mentions, constraints...)
 	}
 	target := spec("targets", "0")
 	if d.text(target.Child("rego")) != "" {
@@ -140,6 +151,22 @@ func (d *document) inspectTemplate() {
 			check(code, d.inspectCEL(code.Child("variables"), code.Child("matchCondition"), code.Child("validations")))
 			d.checkFailOpen(code.Child("failurePolicy"))
 			d.checkNullParameters(code, constraints)
+			d.checkNullObject(code)
+		}
+	}
+}
+
+// asksFor reports whether a template lists an operation as one that it is to see.
+func (d *document) asksFor(operation string) bool {
+	listed := d.texts(spec("targets", "0", "operations"))
+	return listed != nil && lists(listed, operation)
+}
+
+// checkNullObject finds CEL that expects the old object which Rego gets on DELETE.
+func (d *document) checkNullObject(code doc.Path) {
+	for _, e := range d.expressions(code) {
+		if e.names("object") && d.asksFor("DELETE") && !d.says(code, "request.operation") && !d.says(code, "null") {
+			d.report(CELQuirk, e.at, "object is null on DELETE, which the template asks for", "Read variables.anyObject.")
 		}
 	}
 }

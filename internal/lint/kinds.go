@@ -136,7 +136,7 @@ func (d *document) checkUnserved(entry selector) {
 	if slices.Contains(subresourceKinds(), entry.name) {
 		return
 	}
-	closed := len(entry.groups) > 0 && !slices.ContainsFunc(entry.groups, func(group string) bool { return !d.isClosed(group) })
+	closed := len(entry.groups) > 0 && !slices.ContainsFunc(entry.groups, func(group string) bool { return !isClosed(group) })
 	var meant, elsewhere string
 	for known := range d.types.All() {
 		switch name := entry.nameOf(known); {
@@ -156,9 +156,9 @@ func (d *document) checkUnserved(entry selector) {
 	}
 }
 
-// isClosed reports whether no custom resource can be in a group. Those need a dot in theirs.
-func (l *linter) isClosed(group string) bool {
-	return !glob.HasWildcard(group) && (!strings.Contains(group, ".") || group == "rbac.authorization.k8s.io" || group == "networking.k8s.io")
+// isClosed reports whether no custom resource can be in a group. Those need a dot in theirs, and no version.
+func isClosed(group string) bool {
+	return !glob.HasWildcard(group) && (!strings.Contains(group, ".") || strings.Contains(group, "/") || group == "rbac.authorization.k8s.io" || group == "networking.k8s.io")
 }
 
 // isSlipFor is strict, since many custom kinds have names like built-in ones: Route and Role.

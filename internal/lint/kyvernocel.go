@@ -14,15 +14,16 @@ import (
 
 func (d *document) inspectKyvernoCEL() {
 	if d.kind == "PolicyException" {
-		d.checkExceptedPolicies()
+		d.inspectCELException()
 		return
 	}
 	validates := strings.HasSuffix(d.kind, "ValidatingPolicy")
 	if validates && len(d.entries(spec("validations"))) == 0 {
 		d.report(NeverFails, spec("validations"), "the policy has no validations", "Add one.")
 	}
-	if validates && (d.get(spec("validationActions")) == nil || d.denies()) {
-		d.checkFailOpen(spec("failurePolicy"))
+	// Kyverno answers an error in such a policy with a denial.
+	if path := spec("failurePolicy"); validates && (d.get(spec("validationActions")) == nil || d.denies()) && d.text(path) == "Ignore" {
+		d.report(FailOpen, path, "with failurePolicy: Ignore, a request that gets no answer in time is admitted unchecked", "Write Fail.")
 	}
 	if d.text(spec("evaluation", "mode")) == "JSON" {
 		d.inspectCEL(spec("variables"), spec("matchConditions"), spec("validations"))
@@ -36,6 +37,7 @@ func (d *document) inspectKyvernoCEL() {
 		edited.open = edited.open || len(edited.types) == 0
 	}
 	d.inspectBody(s, edited)
+	d.checkCELAutogen()
 	for _, e := range d.expressions(spec()) {
 		e.each(func(part ast.Expr) { d.checkKyvernoCall(e, part) })
 	}
@@ -44,20 +46,12 @@ func (d *document) inspectKyvernoCEL() {
 	}
 }
 
-func (d *document) checkExceptedPolicies() {
-	for _, reference := range d.entries(spec("policyRefs")) {
-		kind, name := d.text(reference.Child("kind")), d.text(reference.Child("name"))
-		if len(d.find(d.group, func(other *document) bool { return other.kind == kind && other.name == name })) == 0 {
-			d.report(Unbound, reference, "there is no "+kind+" "+quote(name)+" to make an exception from", "Correct the name, or lint the exception together with its policy.")
-		}
-	}
-}
-
 func (d *document) checkKyvernoCall(e expression, part ast.Expr) {
 	switch function, args := callOf(part); function {
 	case operators.Equals, operators.NotEquals:
 		// kube-apiserver evaluates a match condition first, and has null there.
-		if name := args[0].AsIdent(); (name == "oldObject" || name == "object") && args[1].AsLiteral() == types.NullValue && !slices.Contains(e.at, "matchConditions") {
+		hasNull := args[0].AsLiteral() == types.NullValue || args[1].AsLiteral() == types.NullValue
+		if name := args[0].AsIdent() + args[1].AsIdent(); (name == "oldObject" || name == "object") && hasNull && !slices.Contains(e.at, "matchConditions") {
 			d.report(CELQuirk, e.at, "in Kyverno an absent "+name+" is an empty map, never null", "Test request.operation.")
 		}
 	case "orValue":

@@ -2,11 +2,15 @@ package lint
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
+
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	celmutation "sanmon.dev/sanmon/internal/lang/cel/mutation"
 )
 
 const (
@@ -42,12 +46,24 @@ func (d *document) inspectAdmissionPolicy() {
 		d.checkWildcard(s)
 	}
 	d.inspectBody(s, s)
-	for _, e := range d.expressions(spec("matchConditions")) {
-		if d.says(e.at, "namespaceObject") {
+	for _, e := range d.expressions(spec()) {
+		switch {
+		case !e.names("namespaceObject"):
+		case e.at[1] == "matchConditions":
 			d.report(CELQuirk, e.at, "namespaceObject is always null in a match condition", "Use a namespaceSelector, or move the test into a validation.")
+		case s.only(func(known kube.Type) bool { return !known.Namespaced }):
+			d.report(CELQuirk, e.at, "namespaceObject is always null for a "+s.kinds()[0]+", which is in no namespace", "Read object.")
+		}
+	}
+	for _, entry := range d.resourceSelectors(spec("matchConstraints", "resourceRules")) {
+		if exemptResource.MatchString(entry.name) {
+			d.report(NeverMatches, entry.at, "kube-apiserver runs no admission policy on "+entry.name, "Guard them with RBAC.")
 		}
 	}
 }
+
+// exemptResource matches what a broken policy must not be able to block.
+var exemptResource = regexp.MustCompile(`^((validating|mutating)admissionpolic(ies|ybindings)|(token|selfsubject|selfsubjectrules|(self|local)?subjectaccess)reviews)$`)
 
 // inspectBody looks at the expressions of a native policy or of one of Kyverno's CEL kinds.
 func (d *document) inspectBody(matched, edited subject) {
@@ -56,9 +72,33 @@ func (d *document) inspectBody(matched, edited subject) {
 	d.checkFields(matched, mentions)
 	if strings.Contains(d.kind, "Mutating") {
 		d.checkWrites(spec("mutations"), edited, mentions)
+		d.checkAtomics(edited)
 	} else if d.get(spec("validations")) != nil {
 		d.checkInitContainers(spec(), mentions)
+		d.checkScale(matched, mentions, d)
+		d.checkEphemeralContainers(spec("matchConstraints", "resourceRules"))
 	}
+}
+
+// checkAtomics finds an apply configuration that sets what no kind of s lets it set.
+func (d *document) checkAtomics(s subject) {
+	for _, e := range d.expressions(spec("mutations")) {
+		if !slices.Contains(e.at, "applyConfiguration") || d.get(spec("evaluation", "useServerSideApply")) == true {
+			continue
+		}
+		for _, m := range e.writes(d.At(e.at)) {
+			if s.only(func(known kube.Type) bool { return isAtomic(known, m.paths[0]) }) {
+				d.report(MutationQuirk, e.at, m.paths[0].String()+" can only be replaced whole, which is an error in an apply configuration", "Use a JSON patch.")
+			}
+		}
+	}
+}
+
+func isAtomic(known kube.Type, path doc.Path) bool {
+	return slices.ContainsFunc(known.Versions, func(version string) bool {
+		shape, _ := celmutation.ShapeAt(kubeschema.GroupVersionKind{Group: known.Group, Version: version, Kind: known.Kind}, path)
+		return shape.Atomic
+	})
 }
 
 func (d *document) denies() bool { return slices.Contains(d.texts(spec("validationActions")), "Deny") }

@@ -70,6 +70,10 @@ func (d *document) checkKey(path doc.Path, kind anchor.Kind, key string) {
 		d.report(PatternQuirk, path, "X("+key+") forbids the key whatever its value, so "+doc.Brief(value)+" is ignored", `Write "null" here, or =(`+key+`) with the values that are allowed.`)
 	case kind == anchor.Existence && key != "containers":
 		d.report(PatternQuirk, path, "^("+key+") passes an object that has no "+key+" at all", "Add a deny condition on the list's length.")
+	case kind == anchor.Global && mayBeMissing(path):
+		d.report(PatternQuirk, path, "<("+key+") holds if the key is missing, so the rule also applies to an object without it", "Use a precondition or a selector.")
+	case kind == anchor.Condition && mayBeMissing(path) && strings.HasPrefix(d.text(path), "!"):
+		d.report(PatternQuirk, path, "("+key+") skips an object without the key, although that is not "+quote(d.text(path)[1:])+" either", "Use exclude, or a precondition with a default.")
 	case (parent == "labels" || parent == "annotations") && glob.HasWildcard(key) && kind != anchor.Negation && !kind.Conditional() && value != "*" && value != "?*":
 		d.report(PatternQuirk, path, "Kyverno checks only one of the keys that a wildcard matches, and not always the same one", "Check them all with foreach or CEL.")
 	}
@@ -82,7 +86,9 @@ func (d *document) checkLeaf(path doc.Path, text string, under anchor.Kind) {
 		if len(terms) == 1 && len(terms[0].Bounds) == 1 && terms[0].Bounds[0].Operator == "!" && !glob.HasWildcard(terms[0].Bounds[0].Operand) {
 			excluded = append(excluded, terms[0].Bounds[0].Operand)
 		}
-		bounded = bounded || strings.HasPrefix(terms[0].Bounds[0].Operator, "<")
+		for _, term := range terms {
+			bounded = bounded || !term.Either && strings.HasPrefix(term.Bounds[len(term.Bounds)-1].Operator, "<")
+		}
 	}
 	// A Scale leaves out its replicas only if they are 0.
 	if leaf := pattern.CompileScalar(text); under == anchor.None && bounded && leaf.Match(nil) && !d.says(path[:3].Child("match"), "/scale") {

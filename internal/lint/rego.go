@@ -32,6 +32,7 @@ func (d *document) inspectRego(path doc.Path, constraints []*document) (mentions
 		c.checkViolation(rule)
 	}
 	c.checkMissingParameters(constraints)
+	c.checkInventory()
 	if declared := c.parameterSchema(); declared["properties"] != nil && c.prunesParameters() {
 		d.reportStrays("the schema of the parameters", []*schema.Node{schema.FromOpenAPI(declared)}, c.mentionsBelow(doc.Path{"parameters"}))
 	}
@@ -111,8 +112,10 @@ func (c *regoCode) checkViolation(rule *ast.Rule) {
 		switch {
 		case len(terms) == 1 && !expr.IsCall() && terms[0].Equal(ast.BooleanTerm(expr.Negated)):
 			c.reportAt(NeverFails, at, "this is never true, so the rule finds nothing", "Remove it.")
-		case expr.IsEquality() && !expr.Negated && terms[0].String() == "input.review.operation" && terms[1].Equal(ast.StringTerm("CREATE")):
-			c.reportAt(RegoQuirk, at, "there is no operation in an audit or in gator test, so the rule finds nothing there", `Write input.review.operation != "UPDATE".`)
+		case expr.IsEquality() && !expr.Negated && terms[0].String() == "input.review.operation":
+			c.checkOperation(at, terms[1])
+		case expr.IsCall() && expr.Operator().String() == "to_number" && slices.ContainsFunc(c.origins(rule, terms[0]), isQuantity):
+			c.reportAt(RegoQuirk, at, "to_number is undefined for a quantity such as 500m or 2Gi, so the object is allowed", "Use units.parse.")
 		case expr.IsEquality() && !expr.Negated && terms[1].Equal(ast.StringTerm("")) && c.isBareLabel(rule, terms[0]):
 			c.reportAt(RegoQuirk, at, `a missing label or annotation is undefined, not "", so the object is allowed`, `Read it with object.get and the default "".`)
 		case expr.Negated && expr.IsCall():
@@ -122,6 +125,22 @@ func (c *regoCode) checkViolation(rule *ast.Rule) {
 			}
 		}
 	}
+}
+
+// checkOperation looks at the one operation on which a rule finds violations.
+func (c *regoCode) checkOperation(at policy.Location, term *ast.Term) {
+	switch operation, _ := term.Value.(ast.String); {
+	case operation == "CREATE":
+		c.reportAt(RegoQuirk, at, "there is no operation in an audit or in gator test, so the rule finds nothing there", `Write input.review.operation != "UPDATE".`)
+	case (operation == "DELETE" || operation == "CONNECT") && !c.asksFor(string(operation)):
+		c.reportAt(RegoQuirk, at, "a template sees no "+string(operation)+" by default, so the rule finds nothing",
+			"List it under the target's operations; for Gatekeeper, also turn it on in the chart.")
+	}
+}
+
+func isQuantity(o origin) bool {
+	n := len(o.path)
+	return n > 2 && o.path[n-3] == "resources" && (o.path[n-1] == "cpu" || o.path[n-1] == "memory" || o.path[n-1] == "storage")
 }
 
 // isBareLabel reports whether term is a label or an annotation, in a template that nowhere allows for a missing one.
@@ -157,7 +176,7 @@ func (c *regoCode) hoistedOptional(rule *ast.Rule, index int) string {
 		}
 		isOptional := slices.ContainsFunc(ref, func(key *ast.Term) bool {
 			name, _ := key.Value.(ast.String)
-			return slices.Contains([]ast.String{"labels", "annotations", "securityContext", "resources"}, name)
+			return mayBeMissing([]string{string(name)})
 		})
 		if text := operand.Location.Text; isOptional && ref[1:].IsGround() && !c.isTested(text, ref[len(ref)-1]) {
 			return string(text)

@@ -129,3 +129,54 @@ metadata: {name: gatekeeper}
 webhooks:
   - name: validation.gatekeeper.sh
     failurePolicy: Ignore # want fail-open
+---
+apiVersion: admissionregistration.k8s.io/v1 # want unbound
+kind: ValidatingAdmissionPolicy
+metadata: {name: cluster-wide}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}]
+  validations:
+    - expression: "'team' in namespaceObject.metadata.labels" # want cel-quirk
+---
+apiVersion: admissionregistration.k8s.io/v1 # want unbound
+kind: ValidatingAdmissionPolicy
+metadata: {name: unseen}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [validatingadmissionpolicybindings]} # want never-matches
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]} # want match-quirk
+      - {apiGroups: [networking.k8s.io/v1], apiVersions: [v1], operations: [CREATE], resources: [ingresses]} # want unknown-kind
+  validations:
+    - expression: "!has(object.spec.ephemeralContainers)"
+---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: not-derived}
+spec:
+  autogen: {podControllers: {controllers: [deployments]}} # want autogen-quirk
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}]
+  validations:
+    - expression: "!has(object.spec.ephemeralContainers) || object.metadata.name in exceptions.allowedValues"
+    - expression: null != oldObject # want cel-quirk
+---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: derived}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  validations:
+    - expression: object.metadata.name.startsWith('shop-') # want autogen-quirk
+    - expression: object.metadata.namespace != 'default'
+      messageExpression: object.metadata.name + ' is in the default namespace'
+---
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: unread, namespace: shop}
+spec:
+  policyRefs: [{kind: ValidatingPolicy, name: not-derived}]
+  allowedValues: [shell]
+  images: [busybox] # want cel-quirk

@@ -86,7 +86,7 @@ spec:
           source:
             failurePolicy: Ignore # want fail-open
             validations:
-              - expression: variables.anyObject.spec.replicas < variables.params.most # want cel-quirk
+              - expression: variables.anyObject.spec.replicas < variables.params.most # want cel-quirk match-quirk
 ---
 apiVersion: constraints.gatekeeper.sh/v1beta1
 kind: Hosts
@@ -133,3 +133,45 @@ spec:
     syncOnly:
       - {group: "", version: v1, kind: Secret} # want secret-sync
       - {group: "", version: v1, kind: Service}
+---
+apiVersion: templates.gatekeeper.sh/v1
+kind: ConstraintTemplate
+metadata: {name: lookups}
+spec:
+  crd: {spec: {names: {kind: Lookups}}}
+  targets:
+    - target: admission.k8s.gatekeeper.sh
+      operations: [CREATE, DELETE]
+      code:
+        - engine: Rego
+          source:
+            rego: |
+              package lookups
+
+              violation[{"msg": "taken"}] {
+                data.inventory.namespaces[_].v1.Service[_] # want rego-quirk
+                data.inventory.namespace[_].apps.v1.Deployment[_] # want rego-quirk
+                data.inventory.namespace[_].v1.Deployment[_] # want rego-quirk
+                data.inventory.cluster.v1.Service[_] # want rego-quirk
+                data.inventory.namespace[_]["apps/v1"].Deployment[_]
+                data.inventory.cluster[_].Widget[_]
+              }
+
+              violation[{"msg": "connect"}] { input.review.operation == "CONNECT" } # want rego-quirk
+
+              violation[{"msg": "delete"}] { input.review.operation == "DELETE" }
+
+              violation[{"msg": "large"}] { to_number(input.review.object.spec.resources.requests.storage) > 9 } # want rego-quirk
+        - engine: K8sNativeValidation
+          source:
+            validations:
+              - expression: object.metadata.name != 'kept' # want cel-quirk
+              - expression: authorizer.group('').resource('pods').check('get').allowed() # want load-warning
+---
+apiVersion: constraints.gatekeeper.sh/v1beta1
+kind: Lookups
+metadata: {name: lookups}
+spec:
+  match:
+    kinds: [{apiGroups: [""], kinds: [PersistentVolumeClaim]}]
+    source: Generated # want never-matches

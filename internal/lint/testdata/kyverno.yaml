@@ -44,7 +44,7 @@ spec:
           spec:
             containers: [{name: "?*"}] # want unknown-field
     - name: loop
-      match: {any: [{resources: {kinds: [Pod]}}]}
+      match: {any: [{resources: {kinds: [Pod], operations: [CREATE]}}]}
       validate:
         foreach:
           - list: request.object.spec.containers
@@ -238,3 +238,99 @@ spec:
       validate:
         deny: {}
         mesage: silenced in vain # want load-error
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata:
+  name: missing-keys
+  annotations: {pod-policies.kyverno.io/autogen-controllers: none}
+spec:
+  rules:
+    - name: anchors
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      validate:
+        pattern:
+          metadata:
+            (name): "!debug-*"
+            labels:
+              <(tier): gold # want pattern-quirk
+              (exempt): "!true" # want pattern-quirk
+              team: "?*"
+          spec:
+            priority: 0-100 # want pattern-quirk
+            activeDeadlineSeconds: 1-100
+    - name: queries
+      match: {any: [{resources: {kinds: [Pod], selector: {matchLabels: {asked: "*"}}}}]}
+      context:
+        - {name: team, variable: {jmesPath: request.object.metadata.labels.team}} # want condition-quirk
+        - {name: tier, variable: {jmesPath: request.object.metadata.labels.tier, default: none}}
+      validate:
+        foreach:
+          - list: request.object.spec.[initContainers, containers][]
+            preconditions:
+              - {key: "{{ element.securityContext.runAsNonRoot }}", operator: NotEquals, value: true} # want condition-quirk
+              - {key: "{{ element.securityContext.privileged }}", operator: Equals, value: true}
+            deny:
+              conditions:
+                - {key: "{{ team }}", operator: Equals, value: "{{ request.object.metadata.labels.owner }}"} # want condition-quirk
+                - {key: "{{ tier }}", operator: Equals, value: "{{ request.object.metadata.labels.asked }}"}
+    - name: verbs
+      match: {any: [{resources: {kinds: [Role]}}]}
+      validate:
+        deny:
+          conditions:
+            - {key: "{{ request.object.rules[].verbs[] }}", operator: AnyNotIn, value: [get, list]} # want condition-quirk
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: requests}
+spec:
+  validationFailureAction: Enforce
+  validationFailureActionOverrides:
+    - {action: Enforce, namespaces: [team-a]}
+    - {action: Audit, namespaces: ["team-*"]}
+    - {action: Enforce, namespaces: [team-b]} # want never-matches
+  rules:
+    - name: undeletable
+      match: {any: [{resources: {kinds: [Service]}}]} # want match-quirk
+      validate: {deny: {conditions: [{key: "{{ request.object.spec.type }}", operator: Equals, value: NodePort}]}}
+    - name: deletable
+      match: {any: [{resources: {kinds: [Service], operations: [CREATE, UPDATE]}}]}
+      validate: {deny: {conditions: [{key: "{{ request.object.spec.type }}", operator: Equals, value: NodePort}]}}
+    - name: scaled-round
+      match: {any: [{resources: {kinds: [Deployment]}}]}
+      validate: {pattern: {spec: {replicas: ">1"}}} # want match-quirk
+    - name: not-excluded
+      match: {any: [{resources: {kinds: [Namespace]}}]}
+      exclude: {any: [{resources: {namespaceSelector: {matchLabels: {tier: gold}}}}]} # want match-quirk
+      validate: {deny: {}}
+    - name: not-default
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      validate:
+        pattern: {metadata: {namespace: "!default"}} # want autogen-quirk
+---
+apiVersion: kyverno.io/v2
+kind: PolicyException
+metadata: {name: partial, namespace: shop}
+spec:
+  exceptions:
+    - {policyName: requests, ruleNames: [not-default]} # want autogen-quirk
+    - {policyName: requests, ruleNames: [not-default, autogen-not-default]}
+    - {policyName: requests, ruleNames: [undeletible]} # want unbound
+  match:
+    any:
+      - resources:
+          kinds: [Pod, Deployment]
+          operations: [UPDATE] # want match-quirk
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: digests}
+spec:
+  rules:
+    - name: pinned
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      verifyImages:
+        - {imageReferences: ["a/*"], required: false} # want image-quirk
+        - {imageReferences: ["b/*"], mutateDigest: false} # want image-quirk
+        - {imageReferences: ["c/*"], mutateDigest: false, required: false}

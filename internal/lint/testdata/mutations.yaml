@@ -84,3 +84,49 @@ apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
 metadata: {name: typo}
 spec: {policyName: typo}
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: lists}
+spec:
+  rules:
+    - name: merged
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      mutate:
+        patchStrategicMerge:
+          spec:
+            tolerations: [{key: team, operator: Exists}] # want mutation-quirk
+            containers:
+              - {name: proxy, workingDir: /} # want mutation-quirk
+              - {(name): web, +(envFrom): [{secretRef: {name: web}}]}
+              - {name: logs, image: logs}
+---
+apiVersion: mutations.gatekeeper.sh/v1
+kind: Assign
+metadata: {name: creates}
+spec:
+  applyTo: [{groups: [""], versions: [v1], kinds: [Pod]}]
+  location: "spec.containers[name: agent].tty" # want mutation-quirk
+  parameters: {assign: {value: true}}
+---
+apiVersion: mutations.gatekeeper.sh/v1
+kind: Assign
+metadata: {name: chooses}
+spec:
+  applyTo: [{groups: [""], versions: [v1], kinds: [Pod]}]
+  location: "spec.containers[name: shell].tty"
+  parameters: {assign: {value: true}, pathTests: [{subPath: "spec.containers[name: shell]", condition: MustExist}]}
+---
+apiVersion: policies.kyverno.io/v1
+kind: MutatingPolicy
+metadata: {name: for-pods}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: "[JSONPatch{op: 'add', path: '/spec/hostUsers', value: false}]" # want autogen-quirk
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: "Object{spec: Object.spec{nodeSelector: {'pool': 'shop'}}}" # want mutation-quirk
