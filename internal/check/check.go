@@ -26,7 +26,7 @@ type Checker struct {
 	// ProblemsOnly keeps no record of a pass or a skip. They are most of a large run's memory.
 	ProblemsOnly bool
 	// Progress, if set, is told how many objects are done, from several goroutines.
-	Progress func(done int)
+	Progress func(done, total int)
 }
 
 // Checked is all that was found about one object.
@@ -57,10 +57,6 @@ type Input struct {
 // Run returns what was found about each input, in order. Its error names the
 // inputs that kube-apiserver could not have decoded; the others are still decided.
 func (c *Checker) Run(ctx context.Context, inputs []Input) ([]Checked, error) {
-	return c.each(ctx, inputs, c.decide)
-}
-
-func (c *Checker) each(ctx context.Context, inputs []Input, decide func(context.Context, Input, *engine.Verdict) (Checked, error)) ([]Checked, error) {
 	checked, errs := make([]Checked, len(inputs)), make([]error, len(inputs))
 	var next, done atomic.Int64
 	var workers sync.WaitGroup
@@ -68,9 +64,9 @@ func (c *Checker) each(ctx context.Context, inputs []Input, decide func(context.
 		workers.Go(func() {
 			var verdict engine.Verdict
 			for i := int(next.Add(1)) - 1; i < len(inputs) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				checked[i], errs[i] = decide(ctx, inputs[i], &verdict)
+				checked[i], errs[i] = c.decide(ctx, inputs[i], &verdict)
 				if c.Progress != nil {
-					c.Progress(int(done.Add(1)))
+					c.Progress(int(done.Add(1)), len(inputs))
 				}
 			}
 		})

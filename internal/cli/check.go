@@ -89,6 +89,9 @@ func (c *checkCommand) refuseMisuse(paths []string) error {
 	if operation := c.operation.value; len(c.oldObjects) > 0 && operation != "" && operation != string(policy.Update) {
 		return fmt.Errorf("--old-object does not go with --operation %s: only an UPDATE has two objects", operation)
 	}
+	if c.timeout <= 0 {
+		return errors.New("--timeout must be positive")
+	}
 	return c.live.refuseMisuse(c.cmd.Flags(), paths)
 }
 
@@ -151,7 +154,7 @@ func (c *checkCommand) run(paths []string) error {
 	if err != nil {
 		return err
 	}
-	update, finish := c.progress(len(run.inputs), "object")
+	update, finish := c.progress("object")
 	run.checker.Progress, run.checker.ProblemsOnly = update, c.format.ShowsOnlyProblems() && !c.verbose
 	checked, inputErr := run.checker.Run(run.ctx, run.inputs)
 	finish()
@@ -159,7 +162,7 @@ func (c *checkCommand) run(paths []string) error {
 	summary := check.Summarize(run.policies.Rules, slices.Values(checked))
 	c.warn(run.warnings(checked, summary)...)
 	printErr := c.print(checked, summary)
-	c.summarize(c.uncovered(summary, run.policies, run.resources))
+	c.summarize(c.uncovered(summary, slices.Concat(run.policies.LeftOut, run.resources.LeftOut), slices.Concat(run.policies.Hidden, run.resources.Hidden)))
 	if err := errors.Join(inputErr, printErr); err != nil {
 		return err
 	}
@@ -219,7 +222,7 @@ func writeObjects(file string, objects []doc.Object) error {
 }
 
 // uncovered says what the run did not look at. With --verbose it names each.
-func (c *checkCommand) uncovered(summary check.Summary, policies *bundle.Bundle, resources manifest.Batch) string {
+func (c *checkCommand) uncovered(summary check.Summary, others []policy.Location, hidden []string) string {
 	var sentences []string
 	note := func(names []string, noun, predicate string) {
 		if len(names) == 0 {
@@ -235,7 +238,7 @@ func (c *checkCommand) uncovered(summary check.Summary, policies *bundle.Bundle,
 	for _, p := range summary.Idle {
 		idle = append(idle, p.ID)
 	}
-	for _, location := range slices.Concat(policies.LeftOut, resources.LeftOut) {
+	for _, location := range others {
 		leftOut = append(leftOut, location.String())
 	}
 	note(idle, "policy", "matched nothing")
@@ -243,7 +246,7 @@ func (c *checkCommand) uncovered(summary check.Summary, policies *bundle.Bundle,
 		sentences = append(sentences, fmt.Sprintf("No rule matched %s.", report.Count(summary.Unmatched, "object")))
 	}
 	note(leftOut, "document", "left out as not Kubernetes YAML")
-	note(slices.Concat(policies.Hidden, resources.Hidden), "hidden folder", "not read")
+	note(hidden, "hidden path", "not read")
 	return strings.Join(sentences, " ")
 }
 

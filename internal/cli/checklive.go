@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/admission"
-	"sanmon.dev/sanmon/internal/bundle"
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/dialect/gatekeeper/target"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/globalcontext"
 	"sanmon.dev/sanmon/internal/image"
@@ -39,7 +39,7 @@ func (f *liveFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.enabled, "cluster", false, "validate the objects in a cluster; without -p, by its own policies")
 	f.connection.Register(flags)
 	flags.StringArrayVar(&f.exceptionNamespaces, "exception-namespace", []string{"*"}, "a `namespace` whose PolicyExceptions count, with wildcards (repeats)")
-	flags.StringVar(&f.gatekeeperNamespace, "gatekeeper-namespace", "gatekeeper-system", "the `namespace` whose Config counts")
+	flags.StringVar(&f.gatekeeperNamespace, "gatekeeper-namespace", target.SystemNamespace, "the `namespace` whose Config counts")
 }
 
 // refuseMisuse refuses what would otherwise be ignored.
@@ -152,7 +152,7 @@ func (c *checkCommand) runLive() error {
 	audit.ProblemsOnly = c.format.ShowsOnlyProblems() && !c.verbose
 	summary, auditErr := c.audit(c.cmd.Context(), audit)
 	skipped := slices.DeleteFunc(slices.Clone(summary.Matched), func(rule *policy.Rule) bool { return !audit.Skips(rule) })
-	c.summarize(c.uncovered(summary, &bundle.Bundle{LeftOut: run.files.LeftOut, Hidden: run.files.Hidden}, run.supplied))
+	c.summarize(c.uncovered(summary, slices.Concat(run.files.LeftOut, run.supplied.LeftOut), slices.Concat(run.files.Hidden, run.supplied.Hidden)))
 	c.summarizeLeftOut(run.leftOut)
 	if ids := policyIDs(skipped); len(ids) > 0 {
 		c.summarize(fmt.Sprintf("Skipped for lack of a requesting user, whom --as names: %s (%s).", report.Count(len(ids), "policy"), strings.Join(ids, ", ")))

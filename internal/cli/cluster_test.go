@@ -40,8 +40,7 @@ import (
 // TestClusterScripts runs the scripts in order on one kube-apiserver. The first installs the definitions,
 // and each leaves no webhook and no policy behind.
 func TestClusterScripts(t *testing.T) {
-	// Both save kube-apiserver much of its CPU.
-	t.Setenv("GOGC", "400")
+	t.Parallel()
 	plane := controlplane.ForTest(t, "--watch-cache=false")
 	clients, err := connect.New(plane.Config)
 	if err != nil {
@@ -51,7 +50,7 @@ func TestClusterScripts(t *testing.T) {
 	for _, name := range []string{"install", "helm", "check", "doctor"} {
 		t.Run(name, func(t *testing.T) {
 			c := scriptCluster{t, plane, clients}
-			variables := []string{"KUBECONFIG=" + plane.Kubeconfig, "CHART=" + filepath.Join(corpustest.Root(), "charts", "sanmon")}
+			variables := []string{"GOGC=" + lazyCollector, "KUBECONFIG=" + plane.Kubeconfig, "CHART=" + filepath.Join(corpustest.Root(), "charts", "sanmon")}
 			switch name {
 			case "helm":
 				variables = append(variables, "HELM="+controlplane.Helm(t))

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 	kubeversion "k8s.io/apimachinery/pkg/util/version"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/convert"
 	"sanmon.dev/sanmon/internal/convert/form"
@@ -42,9 +42,10 @@ and goes on with the others. Test files are converted along with their policies.
 		Example: `  sanmon convert policies/ --to kyverno-cel --out converted/
   sanmon convert template.yaml constraint.yaml --to vap --out shadow/ --observe
   sanmon convert quota/ --to vap --out out/ --accept-loss inventory --because ADR-41`,
+		Args: arguments.Some("the policies to convert: files, folders or -"),
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
-	c.output = newOutput(cmd, diffFormats())
+	c.output = newOutput(cmd, dataFormats())
 	flags := cmd.Flags()
 	flags.Var(c.to, "to", "the language to write")
 	flags.StringVar(&c.folder, "out", "", "the `folder` to write to, or - to print the policies")
@@ -60,10 +61,8 @@ and goes on with the others. Test files are converted along with their policies.
 	return cmd
 }
 
-func (c *convertCommand) parse(paths []string) error {
+func (c *convertCommand) parse() error {
 	switch {
-	case len(paths) == 0:
-		return errors.New("name the policies to convert: files, folders or -")
 	case c.to.value == "":
 		return errors.New("--to is required: " + strings.Join(c.to.allowed, ", "))
 	case c.folder == "":
@@ -95,32 +94,30 @@ func (c *convertCommand) parse(paths []string) error {
 }
 
 func (c *convertCommand) run(paths []string) error {
-	if err := c.parse(paths); err != nil {
+	if err := c.parse(); err != nil {
 		return err
 	}
 	reader := c.reader()
 	batch, readErr := reader.Read(paths...)
 	inventory, err := reader.Read(c.inventory...)
-	if err != nil {
-		return errors.Join(readErr, err)
-	}
 	// An unreadable file may hold an exception or a binding, without which a policy would come out wrong.
-	if readErr != nil {
-		return readErr
+	if err := errors.Join(readErr, err); err != nil {
+		return err
 	}
 	if c.options.Registries, err = c.registry.ifOnline(); err != nil {
 		return err
 	}
-	var start sync.Once
-	update, finish := func(int) {}, func() {}
-	c.options.Inventory = inventory.Sources
-	c.options.Progress = func(done, total int) {
-		start.Do(func() { update, finish = c.progress(total, "policy") })
-		update(done)
-	}
+	update, finish := c.progress("policy")
+	c.options.Inventory, c.options.Progress = inventory.Sources, update
 	found, loadErr := convert.Run(c.cmd.Context(), batch.Sources, c.options)
 	finish()
-	c.warn(slices.Concat(batch.Warnings, found.Warnings)...)
+	c.warn(found.Warnings...)
+	// Whoever puts the output in place of the sources would lose these.
+	for _, result := range found.Results {
+		if result.Status == convert.Unchanged {
+			c.warn(policy.Diagnostic{Location: result.Source.Location, Message: result.ID + " is already in that language and was not written; keep its source"})
+		}
+	}
 
 	folder := &convert.Folder{Path: c.folder}
 	for _, source := range slices.Concat(batch.Sources, inventory.Sources) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +37,7 @@ The search is a sample: it can find a difference, but not rule one out.`,
   sanmon diff --old template.yaml --old constraint.yaml --new vap/ --fixtures audit.log`,
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
-	c.output = newOutput(cmd, append(diffFormats(), string(report.HTML)))
+	c.output = newOutput(cmd, dataFormats(report.HTML))
 	flags := cmd.Flags()
 	flags.StringArrayVar(&c.old, "old", nil, "`path` of old policies, in place of OLD (repeats)")
 	flags.StringArrayVar(&c.new, "new", nil, "`path` of new policies, in place of NEW (repeats)")
@@ -54,10 +53,6 @@ The search is a sample: it can find a difference, but not rule one out.`,
 	flags.BoolVar(&c.options.Invalid, "invalid", false, "also list differences that show only on objects which kube-apiserver refuses")
 	flags.StringVar(&c.folder, "save", "", "write the witnesses to this `folder`, with contracts that sanmon test runs")
 	return cmd
-}
-
-func diffFormats() []string {
-	return []string{string(report.Text), string(report.JSONL), string(report.JSON)}
 }
 
 func (c *diffCommand) parse(paths []string) error {
@@ -92,13 +87,8 @@ func (c *diffCommand) run(paths []string) error {
 	}
 	oldSide, newSide := diff.Side{Sources: old.Sources, Engine: c.oldEngine.or(c.engine)}, diff.Side{Sources: updated.Sources, Engine: c.newEngine.or(c.engine)}
 
-	var start sync.Once
-	update, finish := func(int) {}, func() {}
-	c.options.Inventory = inventory.Objects()
-	c.options.Progress = func(done, total int) {
-		start.Do(func() { update, finish = c.progress(total, "policy") })
-		update(done)
-	}
+	update, finish := c.progress("policy")
+	c.options.Inventory, c.options.Progress = inventory.Objects(), update
 	found, err := diff.Compare(c.cmd.Context(), oldSide, newSide, c.options)
 	finish()
 	if err != nil {

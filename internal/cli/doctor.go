@@ -28,7 +28,7 @@ whether it runs Sanmon, Kyverno or Gatekeeper. It changes nothing.`,
 		Example: `  sanmon doctor
   sanmon doctor --context staging --fail-on error -o json`,
 	}
-	c := &doctorCommand{output: newOutput(cmd, []string{"text", "json", "jsonl"}), failOn: oneOf("warning", "warning", "error")}
+	c := &doctorCommand{output: newOutput(cmd, dataFormats()), failOn: oneOf("warning", "warning", "error")}
 	c.cluster.register(cmd, c.run)
 	cmd.Flags().Var(c.failOn, "fail-on", "exit 1 for a warning too, or only for an error")
 	cmd.Flags().Lookup("verbose").Usage = "also list the notes"

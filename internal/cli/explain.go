@@ -36,7 +36,7 @@ RESOURCE is a file or - with an object or an AdmissionReview. With --cluster it 
   sanmon explain --cluster -n shop deployment/web`,
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
-	c.output = newOutput(cmd, []string{string(report.Text), string(report.JSONL), string(report.JSON)})
+	c.output = newOutput(cmd, dataFormats())
 	c.register(cmd.Flags())
 	c.bundle.trace = c.explainer.Trace
 	cmd.Flags().Lookup("verbose").Usage = "show every step, and values in full"

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,9 @@ func (c *choice) String() string { return c.value }
 
 func (c *choice) Type() string { return strings.Join(c.allowed, "|") }
 
+// or returns the flag's word or, if it was not given, that of a more general flag.
+func (c *choice) or(general *choice) string { return cmp.Or(c.value, general.value) }
+
 func engineFlag(flags *pflag.FlagSet, name string) *choice {
 	engine := oneOf("", "rego", "cel")
 	flags.Var(engine, name, "the half to run of a Gatekeeper template that has both (default cel, as in Gatekeeper)")
@@ -66,7 +70,7 @@ func (f *bundleFlags) register(flags *pflag.FlagSet) {
 
 func (f *bundleFlags) spec(reader *manifest.Reader) (bundle.Spec, error) {
 	if len(f.policies) == 0 {
-		return bundle.Spec{}, fmt.Errorf("no policies were named; give them with -p PATH")
+		return bundle.Spec{}, errors.New("no policies were named; give them with -p PATH")
 	}
 	return f.optionalSpec(reader)
 }
@@ -97,6 +101,3 @@ func (f *bundleFlags) network() (*outbound.Network, error) {
 	}
 	return network, nil
 }
-
-// or returns the flag's word or, if it was not given, that of a more general flag.
-func (c *choice) or(general *choice) string { return cmp.Or(c.value, general.value) }

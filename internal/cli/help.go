@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"sanmon.dev/sanmon/internal/cli/arguments"
 )
 
 // addHelp gives the whole tree shell completion, and examples where a command only holds others.
@@ -22,7 +24,20 @@ func addHelp(root *cobra.Command) {
 			cmd.Example = fmt.Sprintf(format, cmd.CommandPath())
 		}
 	}
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args, completion.RunE = arguments.None, needsSubcommand
+	}
 	complete(root)
+	usage := root.UsageFunc()
+	root.SetUsageFunc(func(cmd *cobra.Command) error {
+		// pflag would show a switch as --raw[=true|false], and knows one by a method that this hides.
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Value.Type() == "bool" {
+				flag.Value = struct{ pflag.Value }{flag.Value}
+			}
+		})
+		return usage(cmd)
+	})
 }
 
 func complete(cmd *cobra.Command) {

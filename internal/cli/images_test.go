@@ -7,6 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/signature/signaturetest"
 )
 
@@ -15,12 +16,13 @@ func TestImageScripts(t *testing.T) {
 	registry, key := signaturetest.NewRegistry(t, true), signaturetest.NewKey(t)
 	signed, unsigned := registry.Push("web:signed"), registry.Push("web:unsigned")
 	signed.SetLayers(".sig", signaturetest.Signing{Key: key}.Signature(signed))
+	signed.SetLayers(".att", signaturetest.Signing{Key: key}.Attestation(signed, "https://example.com/scan", doc.Object{"critical": 2}))
 	fill := strings.NewReplacer("REGISTRY", registry.Host, "DIGEST", signed.Digest.String(), "OTHER_KEY", string(must(json.Marshal(signaturetest.NewKey(t).PublicKey()))),
 		"KEY", string(must(json.Marshal(key.PublicKey()))))
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/images",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(append(env.Vars, signaturetest.NoInternet(t)...), "PINNED="+signed.Pinned(), "UNSIGNED="+unsigned.Tagged())
+			env.Vars = append(append(env.Vars, signaturetest.NoInternet(t)...), "GOGC="+lazyCollector, "PINNED="+signed.Pinned(), "UNSIGNED="+unsigned.Tagged())
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/install"
@@ -23,7 +24,7 @@ type clusterFlags struct {
 func (f *clusterFlags) register(cmd *cobra.Command, run func(context.Context, *connect.Clients) error) {
 	f.connection.Register(cmd.Flags())
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "time limit for the whole command")
-	cmd.Args = cobra.NoArgs
+	cmd.Args = arguments.None
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		clients, err := f.connection.Open()
 		if err != nil {

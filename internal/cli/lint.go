@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/lint"
 	"sanmon.dev/sanmon/internal/policy"
@@ -30,7 +31,7 @@ It exits 1 for any finding, and 2 if a policy does not load.
 To silence checks for one policy, list them in its annotation ` + lint.IgnoreAnnotation + `.`,
 		Example: `  sanmon lint policies/
   sanmon lint --inventory crds/ --ignore wildcard-match -o sarif policies/ > lint.sarif`,
-		Args: cobra.MinimumNArgs(1),
+		Args: arguments.Some("the policies to lint: files, folders or -"),
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
 	c.output = newOutput(cmd, []string{string(report.Text), string(report.JSONL), string(report.SARIF)})

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"sanmon.dev/sanmon/internal/cli/exit"
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/migrate/state"
 )
 
@@ -19,11 +17,8 @@ func newMigrate() *cobra.Command {
 
 A step prints its plan and changes nothing without --apply. If it is interrupted, run it again, or run rollback ID.
 It exits 1 if a gate, an owner or a probe stops it.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			fmt.Fprint(cmd.ErrOrStderr(), cmd.UsageString())
-			return exit.With(exit.BadInput)
-		},
+		Args: arguments.None,
+		RunE: needsSubcommand,
 	}
 	cmd.PersistentFlags().String("dir", string(state.Default), "the `folder` that holds the migration's state")
 	cmd.AddCommand(newMigrateFreeze(), newMigrateRecord(), newMigrateShadow(), newMigrateReport(), newMigrateCutover(),

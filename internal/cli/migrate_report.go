@@ -35,7 +35,7 @@ It exits 1 if the two differ, and 4 if nothing was compared, or none of the requ
   sanmon migrate report --audit-log audit.log --audit-id 7a1c6f0e-0d5b-4b0c-9a39-5d1c1c0f8e21`,
 		RunE: func(_ *cobra.Command, ids []string) error { return c.run(ids) },
 	}
-	c.output = newOutput(cmd, []string{string(report.Text), string(report.JSON), string(report.JSONL), string(report.HTML)})
+	c.output = newOutput(cmd, dataFormats(report.HTML))
 	c.register(cmd)
 	cmd.Flags().StringVar(&c.auditID, "audit-id", "", "list every executor's result for the request with this `id`")
 	return cmd

@@ -21,7 +21,7 @@ import (
 
 // newListing returns a step that prints rows, and exits 1 if one of them is at fault.
 func newListing[Row any](cmd *cobra.Command, find func(*migrate.Session, context.Context, []string) ([]Row, error), text func(io.Writer, []Row), atFault func(Row) bool) *cobra.Command {
-	format := oneOf(string(report.Text), diffFormats()...)
+	format := oneOf(string(report.Text), dataFormats()...)
 	cmd.Flags().VarP(format, "output", "o", "the format")
 	return newStep(cmd, cobra.ArbitraryArgs, func(ctx context.Context, s *migrate.Session, ids []string) error {
 		rows, err := find(s, ctx, ids)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/cluster/connect"
 	"sanmon.dev/sanmon/internal/migrate"
@@ -89,7 +90,7 @@ func newMigrateFreeze() *cobra.Command {
 		Long: `Freeze exports policies, parameters, exceptions, webhooks, generated objects, Helm values, the versions
 of definitions, the totals of reports and admission metrics to the state folder. It only reads the cluster.`,
 		Example: `  sanmon migrate freeze --context production`,
-	}, cobra.NoArgs, func(ctx context.Context, s *migrate.Session, _ []string) error { return s.Freeze(ctx) }).reading()
+	}, arguments.None, func(ctx context.Context, s *migrate.Session, _ []string) error { return s.Freeze(ctx) }).reading()
 }
 
 func newMigrateShadow() *cobra.Command {

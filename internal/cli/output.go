@@ -100,16 +100,16 @@ func (o *output) nothingChecked(cause string) error {
 	return &exit.Error{Code: exit.NothingChecked, Err: errors.New("nothing was checked: " + cause + " (--allow-empty accepts that)")}
 }
 
-// progress returns a function that draws a bar on a terminal, and one that removes it.
-func (o *output) progress(total int, noun string) (update func(done int), finish func()) {
+// progress returns a function that draws a bar on a terminal, from any goroutine, and one that removes it.
+func (o *output) progress(noun string) (update func(done, total int), finish func()) {
 	out := o.cmd.ErrOrStderr()
 	if !isTerminal(out) {
-		return func(int) {}, func() {}
+		return func(int, int) {}, func() {}
 	}
 	const width, interval = 30, 100 * time.Millisecond
 	var mu sync.Mutex
 	drawn := time.Now()
-	update = func(done int) {
+	update = func(done, total int) {
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(drawn) >= interval {
@@ -118,6 +118,14 @@ func (o *output) progress(total int, noun string) (update func(done int), finish
 		}
 	}
 	return update, func() { fmt.Fprint(out, "\r\x1b[K") }
+}
+
+// dataFormats are those of a command whose results are not records, as text or JSON, and more.
+func dataFormats(more ...report.Format) (names []string) {
+	for _, format := range append([]report.Format{report.Text, report.JSONL, report.JSON}, more...) {
+		names = append(names, string(format))
+	}
+	return names
 }
 
 func isTerminal(w io.Writer) bool {

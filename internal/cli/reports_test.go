@@ -14,6 +14,7 @@ import (
 
 // Each case is a fault that was reported of another engine, with the right decision.
 func TestReportedFaultsAreNotCopied(t *testing.T) {
+	t.Parallel()
 	files, err := filepath.Glob(filepath.Join(corpustest.Path(t, "cases", "reports"), "*", "expect.json"))
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found %d cases: %v", len(files), err)

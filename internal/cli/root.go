@@ -11,14 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/cli/gator"
 	"sanmon.dev/sanmon/internal/cli/kyverno"
 	"sanmon.dev/sanmon/internal/report"
 )
 
-// commandGCPercent trades memory for time in a process that soon ends. serve chooses its own.
-const commandGCPercent = 200
+// gcPercent is where collecting less often would cost more memory than it saves CPU.
+const gcPercent = 200
 
 // Main runs the command line args, the program's name first, and returns the exit code.
 func Main(args []string) int {
@@ -26,10 +27,14 @@ func Main(args []string) int {
 	root.SetArgs(args[1:])
 	addHelp(root)
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(commandGCPercent)
+		debug.SetGCPercent(gcPercent)
 	}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// The flags of a misspelt command are not the fault.
+		if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 {
+			return arguments.None(cmd, cmd.Flags().Args())
+		}
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	ran, err := root.ExecuteContextC(context.Background())
@@ -51,6 +56,8 @@ func Main(args []string) int {
 
 // rootFor lets a link to the binary stand in for the tool that it is named after.
 func rootFor(program string) *cobra.Command {
+	// Help lists commands in the order in which they are added, which is that of their use.
+	cobra.EnableCommandSorting = false
 	switch strings.TrimSuffix(filepath.Base(program), ".exe") {
 	case "kyverno", "kubectl-kyverno":
 		return kyverno.NewCommand()
@@ -85,12 +92,26 @@ Exit codes:
 		Example: `  sanmon check -p policies/ deploy/
   sanmon diff old/ new/`,
 		Version: version(),
-		// A script whose arguments went missing must not pass.
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			fmt.Fprint(cmd.ErrOrStderr(), cmd.UsageString())
-			return exit.With(exit.BadInput)
-		},
+		Args:    arguments.None,
+		RunE:    needsSubcommand,
 	}
-	root.AddCommand(newCheck(), newTest(), newExplain(), newLint(), newDiff(), newConvert(), newServe(), newInstall(), newUninstall(), newDoctor(), newVersion(), newMigrate(), kyverno.NewCommand(), gator.NewCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Checking", newCheck(), newTest(), newExplain(), newLint())
+	group("Changing policies", newDiff(), newConvert(), newMigrate())
+	group("In a cluster", newInstall(), newServe(), newDoctor(), newUninstall())
+	group("Drop-ins", kyverno.NewCommand(), gator.NewCommand())
+	root.AddCommand(newVersion())
 	return root
+}
+
+// needsSubcommand keeps a script whose arguments went missing from passing.
+func needsSubcommand(cmd *cobra.Command, _ []string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s.\n\n%s", cmd.Short, cmd.UsageString())
+	return exit.With(exit.BadInput)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sanmon.dev/sanmon/internal/bundle"
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/manifest"
@@ -26,9 +27,6 @@ import (
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/webhook"
 )
-
-// serverGCPercent is where collecting less often would cost more memory than it saves CPU.
-const serverGCPercent = 200
 
 type serveCommand struct {
 	bundle         bundleFlags
@@ -55,7 +53,7 @@ With --policies it needs no cluster. Changed files are loaded again; a broken ed
 the last good policies in force.`,
 		Example: `  sanmon serve --kubeconfig sanmon.conf --listen 127.0.0.1:9443 --webhook-url https://127.0.0.1:9443
   sanmon serve --policies policies/ --listen 127.0.0.1:9443 --tls-cert tls.crt --tls-key tls.key`,
-		Args: cobra.NoArgs,
+		Args: arguments.None,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
@@ -80,9 +78,6 @@ func (c *serveCommand) run(cmd *cobra.Command) error {
 		return errors.New("--tls-cert, --tls-key and --inventory need --policies; in a cluster, --tls-secret names your own certificate")
 	case c.cacheSize < 0 || c.reloadInterval <= 0:
 		return errors.New("--decision-cache must not be negative, and --reload-interval must be positive")
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(serverGCPercent)
 	}
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	cache := engine.NewCache(c.cacheSize, c.cacheTTL)

@@ -117,6 +117,7 @@ func podReview(container string) string {
 func example(name string) string { return filepath.Join(corpustest.Root(), "examples", name) }
 
 func TestServeRefusesBadBodiesAndCarriesOn(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "--policies", example("policies"))
 	good := podReview(`{"name": "c", "image": "c:1"}`)
 	for _, body := range []string{
@@ -135,6 +136,7 @@ func TestServeRefusesBadBodiesAndCarriesOn(t *testing.T) {
 }
 
 func TestServeReloadsAndKeepsTheLastGoodSet(t *testing.T) {
+	t.Parallel()
 	folder, original := t.TempDir(), string(must(os.ReadFile(example("policies/kyverno-cel.yaml"))))
 	file, privileged := write(t, folder+"/policy.yaml", original), podReview(`{"securityContext": {"privileged": true}}`)
 	s := serve(t, "--policies", folder, "--policies", example("policies/vap.yaml"))
@@ -150,6 +152,7 @@ func TestServeReloadsAndKeepsTheLastGoodSet(t *testing.T) {
 }
 
 func TestServeGivesTheBenchmarksVerdicts(t *testing.T) {
+	t.Parallel()
 	reviews := slices.Collect(bytes.Lines(must(os.ReadFile(corpustest.Path(t, "bench", "reviews.jsonl")))))
 	verdicts := slices.Collect(bytes.Lines(must(os.ReadFile(corpustest.Path(t, "bench", "reviews.expect")))))
 	for _, set := range []string{"kyverno-classic", "kyverno-cel", "gatekeeper-cel", "gatekeeper-rego"} {
@@ -166,6 +169,7 @@ func TestServeGivesTheBenchmarksVerdicts(t *testing.T) {
 }
 
 func TestServeBehindARealAPIServer(t *testing.T) {
+	t.Parallel()
 	plane := controlplane.ForTest(t)
 	owner := strings.Replace(string(must(os.ReadFile(example("policies/vap.yaml")))), "[Warn]", "[Deny]", 1)
 	s := serve(t, "--policies", write(t, t.TempDir()+"/owner.yaml", owner), "--policies", example("policies/kyverno.yaml"))

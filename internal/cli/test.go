@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/policy"
@@ -53,7 +54,7 @@ copies of the policies that match only scratch namespaces, and all is removed at
   sanmon test --coverage policies/
   sanmon test --strict -o junit . > results.xml
   sanmon test --cluster --implementation vap policies/replica-floor`,
-		Args: cobra.MinimumNArgs(1),
+		Args: arguments.Some("the tests to run: files or folders"),
 		RunE: func(_ *cobra.Command, paths []string) error { return c.run(paths) },
 	}
 	c.output = newOutput(cmd, report.Formats())
@@ -81,14 +82,14 @@ func (c *testCommand) run(paths []string) error {
 		files = c.contractsAmong(files)
 	}
 	results, errs := make([]testedFile, len(files)), make([]error, len(files))
-	update, finish := c.progress(len(files), "file")
+	update, finish := c.progress("file")
 	var done atomic.Int64
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range files {
 		group.Go(func() error {
 			results[i], errs[i] = c.runFile(ctx, file)
-			update(int(done.Add(1)))
+			update(int(done.Add(1)), len(files))
 			return nil
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/check"
@@ -102,7 +103,7 @@ func (e *Explainer) Explain(ctx context.Context, rules []*policy.Rule, subject S
 	}
 	for _, key := range order {
 		r := ruleRun{subject, variants[key], e.evaluations[key]}
-		if len(records[key]) == 0 {
+		if len(records[key]) == 0 && !pinsImages(r.variants[0]) {
 			all = append(all, r.withoutResult(ctx))
 		}
 		for i, record := range records[key] {
@@ -194,7 +195,9 @@ func (r *ruleRun) withoutResult(ctx context.Context) Explanation {
 	case rule.Policy.FirstRuleOnly && (len(runs) > 0 || len(own) == 0):
 		x.Note = "the policy has applyRules: One, and an earlier rule was applied"
 	case len(own) > 0:
-		if x.follow(own[len(own)-1]); len(x.DecidedBy) == 0 {
+		if x.follow(own[len(own)-1]); len(x.DecidedBy) == 0 && verifiesImages(rule) {
+			x.Note = "it covers none of the object's images, or the object is being deleted"
+		} else if len(x.DecidedBy) == 0 {
 			x.Note = "it found nothing to decide: a list to loop over is missing or empty, or the object is being deleted"
 		}
 	default:
@@ -229,19 +232,30 @@ func locationOf(rule *policy.Rule) policy.Location {
 
 func (x *Explanation) follow(run policy.Evaluation) {
 	x.Steps, x.Variables = convert(run.Steps), variablesIn(run.Steps)
+	if verifiesImages(run.Rule) {
+		x.Variables = append(imagesOf(run), x.Variables...)
+	}
 	if x.DecidedBy = markDecisive(x.Steps, x.Decision, x.Reason); len(x.DecidedBy) > 0 {
 		return
 	}
-	// Pod Security and a bare deny have no clauses, and a parameter can be missing before any is reached.
-	if x.DecidedBy = markCriteria(x.Match); len(x.DecidedBy) > 0 || x.Decision != policy.Violation {
+	// A parameter can be missing before any clause is reached.
+	if x.DecidedBy = markCriteria(x.Match); len(x.DecidedBy) > 0 {
 		return
 	}
-	for _, finding := range x.Findings {
-		step := Step{Role: policy.Prohibition, Text: finding.Message, Source: finding.Policy, Result: policy.True, Decisive: true}
-		if finding.Path != "" {
-			step.Text = finding.Path + ": " + step.Text
-		}
+	// Pod Security, signatures and a bare deny have no clauses, so what the rule says stands for them.
+	decide := func(role policy.Role, result policy.Truth, text string, at policy.Location) {
+		step := Step{Role: role, Text: text, Source: at, Result: result, Decisive: true}
 		x.Steps, x.DecidedBy = append(x.Steps, step), append(x.DecidedBy, step)
+	}
+	switch {
+	case x.Decision == policy.Violation:
+		for _, finding := range x.Findings {
+			decide(policy.Prohibition, policy.True, strings.TrimPrefix(finding.Path+": ", ": ")+finding.Message, finding.Policy)
+		}
+	case x.Decision == policy.Error:
+		decide(policy.Requirement, policy.Undecided, x.Message, x.Policy)
+	case x.Decision == policy.Allow && x.Message != "":
+		decide(policy.Requirement, policy.True, x.Message, x.Policy)
 	}
 }
 

@@ -54,6 +54,7 @@ func convert(traced []policy.Step) (steps []Step) {
 			return fact.Name == step.Text && (isBool || clause.Role == policy.Variable)
 		})
 		step.Source, step.binds = clause.Location(), binds(clause)
+		step.asAttestation(clause)
 		steps = append(steps, step)
 	}
 	return steps

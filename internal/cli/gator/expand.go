@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	yaml11 "go.yaml.in/yaml/v2"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
@@ -30,14 +32,14 @@ func newExpandCommand() *cobra.Command {
 		Use:     "expand",
 		Short:   "Print the objects that workloads imply under ExpansionTemplates and mutators",
 		Example: "  gator expand -n expansion/ -n deploy.yaml\n  gator expand -n all.yaml -f json -o pods.json",
-		Args:    cobra.NoArgs,
+		Args:    arguments.None,
 		RunE:    func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.paths, "filename", "n", nil, filenameUsage)
 	flags.StringVarP(&f.format, "format", "f", "", "yaml (the default) or json")
 	flags.StringVarP(&f.file, "outputfile", "o", "", "the file to write, in place of standard output")
-	refuse(command, imageFlags()...)
+	dropin.RefuseFlags(command, imageFlags()...)
 	return command
 }
 
@@ -53,7 +55,7 @@ func (f *expandFlags) run(command *cobra.Command) error {
 		return err
 	}
 	if len(implied) == 0 {
-		warn(command.ErrOrStderr(), policy.Diagnostic{Message: "no ExpansionTemplate applies to any object"})
+		dropin.Warn(command.ErrOrStderr(), policy.Diagnostic{Message: "no ExpansionTemplate applies to any object"})
 	}
 	texts := make([]string, len(implied))
 	for i, object := range implied {

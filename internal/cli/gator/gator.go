@@ -3,10 +3,11 @@ package gator
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -18,55 +19,24 @@ func NewCommand() *cobra.Command {
 		Short:   "Run scripts that were written for gator",
 		Long:    "Takes gator's flags, and gives its output and exit codes.",
 		Version: buildInfo().GitVersion,
-		Args:    cobra.NoArgs,
+		Args:    arguments.None,
 		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(newTestCommand(), newVerifyCommand(), newExpandCommand(), newVersionCommand())
-	for _, name := range []string{"sync", "bench", "policy"} {
-		root.AddCommand(&cobra.Command{
-			Use: name, Hidden: true, DisableFlagParsing: true, Args: cobra.ArbitraryArgs,
-			RunE: func(*cobra.Command, []string) error { return fmt.Errorf("gator %s is not supported", name) },
-		})
-	}
+	dropin.RefuseCommands(root, "sync", "bench", "policy")
 	return root
 }
 
-// refusedFlag is one of gator's flags that is known only so that it can be refused by name.
-type refusedFlag struct {
-	name, shorthand, advice string
-	isSwitch                bool
+func traceFlag() dropin.Unsupported {
+	return dropin.Unsupported{Name: "trace", Shorthand: "t", Why: "policies do not run on the interpreter that gator traces", Switch: true}
 }
 
-func traceFlag() refusedFlag {
-	return refusedFlag{"trace", "t", "policies do not run on the interpreter that gator traces", true}
-}
-
-func imageFlags() []refusedFlag {
-	const advice = "pull the policies first, and name their folder with --filename"
-	return []refusedFlag{{"image", "i", advice, false}, {"plain-http", "", advice, true}, {"tempdir", "d", advice, false}}
-}
-
-func refuse(command *cobra.Command, refused ...refusedFlag) {
-	flags := command.Flags()
-	for _, flag := range refused {
-		if flag.isSwitch {
-			flags.BoolP(flag.name, flag.shorthand, false, "")
-		} else {
-			flags.StringP(flag.name, flag.shorthand, "", "")
-		}
-		flags.Lookup(flag.name).Hidden = true
-	}
-	command.PreRunE = func(*cobra.Command, []string) error {
-		for _, flag := range refused {
-			if given := flags.Lookup(flag.name); given.Value.String() != given.DefValue {
-				return fmt.Errorf("--%s is not supported: %s", flag.name, flag.advice)
-			}
-		}
-		return nil
-	}
+func imageFlags() []dropin.Unsupported {
+	const why = "pull the policies first, and name their folder with --filename"
+	return []dropin.Unsupported{{Name: "image", Shorthand: "i", Why: why}, {Name: "plain-http", Why: why, Switch: true}, {Name: "tempdir", Shorthand: "d", Why: why}}
 }
 
 // engineFlags are the flags that say how templates are compiled.
@@ -90,10 +60,4 @@ func (f *engineFlags) options() (gatekeeper.Options, error) {
 		options.Engine = gatekeeper.Rego
 	}
 	return options, nil
-}
-
-func warn(stderr io.Writer, warnings ...policy.Diagnostic) {
-	for _, warning := range warnings {
-		fmt.Fprintln(stderr, "warning:", warning.Error())
-	}
 }

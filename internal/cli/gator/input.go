@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/inventory"
@@ -79,7 +80,7 @@ func readInput(command *cobra.Command, paths []string) ([]*policy.Source, error)
 	if err := (&manifest.Reader{Lenient: true}).Add(&batch, documents, false); err != nil {
 		return nil, err
 	}
-	warn(command.ErrOrStderr(), batch.Warnings...)
+	dropin.Warn(command.ErrOrStderr(), batch.Warnings...)
 	if len(batch.Sources) == 0 {
 		return nil, errors.New("no input data identified")
 	}
@@ -117,14 +118,14 @@ func compile(command *cobra.Command, sources []*policy.Source, options gatekeepe
 			continue
 		}
 		if i, seen := places[id]; seen {
-			warn(command.ErrOrStderr(), policy.Diagnostic{Location: source.Location, Message: fmt.Sprintf("%s %q replaces the one at %s", id.kind.Kind, id.name, policies[i].Location)})
+			dropin.Warn(command.ErrOrStderr(), policy.Diagnostic{Location: source.Location, Message: fmt.Sprintf("%s %q replaces the one at %s", id.kind.Kind, id.name, policies[i].Location)})
 			policies[i] = source
 			continue
 		}
 		places[id], policies = len(policies), append(policies, source)
 	}
 	set, err := loader.Load(policies)
-	warn(command.ErrOrStderr(), set.Warnings...)
+	dropin.Warn(command.ErrOrStderr(), set.Warnings...)
 	return set.Rules, err
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
@@ -33,7 +35,7 @@ func newTestCommand() *cobra.Command {
 		Long: "Every object of the input is checked, and is also inventory for the others.\n" +
 			"The exit code is 1 if a constraint would deny one of them.",
 		Example: "  gator test -f policies/ -f deploy.yaml\n  helm template ./chart | gator test -f policies/ -o json",
-		Args:    cobra.NoArgs,
+		Args:    arguments.None,
 		RunE:    func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	flags := command.Flags()
@@ -42,7 +44,7 @@ func newTestCommand() *cobra.Command {
 	flags.BoolVar(&f.denyOnly, "deny-only", false, "leave out the violations that would not block a request")
 	flags.BoolP("verbose", "v", false, "accepted for compatibility; what Rego prints is not shown")
 	f.register(command)
-	refuse(command, append(imageFlags(), traceFlag(), refusedFlag{"stats", "", "the figures would be those of Gatekeeper's drivers", true})...)
+	dropin.RefuseFlags(command, append(imageFlags(), traceFlag(), dropin.Unsupported{Name: "stats", Why: "the figures would be those of Gatekeeper's drivers", Switch: true})...)
 	return command
 }
 
@@ -67,7 +69,7 @@ func (f *testFlags) run(command *cobra.Command) error {
 		return err
 	}
 	if !matched {
-		warn(command.ErrOrStderr(), policy.Diagnostic{Message: "nothing was checked: no constraint applies to any object"})
+		dropin.Warn(command.ErrOrStderr(), policy.Diagnostic{Message: "nothing was checked: no constraint applies to any object"})
 	}
 	if f.denyOnly {
 		violations = slices.DeleteFunc(violations, func(v violation) bool { return !v.denies() })

@@ -12,7 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
 	"sanmon.dev/sanmon/internal/suite/gatortest"
 )
@@ -30,13 +33,13 @@ func newVerifyCommand() *cobra.Command {
 		Short:   "Run Suite files",
 		Long:    "PATH is a Suite, a folder of them, or FOLDER/... for those at any depth.",
 		Example: "  gator verify suite.yaml\n  gator verify ./... --run 'owner//^missing'",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments.One("one Suite, one folder, or FOLDER/..."),
 		RunE:    func(command *cobra.Command, args []string) error { return f.run(command, args[0]) },
 	}
 	command.Flags().StringVarP(&f.filter, "run", "r", "", "a regular expression for the names of tests or cases, or one for each as TEST//CASE")
 	command.Flags().BoolVarP(&f.verbose, "verbose", "v", false, "also list what passed and what was skipped")
 	f.register(command)
-	refuse(command, traceFlag())
+	dropin.RefuseFlags(command, traceFlag())
 	return command
 }
 
@@ -55,12 +58,12 @@ func (f *verifyFlags) run(command *cobra.Command, path string) (err error) {
 	p := verifyPrinter{stderr: command.ErrOrStderr(), verbose: f.verbose}
 	for _, file := range files {
 		start := time.Now()
-		report, err := gatortest.Verify(command.Context(), file, options)
+		result, err := gatortest.Verify(command.Context(), file, options)
 		if err != nil {
 			return err
 		}
-		if report != nil {
-			p.printSuite(report, time.Since(start))
+		if result != nil {
+			p.printSuite(result, time.Since(start))
 		}
 	}
 	// Only a suite's own skip may leave a run with nothing to do.
@@ -68,10 +71,10 @@ func (f *verifyFlags) run(command *cobra.Command, path string) (err error) {
 		return fmt.Errorf("nothing was checked: no case to run at %s", path)
 	}
 	if p.failures > 0 {
-		fmt.Fprintf(command.OutOrStdout(), "%sFAIL\n\n", &p.text)
+		fmt.Fprintf(command.OutOrStdout(), "%sFAIL\n\n", p.printable())
 		return errors.New("FAIL")
 	}
-	_, err = fmt.Fprintf(command.OutOrStdout(), "%sPASS\n\n", &p.text)
+	_, err = fmt.Fprintf(command.OutOrStdout(), "%sPASS\n\n", p.printable())
 	return err
 }
 
@@ -105,20 +108,29 @@ type verifyPrinter struct {
 	ran, skipped, failures int
 }
 
-func (p *verifyPrinter) printSuite(report *gatortest.Report, elapsed time.Duration) {
-	warn(p.stderr, report.Warnings...)
+// printable escapes what names and messages have brought into the text, and keeps the tabs of its layout.
+func (p *verifyPrinter) printable() string {
+	columns := strings.Split(p.text.String(), "\t")
+	for i, column := range columns {
+		columns[i] = report.PrintableLines(column)
+	}
+	return strings.Join(columns, "\t")
+}
+
+func (p *verifyPrinter) printSuite(result *gatortest.Report, elapsed time.Duration) {
+	dropin.Warn(p.stderr, result.Warnings...)
 	status, before := "ok", p.failures
-	if report.Skipped {
+	if result.Skipped {
 		p.skipped++
 	} else {
-		for _, test := range report.Tests {
+		for _, test := range result.Tests {
 			p.printTest(test)
 		}
 	}
 	if p.failures > before {
 		status = "FAIL"
 	}
-	fmt.Fprintf(&p.text, "%s\t%s\t%.3fs\n", status, report.File, elapsed.Seconds())
+	fmt.Fprintf(&p.text, "%s\t%s\t%.3fs\n", status, result.File, elapsed.Seconds())
 }
 
 func (p *verifyPrinter) printTest(test gatortest.Test) {
@@ -149,7 +161,7 @@ func (p *verifyPrinter) printCase(c gatortest.Case) {
 	case suite.Failed:
 		fmt.Fprintf(&p.text, "%s%s%s\n", indent, indent, c.Message)
 	case suite.Vacuous:
-		warn(p.stderr, policy.Diagnostic{Location: c.Location, Message: fmt.Sprintf("case %q passes, but %s", c.Name, c.Message)})
+		dropin.Warn(p.stderr, policy.Diagnostic{Location: c.Location, Message: fmt.Sprintf("case %q passes, but %s", c.Name, c.Message)})
 	}
 }
 

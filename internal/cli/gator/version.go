@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"sanmon.dev/sanmon/internal/cli/arguments"
 )
 
 // version has the keys of gator's own, so that scripts which pick one go on working.
@@ -30,7 +32,7 @@ func newVersionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version of Sanmon",
 		Example: "  gator version --json",
-		Args:    cobra.NoArgs,
+		Args:    arguments.None,
 		RunE: func(command *cobra.Command, _ []string) error {
 			v := buildInfo()
 			if asJSON {

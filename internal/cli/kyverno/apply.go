@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/cli/exit"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/globalcontext"
@@ -78,18 +79,18 @@ func newApply() *cobra.Command {
 	flags.BoolVar(&a.registry, "registry", false, registryUsage)
 	flags.Bool("continue-on-fail", false, "Has no effect: an error always ends only its own rule")
 	flags.StringP("namespace", "n", "", "Has no effect on files")
-	refuse(cmd, applyRefusals()...)
+	dropin.RefuseFlags(cmd, applyRefusals()...)
 	return cmd
 }
 
-func applyRefusals() []refusal {
+func applyRefusals() []dropin.Unsupported {
 	const noCluster, noAuthorization = "a cluster is not read; export the objects to files", "HTTP and Envoy authorization are out of scope"
-	return []refusal{
-		{name: "cluster", shorthand: "c", why: noCluster, isSwitch: true}, {name: "cluster-wide-resources", why: noCluster, isSwitch: true},
-		{name: "continue-on-error", why: noCluster, isSwitch: true}, {name: "show-performance", why: noCluster, isSwitch: true},
-		{name: "kubeconfig", why: noCluster}, {name: "context", why: noCluster}, {name: "concurrent", why: noCluster}, {name: "batch-size", why: noCluster},
-		{name: "git-branch", shorthand: "b", why: noGit}, {name: "username", why: noGit}, {name: "password", why: noGit},
-		{name: "http-payload", why: noAuthorization}, {name: "envoy-payload", why: noAuthorization},
+	return []dropin.Unsupported{
+		{Name: "cluster", Shorthand: "c", Why: noCluster, Switch: true}, {Name: "cluster-wide-resources", Why: noCluster, Switch: true},
+		{Name: "continue-on-error", Why: noCluster, Switch: true}, {Name: "show-performance", Why: noCluster, Switch: true},
+		{Name: "kubeconfig", Why: noCluster}, {Name: "context", Why: noCluster}, {Name: "concurrent", Why: noCluster}, {Name: "batch-size", Why: noCluster},
+		{Name: "git-branch", Shorthand: "b", Why: noGit}, {Name: "username", Why: noGit}, {Name: "password", Why: noGit},
+		{Name: "http-payload", Why: noAuthorization}, {Name: "envoy-payload", Why: noAuthorization},
 	}
 }
 
@@ -127,7 +128,7 @@ func (a *apply) run(cmd *cobra.Command, policyPaths []string) error {
 	}
 	reader := &kyvernorun.Reader{Files: manifest.Reader{Stdin: cmd.InOrStdin()}}
 	j, err := a.read(reader, policyPaths)
-	warn(cmd, reader.Warnings...)
+	dropin.Warn(cmd.ErrOrStderr(), reader.Warnings...)
 	if err != nil {
 		return err
 	}
@@ -144,7 +145,7 @@ func (a *apply) run(cmd *cobra.Command, policyPaths []string) error {
 		counts[kyvernorun.Error]++
 	}
 	if len(counts) == 0 {
-		warn(cmd, policy.Diagnostic{Message: "no rule matched any resource"})
+		dropin.Warn(cmd.ErrOrStderr(), policy.Diagnostic{Message: "no rule matched any resource"})
 	}
 	a.writeResults(cmd, out, responses, counts)
 	verdict := a.conclude(out, counts)
@@ -262,7 +263,7 @@ func (j *job) decide(ctx context.Context) []kyvernorun.Response {
 func (a *apply) conclude(out io.Writer, counts map[kyvernorun.Status]int) error {
 	switch {
 	case counts[kyvernorun.Fail]+counts[kyvernorun.Error] > 0:
-		return failed()
+		return exit.With(exit.Violation)
 	case counts[kyvernorun.Warn] > 0 && a.warnExitCode != 0:
 		fmt.Fprintf(out, "exit as warnExitCode is %d", a.warnExitCode)
 	case counts[kyvernorun.Pass] == 0 && a.warnNoPass:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
@@ -85,14 +86,14 @@ func (a *apply) writeText(cmd *cobra.Command, out io.Writer, response kyvernorun
 		case answer.Status == kyvernorun.Skip && response.Mutates():
 			fmt.Fprintln(out, "\nskipped mutate", about())
 		case answer.FailedToClone():
-			warn(cmd, policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " is skipped: " + answer.Message})
+			dropin.Warn(cmd.ErrOrStderr(), policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " is skipped: " + answer.Message})
 		case isError && response.Mutates():
 			fmt.Fprintln(out, "\nerror while applying mutate", about(), "\nerror: ", report.PrintableLines(answer.Message))
 		case isError && response.Stage == policy.Generate:
 			fmt.Fprintln(out, "\nerror while applying generate", about(), "\nerror:", report.PrintableLines(answer.Message))
 		case isError:
 			// Kyverno only counts these.
-			warn(cmd, policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " could not be evaluated: " + answer.Message})
+			dropin.Warn(cmd.ErrOrStderr(), policy.Diagnostic{Location: answer.Rule.Location, Message: about() + " could not be evaluated: " + answer.Message})
 		}
 	}
 	if len(failed) > 0 {

@@ -3,7 +3,6 @@
 package kyverno
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -13,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"sanmon.dev/sanmon/internal/cli/exit"
-	"sanmon.dev/sanmon/internal/policy"
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/report"
 )
 
@@ -24,14 +23,8 @@ const compatibleVersion = "1.19.0"
 // NewCommand returns the kyverno command. An error that carries no exit code means 1.
 func NewCommand() *cobra.Command {
 	root := group("kyverno", "Stand in for the kyverno command", newApply(), newTest(), newJP(), newVersion())
-	for _, name := range []string{"create", "docs", "fix", "migrate", "oci"} {
-		root.AddCommand(&cobra.Command{
-			Use: name, Hidden: true, DisableFlagParsing: true,
-			RunE: func(*cobra.Command, []string) error { return fmt.Errorf("kyverno %s is not supported", name) },
-		})
-	}
+	dropin.RefuseCommands(root, "create", "docs", "fix", "migrate", "oci")
 	acceptLogFlags(root.PersistentFlags())
-	root.SilenceUsage = true
 	return root
 }
 
@@ -48,10 +41,10 @@ func acceptLogFlags(flags *pflag.FlagSet) {
 	}
 }
 
-// group is a command that only holds others. Unlike cobra's default it fails on a misspelt one.
+// group is a command that only holds others, and fails on a misspelt one.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
+		Use: name, Short: short, Args: arguments.None,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(commands...)
@@ -60,7 +53,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 
 func newVersion() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the Kyverno release that this command follows, and its own build", Args: cobra.NoArgs,
+		Use: "version", Short: "Print the Kyverno release that this command follows, and its own build", Args: arguments.None,
 		Example: "  kyverno version",
 		Run: func(cmd *cobra.Command, _ []string) {
 			build := map[string]string{"vcs.time": "---", "vcs.revision": "---"}
@@ -74,34 +67,7 @@ func newVersion() *cobra.Command {
 	}
 }
 
-// refusal is a flag of the original that has no counterpart.
-type refusal struct {
-	name, shorthand, why string
-	isSwitch             bool
-}
-
 const noGit = "git repositories are not fetched; clone first"
-
-// refuse declares flags only to turn them down by name. A switch may be set to false.
-func refuse(cmd *cobra.Command, refusals ...refusal) {
-	for _, r := range refusals {
-		if r.isSwitch {
-			cmd.Flags().BoolP(r.name, r.shorthand, false, r.why)
-		} else {
-			cmd.Flags().StringP(r.name, r.shorthand, "", r.why)
-		}
-		cmd.Flags().Lookup(r.name).Hidden = true
-	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		var errs []error
-		for _, r := range refusals {
-			if flag := cmd.Flags().Lookup(r.name); flag.Value.String() != flag.DefValue {
-				errs = append(errs, fmt.Errorf("--%s is not supported: %s", r.name, r.why))
-			}
-		}
-		return errors.Join(errs...)
-	}
-}
 
 // alias lets each key of names be written for its value.
 func alias(flags *pflag.FlagSet, names map[string]string) {
@@ -117,12 +83,3 @@ func styleFor(cmd *cobra.Command, plain bool) report.Style {
 	file, isFile := cmd.OutOrStdout().(*os.File)
 	return report.Style{Colour: !plain && isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""}
 }
-
-func warn(cmd *cobra.Command, warnings ...policy.Diagnostic) {
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", report.OneLine(warning.Error()))
-	}
-}
-
-// failed ends a command whose output has already said why.
-func failed() error { return exit.With(exit.Violation) }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sanmon.dev/sanmon/internal/cli/arguments"
+	"sanmon.dev/sanmon/internal/cli/dropin"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 	"sanmon.dev/sanmon/internal/suite"
@@ -33,7 +35,7 @@ func newTest() *cobra.Command {
 		Use:     "test FOLDER...",
 		Short:   "Run the test files below folders",
 		Example: "  kyverno test .\n  kyverno test . --test-case-selector 'policy=require-labels, resource=bad-*'",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    arguments.Some("the folders that hold the tests"),
 		RunE:    t.run,
 	}
 	flags := cmd.Flags()
@@ -45,7 +47,7 @@ func newTest() *cobra.Command {
 	flags.BoolVar(&t.detailed, "detailed-results", false, "Add each rule's message")
 	flags.BoolVar(&t.requireTests, "require-tests", true, "Fail a run that checks nothing")
 	flags.BoolVar(&t.registry, "registry", false, registryUsage)
-	refuse(cmd, refusal{name: "git-branch", shorthand: "b", why: noGit})
+	dropin.RefuseFlags(cmd, dropin.Unsupported{Name: "git-branch", Shorthand: "b", Why: noGit})
 	return cmd
 }
 
@@ -128,8 +130,8 @@ func (t *testCommand) runOne(cmd *cobra.Command, test *kyvernotest.Test, options
 		fmt.Fprintln(out, "  Loading", part, "...")
 	}
 	fmt.Fprintf(out, "  Applying %s to %s with %s ...\n  Checking results ...\n",
-		counted(result.Policies, "policy", "policies"), counted(result.Resources, "resource", "resources"), counted(result.Exceptions, "exception", "exceptions"))
-	warn(cmd, result.Warnings...)
+		counted(result.Policies, "policy"), counted(result.Resources, "resource"), counted(result.Exceptions, "exception"))
+	dropin.Warn(cmd.ErrOrStderr(), result.Warnings...)
 	first := len(t.rows)
 	for _, r := range result.Rows {
 		t.add(cmd, r)
@@ -143,7 +145,7 @@ func (t *testCommand) runOne(cmd *cobra.Command, test *kyvernotest.Test, options
 func (t *testCommand) add(cmd *cobra.Command, r kyvernotest.Row) {
 	t.checked = t.checked || r.Status == suite.Passed || r.Status == suite.Failed
 	if r.Status == suite.Vacuous {
-		warn(cmd, policy.Diagnostic{Location: r.Location, Message: r.Name + " checks nothing: " + r.Message})
+		dropin.Warn(cmd.ErrOrStderr(), policy.Diagnostic{Location: r.Location, Message: r.Name + " checks nothing: " + r.Message})
 	}
 	if r.Reason == "" {
 		return
@@ -155,12 +157,8 @@ func (t *testCommand) add(cmd *cobra.Command, r kyvernotest.Row) {
 	t.rows = append(t.rows, line)
 }
 
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
-}
+// counted groups no digits, as Kyverno does not.
+func counted(n int, noun string) string { return strings.ReplaceAll(report.Count(n, noun), ",", "") }
 
 func (t *testCommand) print(cmd *cobra.Command, rows []row) {
 	out := cmd.OutOrStdout()

@@ -87,7 +87,7 @@ func junitBody(r row, detailed bool) string {
 	if r.failed() {
 		return fmt.Sprintf("   <failure message=\"%s\">\n%s   </failure>\n", html.EscapeString(r.reason), html.EscapeString(about))
 	}
-	return fmt.Sprintf("   <system-out><![CDATA[\n    Reason: %s\n%s   ]]></system-out>\n", r.reason, strings.ReplaceAll(about, "]]>", "]]]]><![CDATA[>"))
+	return fmt.Sprintf("   <system-out><![CDATA[\n%s   ]]></system-out>\n", strings.ReplaceAll("    Reason: "+r.reason+"\n"+about, "]]>", "]]]]><![CDATA[>"))
 }
 
 func failures(rows []row) []row {
