@@ -138,14 +138,20 @@ func TestFoldersAreReadAtEveryDepth(t *testing.T) {
 }
 
 func TestItemsOfAnyKindAreRead(t *testing.T) {
-	for items, want := range map[string]string{"[{apiVersion: v1, kind: Pod}]": "ConfigMap Pod", "[{metadata: {name: b}}]": "ConfigMap ConfigMap", "[a]": "ConfigMap"} {
+	for items, want := range map[string]string{
+		"[{apiVersion: v1, kind: Pod}]": "ConfigMap Pod", "[null, {apiVersion: v1, kind: Pod}]": "ConfigMap Pod", "[{metadata: {name: b}}]": "ConfigMap ConfigMap",
+		"[a]": "ConfigMap", "[{name: a, kind: b}]": "ConfigMap", "[{name: a}, b]": "ConfigMap",
+	} {
 		batch, err := (&manifest.Reader{Stdin: strings.NewReader("{apiVersion: v1, kind: ConfigMap, items: " + items + "}")}).Read("-")
 		var kinds []string
 		for _, object := range batch.Objects() {
 			kinds = append(kinds, doc.Get[string](object, "kind"))
 		}
 		if got := strings.Join(kinds, " "); err != nil || got != want {
-			t.Errorf("%s: got %s, %v, want %s", items, got, err, want)
+			t.Fatalf("%s: got %s, %v, want %s", items, got, err, want)
+		}
+		if doc.Get[string](batch.Objects()[0], "items", "0", "kind") == "ConfigMap" {
+			t.Errorf("%s: the document was changed", items)
 		}
 	}
 }

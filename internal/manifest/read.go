@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -170,20 +171,22 @@ func (b *Batch) add(source *policy.Source) error {
 	kind := kube.KindOf(source.Object)
 	rawItems, hasItems := source.Object["items"]
 	items, isList := rawItems.([]any)
-	if wrapper := kind.Kind == "List" || strings.HasSuffix(kind.Kind, "List") && hasItems; !wrapper {
+	wrapper := kind.Kind == "List" || strings.HasSuffix(kind.Kind, "List") && hasItems
+	if !wrapper {
 		// kubectl applies the items of a document of any kind, and other clients the document itself.
-		if b.Sources = append(b.Sources, source); doc.Get[doc.Object](items, "0") == nil {
-			return nil
-		}
-	}
-	if !isList && rawItems != nil {
+		b.Sources = append(b.Sources, source)
+	} else if !isList && rawItems != nil {
 		return policy.Diagnostic{Location: source.At(doc.Path{"items"}), Message: "items: expected a list, found " + doc.TypeName(rawItems)}
 	}
 	var errs []error
 	for i, item := range items {
 		object, _ := item.(doc.Object)
+		if !wrapper && object["metadata"] == nil && object["apiVersion"] == nil && object["items"] == nil {
+			continue // It is the document's own data, which nobody could apply.
+		}
 		// The items of a typed list, as the API serves it, do not name their kind.
 		if _, named := object["kind"]; !named && object != nil && kind.Kind != "List" {
+			object = maps.Clone(object)
 			object["apiVersion"], object["kind"] = source.Object["apiVersion"], strings.TrimSuffix(kind.Kind, "List")
 		}
 		at := doc.Path{"items"}.Index(i)
