@@ -3,10 +3,14 @@ package install
 import (
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/controlplane"
@@ -138,5 +142,26 @@ func TestRefusesBadValues(t *testing.T) {
 		if _, err := renderValues(t, product, values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", values, err, want)
 		}
+	}
+}
+
+func TestCleanupTakesTheRolesThatUsersGaveKyverno(t *testing.T) {
+	objects, err := renderValues(t, "Helm", "{}")
+	at := slices.IndexFunc(objects, func(object doc.Object) bool {
+		return object["aggregationRule"] != nil && kube.Name(object) == "sanmon:cleanup:aggregated"
+	})
+	var rule rbacv1.AggregationRule
+	if err != nil || at < 0 || doc.Into(objects[at]["aggregationRule"], &rule) != nil {
+		t.Fatalf("found no rule: %v", err)
+	}
+	selects := func(set labels.Set) bool {
+		return slices.ContainsFunc(rule.ClusterRoleSelectors, func(written metav1.LabelSelector) bool {
+			selector, err := metav1.LabelSelectorAsSelector(&written)
+			return err == nil && selector.Matches(set)
+		})
+	}
+	users := labels.Set{"app.kubernetes.io/component": "cleanup-controller", "app.kubernetes.io/instance": "kyverno", "app.kubernetes.io/part-of": "kyverno"}
+	if !selects(users) || selects(labels.Merge(users, labels.Set{"app.kubernetes.io/version": "v1"})) {
+		t.Errorf("got %v", rule)
 	}
 }

@@ -28,6 +28,10 @@ aggregationRule:
     {{- end }}
     {{- with get $role "aggregateSelector" }}
     - matchLabels: {{ toJson . }}
+      {{- /* Kyverno's own role for cleanup also has a version, and may delete what no user has granted. */}}
+      {{- if eq $name "cleanup" }}
+      matchExpressions: [{key: app.kubernetes.io/version, operator: DoesNotExist}]
+      {{- end }}
     {{- end }}
 ---
 {{ include "sanmon.binding" (list $ (print "sanmon:" $name ":aggregated") $account) }}

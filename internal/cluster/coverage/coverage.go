@@ -120,6 +120,9 @@ func (c *collector) classic(rule *policy.Rule, written any) {
 			continue
 		}
 		for _, filter := range match.Filters() {
+			if rule.Stage == policy.Cleanup {
+				filter.Resources.Operations = nil
+			}
 			for _, kind := range filter.Resources.Kinds {
 				named = true
 				c.classicKind(spec.ParseKind(kind), or(operationsOf(filter.Resources.Operations), operations))

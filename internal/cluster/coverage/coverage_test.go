@@ -11,6 +11,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/catalog"
 	"sanmon.dev/sanmon/internal/cluster/coverage"
 	"sanmon.dev/sanmon/internal/cluster/feed"
+	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/corpustest"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -77,7 +78,7 @@ func compile(t *testing.T, text string) *catalog.Catalog {
 	for _, source := range corpustest.Parse(t, text) {
 		objects = append(objects, feed.NewObject(schema.GroupVersionResource{}, source.Object))
 	}
-	return catalog.NewCompiler(catalog.Options{GatekeeperOperations: []policy.Operation{policy.Create, policy.Update}}).Compile(objects)
+	return catalog.NewCompiler(catalog.Options{Controllers: names.Controllers(), GatekeeperOperations: []policy.Operation{policy.Create, policy.Update}}).Compile(objects)
 }
 
 func TestWhatExclusionsHide(t *testing.T) {
@@ -99,5 +100,17 @@ func TestWhatExclusionsHide(t *testing.T) {
 		if got, _, _ := strings.Cut(exempt.Hides(compile(t, text).Rules[0], kube.NewTypes()), ";"); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
+	}
+}
+
+// A cleanup lists the kinds that it covers for CREATE.
+func TestCleanupIgnoresOperations(t *testing.T) {
+	compiled := compile(t, `{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: a},
+  spec: {schedule: "0 * * * *", match: {any: [{resources: {kinds: [Secret], operations: [DELETE]}}]}}}`)
+	targets := coverage.Of(compiled.Background[0], kube.NewTypes())
+	if !slices.ContainsFunc(targets, func(target coverage.Target) bool {
+		return target.Resource == "secrets" && target.Operation == policy.Create
+	}) {
+		t.Errorf("got %v", targets)
 	}
 }

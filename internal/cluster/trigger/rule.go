@@ -156,7 +156,7 @@ func (r *Rule) describeCEL(written doc.Object) {
 	}
 	if r.HasTargets {
 		r.Untriggered = doc.Get[string](written, "targetMatchConstraints", "expression") == ""
-		r.Existing, r.ExistingOperation = r.Untriggered || r.Admits(policy.Create) || r.Admits(policy.Update), policy.Update
+		r.Existing, r.ExistingOperation = r.Admits(policy.Create) || r.Admits(policy.Update), policy.Update
 		return
 	}
 	r.Existing, r.ExistingOperation = enabled("generateExisting"), policy.Create

@@ -2,12 +2,14 @@ package kyverno
 
 import (
 	"context"
+	"slices"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/condition"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/filter"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/scope"
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schedule"
@@ -35,6 +37,9 @@ func compileCleanup(c *scope.Compiler) []*policy.Rule {
 			c.Errorf(path, "a cleanup has no user, so it cannot use roles, clusterRoles or subjects")
 		}
 	}
+	if slices.ContainsFunc(written.Match.Filters(), selectsNamespacesInVain) {
+		c.Build.Warnf(c.Source, path.Child("match"), "as in Kyverno, a namespaceSelector keeps no Namespace from being deleted; use selector")
+	}
 	identity := policy.NewPolicy(c.Source)
 	identity.Namespace, identity.Scans = c.Namespace, true
 	evaluator := &cleanup{
@@ -51,6 +56,10 @@ func compileCleanup(c *scope.Compiler) []*policy.Rule {
 		Policy: identity, Executor: policy.Kyverno, Stage: policy.Cleanup, Action: policy.ActionObserve, Location: c.Source.Location,
 		Scope: policy.Scope{Kinds: filter.Scope(&written.Match).Kinds}, Reads: readsOf(c), Evaluator: evaluator,
 	}}
+}
+
+func selectsNamespacesInVain(f spec.Filter) bool {
+	return f.Resources.NamespaceSelector != nil && slices.ContainsFunc(f.Resources.Kinds, func(kind string) bool { return glob.Match(spec.ParseKind(kind).Kind, "Namespace") })
 }
 
 func (c *cleanup) Evaluate(ctx context.Context, request *policy.Request) policy.Outcome {

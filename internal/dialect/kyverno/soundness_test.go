@@ -77,6 +77,8 @@ func TestWarnings(t *testing.T) {
 		{rule: `validate: {pattern: {metadata: {=(labels): {a: true}}}}`, message: "is never checked"},
 		{rule: "match: {resources: {kinds: [Widget, apps/v1/deployments]}}\n" + says("x"), message: `did you mean "Deployment"?`},
 		{rule: `validate: {pattern: {a: $(HOME)}}`, message: "refers to no text"},
+		{header: `{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, spec: {schedule: "0 * * * *", match: {any: [{resources: {kinds: [Namespace], namespaceSelector: {matchLabels: {a: b}}}}]}}}`,
+			message: "keeps no Namespace from being deleted"},
 		{header: `metadata: {name: q}`, rule: says("x"), others: exception(""), message: "none of these policies is loaded"},
 	} {
 		t.Run(s.message, func(t *testing.T) {

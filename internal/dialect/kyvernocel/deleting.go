@@ -2,6 +2,9 @@ package kyvernocel
 
 import (
 	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/kube"
@@ -37,7 +40,7 @@ func (u *unit) deletingRules() []*policy.Rule {
 	compiler := u.newCompiler(api.DeletingKind)
 	compiler.Variables(specPath("variables"), spec.Variables)
 	d := &deleter{
-		matcher:    u.existingMatcher(specPath("matchConstraints"), spec.MatchConstraints),
+		matcher:    u.existingMatcher(specPath("matchConstraints"), u.sparingExcluded(spec.MatchConstraints)),
 		exceptions: u.compileExceptions(compiler),
 		conditions: compiler.Conditions(specPath("conditions"), spec.Conditions),
 		extras:     extras{namespace: u.policy.Namespace},
@@ -49,6 +52,22 @@ func (u *unit) deletingRules() []*policy.Rule {
 		rule.Scope.Kinds = []string{""}
 	}
 	return []*policy.Rule{rule}
+}
+
+// sparingExcluded makes each exclusion hold whatever its operations. Kyverno matches a stored
+// object as a CREATE, and so deletes what any other exclusion names.
+func (u *unit) sparingExcluded(constraints *admissionv1.MatchResources) *admissionv1.MatchResources {
+	if constraints = constraints.DeepCopy(); constraints == nil {
+		return nil
+	}
+	for i := range constraints.ExcludeResourceRules {
+		operations := &constraints.ExcludeResourceRules[i].Operations
+		if !slices.Contains(*operations, admissionv1.Create) && !slices.Contains(*operations, admissionv1.OperationAll) {
+			u.build.Warnf(u.source, specPath("matchConstraints", "excludeResourceRules").Index(i), "Sanmon keeps these objects, but Kyverno deletes them unless operations has CREATE")
+		}
+		*operations = []admissionv1.OperationType{admissionv1.OperationAll}
+	}
+	return constraints
 }
 
 // Evaluate reports a violation for an object that the policy would delete.

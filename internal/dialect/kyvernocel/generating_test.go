@@ -2,6 +2,7 @@ package kyvernocel_test
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"sanmon.dev/sanmon/internal/doc"
@@ -55,11 +56,17 @@ func TestDeletion(t *testing.T) {
 			matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods]}]},
 			conditions: [{name: c, expression: "`+expression+`"}]`)
 	}
+	excluding := func(operations string) string {
+		return strings.Replace(deleting("true"), "{resourceRules:", `{excludeResourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: `+operations+`}], resourceRules:`, 1)
+	}
 	excepted := deleting("true") + exceptionTo("DeletingPolicy", "name: a", "")
 	decideAll(t, []decisionCase{
 		{name: "deleted", policies: deleting("variables.app == 'till' && namespaceObject.metadata.labels.tier == 'gold'"), want: "violation: resource matched"},
 		{name: "kept", policies: deleting("variables.app == 'other'"), want: "allow: resource did not match"},
 		{name: "broken", policies: deleting("object.absent == 1"), want: "error: no such key: absent"},
+		{name: "excluded", policies: excluding("[CREATE]"), want: noResult},
+		{name: "excluded for DELETE", policies: excluding("[DELETE]"), want: noResult},
+		{name: "excluded without operations", policies: excluding("[]"), want: noResult},
 		{name: "no autogen", policies: deleting("true"), object: deployment, want: noResult},
 		{name: "an exception", policies: excepted, want: "skip: rule is skipped due to policy exception: a"},
 		{name: "an exception in the CLI", policies: excepted, change: fromCLI, want: "allow: resource did not match"},
