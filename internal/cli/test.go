@@ -21,7 +21,6 @@ import (
 	"sanmon.dev/sanmon/internal/suite/contract"
 	"sanmon.dev/sanmon/internal/suite/coverage"
 	"sanmon.dev/sanmon/internal/suite/gatortest"
-	"sanmon.dev/sanmon/internal/suite/kyvernorun"
 	"sanmon.dev/sanmon/internal/suite/kyvernotest"
 )
 
@@ -160,9 +159,7 @@ func (c *testCommand) runFile(ctx context.Context, file suite.File) (testedFile,
 	case suite.GatorSuite:
 		return c.describe(gatortest.Run(ctx, file.Path, gatortest.Options{Gatekeeper: gatekeeper.Options{Engine: c.engine.value}, Trace: trace}))
 	default:
-		loader := kyvernorun.NewLoader()
-		loader.Trace = trace
-		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{Loader: loader, Registries: c.registries}))
+		return c.describe(kyvernotest.Run(ctx, file.Path, kyvernotest.Options{Trace: trace, Registries: c.registries}))
 	}
 }
 

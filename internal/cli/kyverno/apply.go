@@ -212,7 +212,7 @@ func (j *job) compile(reader *kyvernorun.Reader, sources []*policy.Source) error
 			j.exceptions++
 		}
 	}
-	j.policies, j.broken = kyvernorun.Compile(nil, sources)
+	j.policies, j.broken = kyvernorun.Compile(sources, nil)
 	reader.Warnings = append(reader.Warnings, j.policies.Warnings...)
 	switch {
 	case len(j.policies.All) == 0 && j.broken != nil:

@@ -110,9 +110,9 @@ func (c *Coverage) addClause(clause *policy.Clause) {
 	if c.loaded[key.document] = true; clause.Branches == 0 {
 		return
 	}
-	// The conditions inside a JMESPath query are not numbered, and autogen has rewritten their text.
+	// The conditions inside a JMESPath query are not numbered, and their text is rewritten for autogen and for DELETE.
 	if clause.Part < 0 {
-		key.name += strings.NewReplacer(".spec.jobTemplate.spec.template", "", ".spec.template", "").Replace(clause.Text)
+		key.name += strings.NewReplacer("request.oldObject", "request.object", ".spec.jobTemplate.spec.template", "", ".spec.template", "").Replace(clause.Text)
 	}
 	if c.branches[key] == nil {
 		id := cmp.Or(kube.Annotations(clause.Source.Object).Get(policy.IDAnnotation), key.document.name)

@@ -53,16 +53,11 @@ func phases() []phase {
 	}
 }
 
-// NewLoader returns the standard loader of [Compile].
-func NewLoader() *load.Loader { return load.Standard(load.Options{Unbound: true}) }
-
-// Compile loads policies and their exceptions with loader, or with the standard one if
-// that is nil. Beside an error it returns the policies that are sound.
-func Compile(loader *load.Loader, sources []*policy.Source) (*Policies, error) {
-	if loader == nil {
-		loader = NewLoader()
-	}
-	loader.Lenient = true
+// Compile loads policies and their exceptions. Trace may be nil. Beside an error it returns the policies that are sound.
+func Compile(sources []*policy.Source, trace *policy.Trace) (*Policies, error) {
+	// A loader that was used before would return rules that point to the sources of that time.
+	loader := load.Standard(load.Options{Unbound: true})
+	loader.Lenient, loader.Trace = true, trace
 	set, err := loader.Load(sources)
 	compiled, errs := &Policies{Warnings: set.Warnings}, []error{err}
 	for _, source := range set.Inventory {

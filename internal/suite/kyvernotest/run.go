@@ -13,7 +13,6 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/glob"
 	"sanmon.dev/sanmon/internal/kube"
-	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/suite"
 	"sanmon.dev/sanmon/internal/suite/kyvernorun"
@@ -21,9 +20,8 @@ import (
 
 // Options are the choices of a run. The zero value runs everything.
 type Options struct {
-	// Loader replaces the loader for every language.
-	Loader *load.Loader
-	// Registries may be nil.
+	// Trace and Registries may be nil.
+	Trace      *policy.Trace
 	Registries policy.Registries
 	// The expectations must match every wildcard in these, or they are skipped.
 	Policies, Rules, Resources []string
@@ -204,7 +202,7 @@ func (s *session) loadPolicies() error {
 	sources = s.reader.WithoutExceptions(sources, "its file is listed under exceptions")
 	s.sources = slices.Concat(sources, exceptions)
 	var err error
-	s.policies, err = kyvernorun.Compile(s.options.Loader, s.sources)
+	s.policies, err = kyvernorun.Compile(s.sources, s.options.Trace)
 	s.report.Policies, s.report.Exceptions = len(s.policies.All), len(exceptions)
 	if err == nil {
 		return nil

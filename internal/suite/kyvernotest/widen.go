@@ -28,7 +28,7 @@ func (s *session) widen(ctx context.Context, e expectation, of *subject, respons
 	wide.Object = doc.Set(wide.Object, doc.Path{"spec", "matchConstraints"}, doc.Object{"resourceRules": []any{
 		doc.Object{"apiGroups": all, "apiVersions": all, "resources": all, "operations": []any{"CREATE"}},
 	}})
-	policies, _ := kyvernorun.Compile(s.options.Loader, append(bindings, &wide)) // Its faults have been reported.
+	policies, _ := kyvernorun.Compile(append(bindings, &wide), s.options.Trace) // Its faults have been reported.
 	for _, widened := range policies.Runner(s.setup).Resource(ctx, response.Resource, e.Operation) {
 		if len(widened.Answers) > 0 {
 			s.reader.Warn(e.location, "the matchConstraints of "+e.Policy+" leave "+of.label()+" out, so a cluster would not check it; Kyverno's tests ignore them")
