@@ -66,7 +66,7 @@ func (t *text) unmatched(x *Explanation) {
 	}
 	step := x.DecidedBy[0]
 	line := "wants " + t.cut(step.Text)
-	if step.Result == policy.True {
+	if step.Result == policy.True || strings.HasPrefix(step.Text, "excludedNamespaces") {
 		line = "is excluded by " + t.cut(step.Text)
 	}
 	for _, fact := range step.Facts {

@@ -100,8 +100,13 @@ func (r *classicRule) inspect() {
 	r.checkDelete(validate, mutate)
 }
 
+// enforces reports whether the rule does so in any namespace.
 func (r *classicRule) enforces() bool {
-	return strings.EqualFold(cmp.Or(r.text(r.path.Child("validate", "failureAction")), r.text(spec("validationFailureAction"))), "Enforce")
+	actions := []string{cmp.Or(r.text(r.path.Child("validate", "failureAction")), r.text(spec("validationFailureAction")))}
+	for _, override := range append(r.entries(r.path.Child("validate", "failureActionOverrides")), r.entries(spec("validationFailureActionOverrides"))...) {
+		actions = append(actions, r.text(override.Child("action")))
+	}
+	return slices.ContainsFunc(actions, func(action string) bool { return strings.EqualFold(action, "Enforce") })
 }
 
 // checkDelete finds a rule that is meant for DELETE and does nothing on it, and one that is not and blocks it.
@@ -217,6 +222,11 @@ func (r *classicRule) readQuery(at doc.Path, query string, elements []doc.Path) 
 		return
 	}
 	for _, path := range program.Reads() {
+		if objects := []string{"object", "oldObject"}; len(path) > 1 && path[0] == "request" && !slices.Contains(objects, path[1]) {
+			if fix := suggest(path[1], objects, ""); fix != "" {
+				r.report(UnknownField, at, "request has no field "+quote(path[1]), fix)
+			}
+		}
 		if fields := inObject(path, elements); len(fields) > 0 {
 			r.reads = append(r.reads, mention{at: r.At(at), paths: fields, inCode: true})
 		}

@@ -56,7 +56,9 @@ func (d *document) checkMatch(path doc.Path) subject {
 	var selectors []selector
 	for i, filter := range filters {
 		selectors = append(selectors, d.kindsOf(filter)...)
-		d.checkFilter(filter, len(path) > 1)
+		if d.checkFilter(filter, len(path) > 1); len(path) > 1 {
+			d.checkConnect(filter.Child("resources", "operations"), d.kindsOf(filter))
+		}
 		for _, earlier := range filters[:i] {
 			for _, field := range []string{"kinds", "operations", "namespaces", "names"} {
 				if all && !overlap(d.namesIn(earlier, field), d.namesIn(filter, field)) {

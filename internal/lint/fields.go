@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -151,9 +152,16 @@ func (l *linter) builtInSchemas() (schemas []*schema.Node) {
 	return schemas
 }
 
+// comment finds one in Rego or CEL.
+var comment = regexp.MustCompile(`(?m)(^|\s)(#|//).*$`)
+
 // checkInitContainers looks for a check of what an init container can do just as well. Code is where they would be named.
 func (d *document) checkInitContainers(code doc.Path, mentions []mention) {
-	if d.says(code, "initContainers") || slices.Contains(d.reported[d.Location], InitContainers) {
+	named := false
+	d.eachText(code, func(at doc.Path, text string) {
+		named = named || !strings.HasPrefix(at[len(at)-1], "message") && strings.Contains(comment.ReplaceAllString(text, ""), "initContainers")
+	})
+	if named || slices.Contains(d.reported[d.Location], InitContainers) {
 		return
 	}
 	for _, m := range mentions {

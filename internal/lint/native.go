@@ -176,8 +176,9 @@ func (d *document) checkResources(path doc.Path) subject {
 	d.checkLabelSelectors(path, "objectSelector", "namespaceSelector")
 	d.checkSelectors(d.resourceSelectors(path.Child("excludeResourceRules")))
 	for _, rule := range rules {
-		own := d.resolve(slices.DeleteFunc(d.resourceSelectors(path.Child("resourceRules")), func(s selector) bool { return !slices.Equal(s.at[:len(rule)], rule) }))
-		scope := d.text(rule.Child("scope"))
+		selectors := slices.DeleteFunc(d.resourceSelectors(path.Child("resourceRules")), func(s selector) bool { return !slices.Equal(s.at[:len(rule)], rule) })
+		d.checkConnect(rule.Child("operations"), selectors)
+		own, scope := d.resolve(selectors), d.text(rule.Child("scope"))
 		if (scope == "Cluster" || scope == "Namespaced") && own.only(func(known kube.Type) bool { return known.Namespaced == (scope == "Cluster") }) {
 			d.report(NeverMatches, rule.Child("scope"), "none of these resources has the scope "+scope, "Remove scope.")
 		}

@@ -78,7 +78,7 @@ func (c *regoCode) needsOf(rule *ast.Rule, body ast.Body) needs {
 				maps.Copy(found, hollow[ref[0].String()])
 			}
 		}
-		if !expr.IsCall() || len(terms) < 2 {
+		if !expr.IsCall() || len(terms) == 0 {
 			continue
 		}
 		first, last := terms[0].String(), terms[len(terms)-1].String()

@@ -38,3 +38,13 @@ func (d *document) checkEphemeralContainers(rules doc.Path) {
 	}
 	d.report(MatchQuirk, selectors[pods].at, "the policy checks ephemeralContainers, but kubectl debug adds them through pods/ephemeralcontainers, which is not matched", fix)
 }
+
+// checkConnect finds subresources that the operations at path never meet.
+func (d *document) checkConnect(path doc.Path, selectors []selector) {
+	for _, entry := range selectors {
+		if slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, entry.subresource) && !lists(d.texts(path), "CONNECT") {
+			d.report(NeverMatches, path, "a request for "+d.text(entry.at)+" is a CONNECT, whatever its verb in RBAC", "Add CONNECT.")
+			return
+		}
+	}
+}

@@ -84,6 +84,8 @@ func TestOnlyWhatIsNoPolicyBecomesInventory(t *testing.T) {
 
 		"kyverno.io/v1 Clusterpolicy":                    `did you mean "ClusterPolicy"`,
 		"kyverno.oi/v1 ClusterPolicy":                    `did you mean "kyverno.io/v1"`,
+		"kyverno.oi/v1 ValidatingPolicy":                 `did you mean "policies.kyverno.io/v1"`,
+		"admission.k8s.io/v1 ValidatingAdmissionPolicy":  `did you mean "admissionregistration.k8s.io/v1"`,
 		"kyverno.io ClusterPolicy":                       `did you mean "kyverno.io/v1"`,
 		"v1 ClusterPolicy":                               `did you mean "kyverno.io/v1"`,
 		"kyverno.io/v1 ValidatingPolicy":                 `did you mean "policies.kyverno.io/v1"`,

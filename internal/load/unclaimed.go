@@ -31,7 +31,7 @@ func checkUnclaimed(source *policy.Source, build *policy.Build) {
 	}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
 		// Other projects have kinds of these names too. Audit and kubeconfig files use Policy and Config.
-		mistaken := isPolicyGroup || ofEngine || policy.Suggest(written, []string{group}) != "" ||
+		mistaken := isPolicyGroup || ofEngine || policy.Suggest(written, []string{group, "kyverno.io"}) != "" || isBelow(written, "k8s.io") && isBelow(group, "k8s.io") ||
 			kind.Group == "" && kind.Kind != "Config" && kind.Kind != "Policy"
 		if mistaken && slices.Contains(groups[group], kind.Kind) {
 			build.Errorf(source, doc.Path{"apiVersion"}, "%q has no kind %s; did you mean %q?", kind.GroupVersion(), kind.Kind, group+"/"+usualVersion(group))

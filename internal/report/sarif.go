@@ -88,7 +88,7 @@ func sarifOf(alerts []Alert) sarifLog {
 		if _, listed := indexes[alert.RuleID]; !listed {
 			indexes[alert.RuleID] = len(driver.Rules)
 			driver.Rules = append(driver.Rules, sarifRule{
-				ID: alert.RuleID, ShortDescription: sarifText{cmp.Or(alert.Title, alert.RuleID)}, FullDescription: sarifText{alert.Description},
+				ID: alert.RuleID, ShortDescription: sarifText{withoutLinks(cmp.Or(alert.Title, alert.RuleID))}, FullDescription: sarifText{withoutLinks(alert.Description)},
 			})
 		}
 		var location sarifLocation
