@@ -195,6 +195,10 @@ func keeping(object, current doc.Object) doc.Object {
 	if finalizers := doc.Get[any](current, "metadata", "finalizers"); finalizers != nil && doc.Get[any](object, "metadata", "finalizers") == nil {
 		object = doc.Set(object, doc.Path{"metadata", "finalizers"}, finalizers)
 	}
+	scaled := slices.ContainsFunc(doc.Get[[]any](current, "metadata", "managedFields"), func(writer any) bool { return doc.Get[string](writer, "subresource") == "scale" })
+	if replicas := doc.Get[any](current, "spec", "replicas"); scaled && replicas != nil && doc.Get[any](object, "spec", "replicas") == nil {
+		object = doc.Set(object, doc.Path{"spec", "replicas"}, replicas)
+	}
 	return withEntries(withEntries(object, "labels", statusEntries(current, "labels")), "annotations", statusEntries(current, "annotations"))
 }
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -108,6 +109,21 @@ func (v *vetter) policy(written *spec.Policy) {
 		v.rule(path.Child("rules").Index(i), &written.Rules[i], isOn(written.Background))
 	}
 	v.withoutUser(written)
+	v.controllerAccounts(path.Child("rules"))
+}
+
+// controllerAccounts warns of rules that know Kyverno's controllers by name, and not Sanmon's.
+func (v *vetter) controllerAccounts(rules doc.Path) {
+	var theirs doc.Path
+	ours := false
+	v.texts(rules, func(at doc.Path, text string) {
+		if ours = ours || strings.Contains(text, "sanmon"); strings.HasSuffix(text, "kyverno-background-controller") || strings.HasSuffix(text, "kyverno-cleanup-controller") {
+			theirs = at
+		}
+	})
+	if theirs != nil && !ours {
+		v.warn(theirs, "Sanmon writes as sanmon-generate, sanmon-mutate-existing and sanmon-cleanup; name those accounts too")
+	}
 }
 
 func (v *vetter) exception(written *spec.Exception) {

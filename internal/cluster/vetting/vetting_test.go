@@ -112,3 +112,10 @@ func TestWarnings(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExemptionOfKyvernosControllerGetsAWarning(t *testing.T) {
+	text := classic("ClusterPolicy", "background: false", kinds("Secret")+", exclude: {any: [{subjects: [{kind: ServiceAccount, namespace: kyverno, name: kyverno-background-controller}]}]}")
+	if warnings, err := vetting.Vet(corpustest.Object(t, text), kube.NewTypes()); err != nil || !strings.Contains(fmt.Sprint(warnings), "sanmon-generate") {
+		t.Errorf("got %v, %v", warnings, err)
+	}
+}
