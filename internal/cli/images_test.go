@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,6 +14,17 @@ import (
 
 func TestImageScripts(t *testing.T) {
 	t.Parallel()
+	scripts := must(filepath.Glob("testdata/images/*.txtar"))
+	if len(scripts) == 0 {
+		t.Fatal("there is no script")
+	}
+	for _, script := range scripts {
+		runWithRegistry(t, script)
+	}
+}
+
+// runWithRegistry gives a script a registry of its own, whose requests it can count.
+func runWithRegistry(t *testing.T, script string) {
 	registry, key := signaturetest.NewRegistry(t, true), signaturetest.NewKey(t)
 	signed, unsigned := registry.Push("web:signed"), registry.Push("web:unsigned")
 	signed.SetLayers(".sig", signaturetest.Signing{Key: key}.Signature(signed))
@@ -20,7 +32,7 @@ func TestImageScripts(t *testing.T) {
 	fill := strings.NewReplacer("REGISTRY", registry.Host, "DIGEST", signed.Digest.String(), "OTHER_KEY", string(must(json.Marshal(signaturetest.NewKey(t).PublicKey()))),
 		"KEY", string(must(json.Marshal(key.PublicKey()))))
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata/images",
+		Files: []string{script},
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(append(env.Vars, signaturetest.NoInternet(t)...), "GOGC="+lazyCollector, "PINNED="+signed.Pinned(), "UNSIGNED="+unsigned.Tagged())
 			return nil

@@ -88,6 +88,20 @@ func TestPatternsOutliveThePin(t *testing.T) {
 	g.expect(g.admit(pod(debug.Tagged()+"@"+bad.Digest.String())), violation, "no signatures found")
 }
 
+func TestPreconditionsOutliveAnotherRulesPin(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	released := strings.NewReplacer("{name: images}", "{name: released}", "      verifyImages:",
+		`      preconditions: {all: [{key: "{{ request.object.spec.containers[].image }}", operator: AnyIn, value: ["*:live"]}]}`+"\n      verifyImages:",
+	).Replace(classic(by(classicKey(signaturetest.NewKey(t).PublicKey()))))
+	g := newGate(t, online(), classic(by(classicKey(s.key.PublicKey()))), released)
+	for name, want := range map[string]bool{"web:live": true, "web:draft": false} {
+		if verdict := g.admit(pod(s.signed(name).Tagged())); verdict.Denied() != want {
+			t.Errorf("%s: denied is %t: %+v", name, !want, verdict.Results)
+		}
+	}
+}
+
 func TestForgedMark(t *testing.T) {
 	t.Parallel()
 	eachFamily(t, func(t *testing.T, s shop, text string) {

@@ -2,6 +2,7 @@ package signature
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -40,7 +41,10 @@ func (m marking) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, image.ErrNoRegistry
 	}
 	response, err := m.next.RoundTrip(request)
-	if err != nil {
+	// The server has answered, and waiting will not mend this.
+	if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
+		return nil, err
+	} else if err != nil {
 		return nil, outage{err}
 	}
 	response.Body = markingBody{response.Body}

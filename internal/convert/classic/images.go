@@ -73,6 +73,10 @@ func (r rule) addImages(env *query.Env, p *form.Policy) {
 		}
 	}
 	if deny := written.Validate.Deny; deny != nil {
+		r.in.Note(form.Note{
+			Kind: form.Loss, Name: "every-statement", At: r.in.Main.At(r.entry.Child("validate")),
+			Text: "of several attestations of one type, the conditions now read the last, not the first",
+		})
 		add(cmp.Or(written.Validate.Message, "validation in verifyImages failed"), func(image *expr.Expr) *expr.Expr {
 			named := env
 			for _, attestation := range plan.Attestations {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -41,7 +42,9 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 		return nil, policy.Outcome{Decision: policy.NoMatch}
 	}
 	if outcome, admitted := parent.admit(s); !admitted {
-		return nil, outcome
+		if s = r.beforePins(parent, s, images, outcome); s == nil {
+			return nil, outcome
+		}
 	}
 	var checks []*imageCheck
 	var ahead []func(context.Context)
@@ -73,6 +76,28 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 		}
 	}
 	return checks, policy.Outcome{}
+}
+
+// beforePins returns a scope in which the images have only their tags, if the preconditions failed
+// in s and hold there. Else another rule's pin would take an image out of this rule.
+func (r *imageRule) beforePins(parent *rule, s *scope.Scope, images []image.Found, outcome policy.Outcome) *scope.Scope {
+	bare := s.Object
+	for _, found := range images {
+		if named, _, _ := strings.Cut(found.Written, "@"); found.Tag != "" && found.Digest != "" {
+			bare = doc.Set(bare, found.Path, named)
+		}
+	}
+	if s.CLI() || outcome.Decision != policy.Skip || outcome.Reason == policy.Excepted || doc.Equal(bare, s.Object) {
+		return nil
+	}
+	s = scope.Begin(s.Context(), s.Request.WithObject(bare), parent.policy.Name, parent.name)
+	if _, err := r.images(s); err != nil {
+		return nil
+	}
+	if _, admitted := parent.admit(s); !admitted {
+		return nil
+	}
+	return s
 }
 
 // failedClosed is an error that no failure policy forgives.

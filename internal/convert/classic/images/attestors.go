@@ -36,6 +36,12 @@ type Writer struct {
 
 // NewWriter returns a writer for the entry of verifyImages at path.
 func NewWriter(env *query.Env, path doc.Path, written *spec.ImageVerification) *Writer {
+	if written.UseCache != nil && !*written.UseCache {
+		env.In.Note(form.Note{
+			Kind: form.Loss, Name: "use-cache", At: env.Location(path.Child("useCache")),
+			Text: "an ImageValidatingPolicy always uses the cache, so a withdrawn signature counts until its entry expires",
+		})
+	}
 	if written.CosignOCI11 {
 		env.Refuse("cosign-oci-11", path.Child("cosignOCI11"), "an ImageValidatingPolicy does not look among the referrers for signatures in the older format")
 	}
