@@ -107,6 +107,7 @@ func (f *file) applyResults() (dropped []droppedCase, err error) {
 		return nil, err
 	}
 	var others []string
+	found := false
 	for _, document := range documents {
 		if document.Repeated != nil {
 			return nil, *document.Repeated
@@ -116,12 +117,14 @@ func (f *file) applyResults() (dropped []droppedCase, err error) {
 			return nil, nil
 		}
 		if document.Source.Object != nil && cmp.Or(written.PolicyID, f.PolicyID) == f.PolicyID {
-			return f.merge(document.Source, written), nil
+			dropped, found = append(dropped, f.merge(document.Source, written)...), true
 		}
 		others = append(others, written.PolicyID)
 	}
-	f.errorf(doc.Path{"policyId"}, "%s has no results for %q%s", path, f.PolicyID, policy.Suggest(f.PolicyID, others))
-	return nil, nil
+	if !found {
+		f.errorf(doc.Path{"policyId"}, "%s has no results for %q%s", path, f.PolicyID, policy.Suggest(f.PolicyID, others))
+	}
+	return dropped, nil
 }
 
 func (f *file) merge(source *policy.Source, written results) (dropped []droppedCase) {

@@ -157,7 +157,12 @@ func (f *file) resolve(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	return filepath.Join(filepath.Dir(f.source.Location.File), filepath.FromSlash(path))
+	folder := filepath.Dir(f.source.Location.File)
+	// Join would take ".." out of the text, which leads elsewhere from a linked folder.
+	if target, err := filepath.EvalSymlinks(folder); err == nil && strings.HasPrefix(path, "..") {
+		folder = target
+	}
+	return filepath.Join(folder, filepath.FromSlash(path))
 }
 
 func (f *file) caseIndex(name string) int {

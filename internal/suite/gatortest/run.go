@@ -3,11 +3,13 @@ package gatortest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"time"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/suite"
 )
@@ -103,6 +105,9 @@ func Verify(ctx context.Context, file string, options Options) (*Report, error) 
 	var report *Report
 	for _, document := range documents {
 		if !suite.IsGatorSuite(document.Source.Object) {
+			if kind := kube.KindOf(document.Source.Object); kind.Group == "test.gatekeeper.sh" {
+				return nil, policy.Diagnostic{Location: document.Source.Location, Message: fmt.Sprintf("%s has no kind %q; did you mean \"Suite\"?", kind.Group, kind.Kind)}
+			}
 			continue
 		}
 		if report == nil {

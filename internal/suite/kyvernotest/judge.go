@@ -1,6 +1,7 @@
 package kyvernotest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -181,6 +182,16 @@ func (s *session) compare(e expectation, of *subject, response kyvernorun.Respon
 		for _, generated := range answer.Generated {
 			rows = append(rows, s.checkObject(row("/"+kube.Name(generated)), generated, files, true))
 		}
+		// With several resources, a file may be meant for another of them.
+		if len(e.Resources) != 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Status == suite.Failed }) {
+			return rows
+		}
+		for _, file := range s.paths(e.GeneratedResources) {
+			isIn := func(generated doc.Object) bool { _, err := s.namesake(file, generated); return err == nil }
+			if !slices.ContainsFunc(answer.Generated, isIn) {
+				rows = append(rows, e.row(suite.Vacuous, answer.Name, of.label()).because("", "nothing was generated to compare with %s", file))
+			}
+		}
 		return rows
 	}
 	actual := response.Patched
@@ -188,8 +199,9 @@ func (s *session) compare(e expectation, of *subject, response kyvernorun.Respon
 		actual = answer.Target
 	}
 	checked := s.checkObject(row(of.label()), actual, []string{e.PatchedResources}, e.FailOnMissingResources || of.role == target)
-	if checked.Status == suite.Passed && answer.Status == kyvernorun.Pass && e.GeneratedResource != "" && response.Stage == policy.Generate && answer.Target == nil {
-		checked.Status, checked.Message = suite.Vacuous, "nothing was generated to compare with "+e.GeneratedResource
+	expected := cmp.Or(e.GeneratedResource, strings.Join(e.GeneratedResources, ", "))
+	if checked.Status == suite.Passed && answer.Status == kyvernorun.Pass && expected != "" && response.Stage == policy.Generate && answer.Target == nil {
+		checked.Status, checked.Message = suite.Vacuous, "nothing was generated to compare with "+expected
 	}
 	return []Row{checked}
 }
@@ -214,6 +226,10 @@ func (s *session) checkObject(row Row, actual doc.Object, files []string, requir
 	case failure == nil:
 		return row
 	case errors.Is(failure, errNotInFile) && !required:
+		// Kyverno passes over such a case even if its result is the wrong one.
+		if row.Status == suite.Failed {
+			failure = fmt.Errorf("%w, which hides this: %s", failure, row.Reason)
+		}
 		row.Status, row.Reason, row.Message = suite.Vacuous, "", failure.Error()
 	default:
 		row.Status, row.Reason, row.Message = suite.Failed, "Resource error", failure.Error()

@@ -64,6 +64,9 @@ func Run(ctx context.Context, file string, options Options) (suite.Result, error
 		if err != nil {
 			return result, err
 		}
+		if len(report.Rows) == 0 && len(tests) > 1 {
+			result.Cases = append(result.Cases, suite.Case{Name: test.Name(), Location: test.source.Location, Status: suite.Vacuous, Message: "the test expects nothing"})
+		}
 		for _, row := range report.Rows {
 			if !row.Unmeant {
 				result.Cases = append(result.Cases, row.Case)
@@ -210,7 +213,8 @@ func (s *session) loadPolicies() error {
 	// A broken policy spoils only a test that expects something of it.
 	for _, source := range sources {
 		name := kube.Name(source.Object)
-		if len(s.named(name)) == 0 && slices.ContainsFunc(s.spec.Results, func(e expectation) bool { return e.policyName() == name }) {
+		sound := slices.ContainsFunc(s.named(name), func(p *policy.Policy) bool { return kube.Namespace(p.Source.Object) == kube.Namespace(source.Object) })
+		if len(s.spec.Checks) > 0 || !sound && slices.ContainsFunc(s.spec.Results, func(e expectation) bool { return e.policyName() == name }) {
 			return err
 		}
 	}
