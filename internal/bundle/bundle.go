@@ -57,10 +57,13 @@ func (s Spec) Open() (*Bundle, error) {
 	policies, policiesErr := s.Reader.Read(s.Policies...)
 	supplied, suppliedErr := s.Reader.Read(s.Inventory...)
 	set, loadErr := s.Loader.Load(policies.Sources)
-	if err := errors.Join(policiesErr, suppliedErr, loadErr, applyKyvernoConfig(set)); err != nil {
+	// A ConfigMap that merely came with a cluster's inventory exempts nothing.
+	config, warnings, configErr := kyvernoconfig.Among(set.Inventory)
+	if err := errors.Join(policiesErr, suppliedErr, loadErr, configErr); err != nil {
 		return nil, err
 	}
-	sources := slices.Concat(set.Inventory, supplied.Sources)
+	sources, namespace := slices.Concat(set.Inventory, supplied.Sources), cmp.Or(s.Namespace, "default")
+	set.Rules, set.Warnings = config.Restrict(set.Rules), slices.Concat(set.Warnings, warnings, replaced(sources, namespace))
 	objects := slices.Concat(manifest.Batch{Sources: sources}.Objects(), s.Supplied)
 	types := kube.NewTypes(slices.Concat(s.Beside, objects)...)
 	if !s.Raw {
@@ -70,41 +73,42 @@ func (s Spec) Open() (*Bundle, error) {
 		}
 		set.Warnings = append(set.Warnings, build.Diagnostics...)
 	}
-	store := inventory.NewIn(cmp.Or(s.Namespace, "default"), types, objects)
+	store := inventory.NewIn(namespace, types, objects)
 	world := store.World()
 	world.Globals = globalcontext.New(world)
 	image.Connect(world, s.Registries)
 	if s.Network != nil {
 		world.Network = s.Network
 	}
-	if pending := pendingNamespaces(s.Beside); len(pending) > 0 {
-		world.Cluster = withNamespaces{Cluster: store, pending: pending}
-	}
-	return &Bundle{
+	b := &Bundle{
 		Set: set, World: world, store: store, namespacesChecked: len(s.Beside) > 0,
 		LeftOut: slices.Concat(policies.LeftOut, supplied.LeftOut),
 		Hidden:  slices.Concat(policies.Hidden, supplied.Hidden),
-	}, nil
-}
-
-// applyKyvernoConfig honours Kyverno's ConfigMap if it is among the policies. One that
-// merely came with a cluster's inventory exempts nothing.
-func applyKyvernoConfig(set *load.Set) error {
-	var build policy.Build
-	var first *policy.Source
-	for _, source := range set.Inventory {
-		switch {
-		case !kyvernoconfig.Is(source.Object):
-		case first == nil:
-			first, set.Rules = source, kyvernoconfig.Compile(&build, source).Restrict(set.Rules)
-		case !doc.Equal(first.Object["data"], source.Object["data"]):
-			build.Errorf(source, nil, "Kyverno is also configured at %s; give only one of the two", first.Location)
+	}
+	for _, object := range s.Beside {
+		if kube.IsNamespace(kube.KindOf(object)) {
+			b.ApplyNamespace(object)
 		}
 	}
-	if !build.Failed() {
-		set.Warnings = append(set.Warnings, build.Diagnostics...)
+	return b, nil
+}
+
+// replaced warns of each object that takes the place of a different one.
+func replaced(sources []*policy.Source, namespace string) []policy.Diagnostic {
+	type identity struct {
+		kind            schema.GroupKind
+		namespace, name string
 	}
-	return build.Err()
+	var build policy.Build
+	seen := map[identity]*policy.Source{}
+	for _, source := range sources {
+		key := identity{kube.KindOf(source.Object).GroupKind(), cmp.Or(kube.Namespace(source.Object), namespace), kube.Name(source.Object)}
+		if earlier := seen[key]; earlier != nil && key.name != "" && !doc.Equal(earlier.Object, source.Object) {
+			build.Warnf(source, nil, "the rules see this %s, and not the different one of that name at %s", key.kind.Kind, earlier.Location)
+		}
+		seen[key] = source
+	}
+	return build.Diagnostics
 }
 
 // asStored gives an object its defaults, as the cluster that holds it has. An object
@@ -155,27 +159,4 @@ func (b *Bundle) Unsupplied(rules []*policy.Rule) []policy.Diagnostic {
 		})
 	}
 	return warnings
-}
-
-// withNamespaces lets selectors see a Namespace that is applied together with its objects.
-type withNamespaces struct {
-	policy.Cluster
-	pending map[string]doc.Object
-}
-
-func (c withNamespaces) Namespace(name string) doc.Object {
-	if existing := c.Cluster.Namespace(name); existing != nil {
-		return existing
-	}
-	return c.pending[name]
-}
-
-func pendingNamespaces(objects []doc.Object) map[string]doc.Object {
-	pending := map[string]doc.Object{}
-	for _, object := range objects {
-		if name := kube.Name(object); kube.IsNamespace(kube.KindOf(object)) {
-			pending[name] = doc.Set(object, doc.Path{"metadata", "labels", "kubernetes.io/metadata.name"}, name)
-		}
-	}
-	return pending
 }

@@ -86,16 +86,19 @@ func TestInventoryIsAsAClusterStoresIt(t *testing.T) {
 }
 
 func TestOfTheObjectsToDecideOnlyNamespacesExist(t *testing.T) {
-	spec := specOf(t, limited, "{apiVersion: v1, kind: Namespace, metadata: {name: old, labels: {from: cluster}}}")
+	spec := specOf(t, limited, "{apiVersion: v1, kind: Namespace, metadata: {name: old, labels: {from: cluster, kept: yes-it-is}}}")
 	for _, name := range []string{"old", "new"} {
 		spec.Beside = append(spec.Beside, corpustest.Object(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+", labels: {from: file}}}"))
 	}
 	spec.Beside = append(spec.Beside, corpustest.Object(t, limits))
 	cluster := open(t, spec).World.Cluster
-	for name, want := range map[string]string{"old": "cluster", "new": "file", "other": ""} {
+	for name, want := range map[string]string{"old": "file", "new": "file", "other": ""} {
 		if got := kube.Labels(cluster.Namespace(name)).Get("from"); got != want {
 			t.Errorf("the Namespace %s is from %q, want %q", name, got, want)
 		}
+	}
+	if !kube.Labels(cluster.Namespace("old")).Has("kept") {
+		t.Error("a label that the file does not mention is lost")
 	}
 	if found, _ := cluster.List(t.Context(), kube.KindOf(corpustest.Object(t, limits)), ""); len(found) > 0 {
 		t.Errorf("an object to decide became a parameter: %v", found)

@@ -21,6 +21,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/kyvernofile"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
@@ -135,7 +136,16 @@ func (c *checkCommand) open(paths []string) (*fileRun, error) {
 			Namespace: c.namespace, User: admission.Impersonate(c.user, c.groups), Raw: c.raw, Shape: supplied.Shape,
 		},
 	}
-	return &fileRun{supplied.Attach(c.cmd.Context(), ""), policies, resources, inputs, checker}, nil
+	ctx := supplied.Attach(c.cmd.Context(), "")
+	// The objects in a Namespace meet the labels that policies have given it.
+	for _, input := range inputs {
+		if kube.IsNamespace(kube.KindOf(input.Source.Object)) {
+			if mutated := checker.Mutated(ctx, input); mutated != nil {
+				policies.ApplyNamespace(mutated)
+			}
+		}
+	}
+	return &fileRun{ctx, policies, resources, inputs, checker}, nil
 }
 
 // warnings tell of input that the run did not use, or lacked.

@@ -56,6 +56,7 @@ func (c *explainCommand) run(paths []string) error {
 	if err != nil {
 		return err
 	}
+	c.explainer.Forget()
 	var checked []check.Checked
 	var errs []error
 	for _, input := range run.inputs {

@@ -55,10 +55,23 @@ func (f *Folder) Write(results []*Result) error {
 			if err != nil {
 				return err
 			}
+			if isOfAnother(file.Path, results) {
+				return fmt.Errorf("%s was made from another policy; convert the two together, or choose another --out", file.Path)
+			}
 			contents[file.Path] = append([]byte(result.Heading()), text...)
 		}
 	}
 	return f.Put(contents)
+}
+
+// isOfAnother reports whether an earlier run made file from a policy that this one has not read.
+func isOfAnother(file string, results []*Result) bool {
+	content, _ := os.ReadFile(file) // Put reports a file that cannot be read.
+	return bytes.HasPrefix(content, []byte(Header+" from ")) && !isMadeFrom(content, results)
+}
+
+func isMadeFrom(content []byte, results []*Result) bool {
+	return slices.ContainsFunc(results, func(result *Result) bool { return bytes.HasPrefix(content, []byte(result.Heading())) })
 }
 
 func (f *Folder) split(name string, documents []doc.Object) []File {
@@ -87,7 +100,7 @@ func (f *Folder) Leftovers(results []*Result) []string {
 			continue
 		}
 		content, _ := os.ReadFile(path) // What cannot be read cannot be applied either.
-		if slices.ContainsFunc(results, func(result *Result) bool { return bytes.HasPrefix(content, []byte(result.Heading())) }) {
+		if isMadeFrom(content, results) {
 			left = append(left, path)
 		}
 	}

@@ -49,6 +49,10 @@ func lostAbilities(old, updated *member, witnessed []Difference) []Difference {
 	if before != after && !slices.ContainsFunc(witnessed, func(d Difference) bool { return d.Class == Action && d.Old.Action != d.New.Action }) {
 		add(Enforcement, Action, weakerIf(after < before), fmt.Sprintf("the action changes from %s to %s", old.action(), updated.action()))
 	}
+	// A bare policy in another language is a draft, whose rules are what is compared.
+	if !old.unbound() && updated.unbound() && len(old.rules) > 0 && updated.has(func(rule *policy.Rule) bool { return rule.Executor.Family() == old.rules[0].Executor.Family() }) {
+		add(Enforcement, Action, Weaker, "the new policy has no binding or constraint, so it does nothing")
+	}
 	if was, is := old.has(failsOpen), updated.has(failsOpen); was != is {
 		add(FailurePolicy, Action, weakerIf(is), map[bool]string{true: "an error now admits the request", false: "an error no longer admits the request"}[is])
 	}

@@ -3,6 +3,7 @@ package diff
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/image"
 	"sanmon.dev/sanmon/internal/inventory"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
@@ -26,6 +28,7 @@ type member struct {
 	// templates are those among sources that have no constraint.
 	templates []*policy.Source
 	inventory []doc.Object
+	config    *kyvernoconfig.Config
 
 	// rules are those of the first parameter set; snapshots has one entry for each set.
 	rules     []*policy.Rule
@@ -41,7 +44,7 @@ type member struct {
 }
 
 func (s *set) member(ids []string) *member {
-	m := &member{ids: ids, loader: newLoader(s.engine), inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
+	m := &member{ids: ids, config: s.config, loader: newLoader(s.engine), inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
 	m.loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
 	m.sources = s.Sources(m.owns)
 	for _, id := range ids {
@@ -60,7 +63,7 @@ func (m *member) owns(rule *policy.Rule) bool { return slices.Contains(m.ids, ru
 // compile returns the member's rules under a parameter set.
 func (m *member) compile(parameters parameterSet) ([]*policy.Rule, error) {
 	loaded, err := m.loader.Load(parameters.apply(m))
-	return slices.DeleteFunc(loaded.Rules, func(rule *policy.Rule) bool { return !m.owns(rule) && rule.Stage != policy.Expand }), err
+	return slices.DeleteFunc(m.config.Restrict(loaded.Rules), func(rule *policy.Rule) bool { return !m.owns(rule) && rule.Stage != policy.Expand }), err
 }
 
 // action is the hardest that the member's rules take, or that of the first if none validates.
@@ -82,6 +85,29 @@ func (m *member) namespace() string {
 		}
 	}
 	return ""
+}
+
+// namespaces are those of the member's policies, and one for each that Kyverno's ConfigMap filters. No expression names them.
+func (m *member) namespaces() (names []string) {
+	for _, rule := range m.rules {
+		if rule.Policy.Namespace != "" && rule.Executor.Family() == policy.KyvernoFamily {
+			names = append(names, rule.Policy.Namespace)
+		}
+	}
+	for _, pattern := range m.config.Namespaces() {
+		if pattern != "" && pattern != "*" {
+			names = append(names, strings.NewReplacer("*", "a", "?", "a").Replace(pattern))
+		}
+	}
+	return names
+}
+
+// unbound reports whether the member would do nothing in a cluster, for want of a binding or a constraint.
+func (m *member) unbound() bool {
+	has := func(suffix string) bool {
+		return m.hasDocument(func(document doc.Object) bool { return strings.HasSuffix(kube.KindOf(document).Kind, suffix) })
+	}
+	return len(m.templates) > 0 || has("AdmissionPolicy") && !has("AdmissionPolicyBinding")
 }
 
 func (m *member) has(property func(*policy.Rule) bool) bool {

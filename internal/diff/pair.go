@@ -2,10 +2,12 @@ package diff
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
+	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -16,7 +18,9 @@ type set struct {
 	engine string
 	// loneTemplates are Gatekeeper templates without a constraint, by policy id.
 	loneTemplates map[string]*policy.Source
-	warnings      []policy.Diagnostic
+	// config is from Kyverno's ConfigMap, if that is among the sources.
+	config   *kyvernoconfig.Config
+	warnings []policy.Diagnostic
 }
 
 func newLoader(engine string) *load.Loader {
@@ -26,7 +30,8 @@ func newLoader(engine string) *load.Loader {
 
 func open(side Side) (*set, error) {
 	loaded, err := newLoader(side.Engine).Load(side.Sources)
-	s := &set{Set: loaded, engine: side.Engine, loneTemplates: map[string]*policy.Source{}}
+	config, warnings, configErr := kyvernoconfig.Among(loaded.Inventory)
+	s := &set{Set: loaded, engine: side.Engine, loneTemplates: map[string]*policy.Source{}, config: config, warnings: warnings}
 	for _, source := range side.Sources {
 		if gatekeeper.IsLoneTemplate(source, side.Sources) {
 			s.loneTemplates[policy.NewPolicy(source).ID] = source
@@ -40,7 +45,7 @@ func open(side Side) (*set, error) {
 			s.warnings = append(s.warnings, warning)
 		}
 	}
-	return s, err
+	return s, errors.Join(err, configErr)
 }
 
 func (s *set) ids() []string {

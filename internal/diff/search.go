@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"sanmon.dev/sanmon/internal/diff/hints"
 	"sanmon.dev/sanmon/internal/diff/trial"
+	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -69,6 +71,8 @@ func (s *search) run(ctx context.Context) {
 	for _, fixture := range s.options.Fixtures {
 		s.explore(ctx, fixture.trial(s.space.Subjects), fixture.Location)
 	}
+	elsewhere := slices.Compact(slices.Sorted(slices.Values(append(s.old.namespaces(), s.new.namespaces()...))))
+	elsewhere = slices.DeleteFunc(elsewhere, func(namespace string) bool { return namespace == s.setting.namespace })
 	for parameters := range s.parameters {
 		for _, subject := range s.space.Tried {
 			first := subject.First()
@@ -76,6 +80,11 @@ func (s *search) run(ctx context.Context) {
 			if s.options.Budget > 0 {
 				s.pioneers = append(s.pioneers, first)
 				s.explore(ctx, first, policy.Location{})
+				for _, namespace := range elsewhere {
+					there := first.Aimed(hints.Aim{Metadata: doc.Object{"namespace": namespace}})
+					s.pioneers = append(s.pioneers, there)
+					s.explore(ctx, there, policy.Location{})
+				}
 			}
 		}
 	}

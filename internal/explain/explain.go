@@ -73,6 +73,9 @@ func New() *Explainer {
 	return e
 }
 
+// Forget drops what has been heard so far.
+func (e *Explainer) Forget() { clear(e.evaluations) }
+
 // Subject is an object that has just been decided.
 type Subject struct {
 	// Source has the object as it was given.
@@ -85,7 +88,7 @@ type Subject struct {
 
 // Explain returns, in the order of rules, the explanation of each result and of each rule that has none.
 func (e *Explainer) Explain(ctx context.Context, rules []*policy.Rule, subject Subject) (all []Explanation) {
-	defer clear(e.evaluations)
+	defer e.Forget()
 	rules = slices.SortedStableFunc(slices.Values(rules), func(a, b *policy.Rule) int { return cmp.Compare(a.Stage, b.Stage) })
 	var order []writtenRule
 	variants := map[writtenRule][]*policy.Rule{}

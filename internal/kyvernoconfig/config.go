@@ -26,6 +26,8 @@ import (
 // Config is the exemptions of one installation. It is immutable.
 type Config struct {
 	filters []resourceFilter
+	// filtered are their namespaces, as written.
+	filtered []string
 	// included are the entries written with "!", which outweigh excluded.
 	excluded, included  users
 	namespaces, objects match.Selector
@@ -53,6 +55,33 @@ func Is(object doc.Object) bool {
 		slices.ContainsFunc(keys, func(key string) bool { return data[key] != nil })
 }
 
+// Among compiles the ConfigMap that is among sources. Without one the Config is nil, which exempts nothing.
+func Among(sources []*policy.Source) (config *Config, warnings []policy.Diagnostic, err error) {
+	var build policy.Build
+	var first *policy.Source
+	for _, source := range sources {
+		switch {
+		case !Is(source.Object):
+		case first == nil:
+			first, config = source, Compile(&build, source)
+		case !doc.Equal(first.Object["data"], source.Object["data"]):
+			build.Errorf(source, nil, "Kyverno is also configured at %s; give only one of the two", first.Location)
+		}
+	}
+	if build.Failed() {
+		return nil, nil, build.Err()
+	}
+	return config, build.Diagnostics, nil
+}
+
+// Namespaces returns the patterns of those that the filters name.
+func (c *Config) Namespaces() []string {
+	if c == nil {
+		return nil
+	}
+	return c.filtered
+}
+
 // Compile reads a ConfigMap for which [Is] holds, and reports its faults to build.
 func Compile(build *policy.Build, source *policy.Source) *Config {
 	var data map[string]string
@@ -60,7 +89,7 @@ func Compile(build *policy.Build, source *policy.Source) *Config {
 	if !build.Decode(source, doc.Path{"data"}, &data) {
 		return config
 	}
-	config.filters = compileFilters(build, source, data["resourceFilters"])
+	config.compileFilters(build, source, data["resourceFilters"])
 	config.excluded.names, config.included.names = compileNames(data["excludeUsernames"])
 	config.excluded.groups, config.included.groups = compileNames(data["excludeGroups"])
 	config.excluded.roles, config.included.roles = compileNames(data["excludeRoles"])
@@ -85,8 +114,7 @@ func Compile(build *policy.Build, source *policy.Source) *Config {
 // TellsOfSuccess reports whether an action such as "Resource Mutated" gets an Event when all went well.
 func (c *Config) TellsOfSuccess(action string) bool { return c.successes.Match(action) }
 
-func compileFilters(build *policy.Build, source *policy.Source, written string) []resourceFilter {
-	var filters []resourceFilter
+func (c *Config) compileFilters(build *policy.Build, source *policy.Source, written string) {
 	for _, entry := range regexp.MustCompile(`\[([^\[\]]*)\]`).FindAllStringSubmatch(written, -1) {
 		parts := strings.Split(entry[1], ",")
 		if len(parts) > 3 || parts[0] == "" {
@@ -95,12 +123,12 @@ func compileFilters(build *policy.Build, source *policy.Source, written string) 
 		}
 		parts = append(parts, "", "")
 		kind := spec.ParseKind(parts[0])
-		filters = append(filters, resourceFilter{
+		c.filtered = append(c.filtered, parts[1])
+		c.filters = append(c.filters, resourceFilter{
 			group: glob.Compile(kind.Group), version: glob.Compile(kind.Version), kind: glob.Compile(kind.Kind),
 			subresource: glob.Compile(kind.Subresource), namespace: glob.Compile(parts[1]), name: glob.Compile(parts[2]),
 		})
 	}
-	return filters
 }
 
 func compileNames(written string) (excluded, included glob.Set) {

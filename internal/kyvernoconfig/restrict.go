@@ -13,6 +13,9 @@ import (
 
 // Restrict returns rules with those of Kyverno replaced by copies that match no exempt request.
 func (c *Config) Restrict(rules []*policy.Rule) []*policy.Rule {
+	if c == nil {
+		return rules
+	}
 	rules = slices.Clone(rules)
 	for i, rule := range rules {
 		if rule.Executor.Family() != policy.KyvernoFamily {

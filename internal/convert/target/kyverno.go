@@ -56,6 +56,12 @@ func writeKyverno(in *form.Input, policies []*form.Policy) []doc.Object {
 		}
 		documents = append(documents, document(kyvernoVersion, KyvernoKind(p), metadata(p, p.Namespace), spec))
 		for _, exception := range p.Exceptions {
+			if p.Namespace != "" {
+				// A reference also names the policy's namesakes in other namespaces.
+				here := expr.Eq(expr.Request().Field("namespace").Value(), expr.Lit(p.Namespace))
+				exception.Name += "-" + p.Namespace
+				exception.Conditions = slices.Concat([]form.Named{{Name: "policy-namespace", Value: here}}, exception.Conditions)
+			}
 			exceptions = addException(exceptions, exception, api.PolicyRef{Kind: KyvernoKind(p), Name: Name(p)})
 		}
 	}

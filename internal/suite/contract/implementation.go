@@ -11,6 +11,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/kyvernoconfig"
 	"sanmon.dev/sanmon/internal/kyvernofile"
 	"sanmon.dev/sanmon/internal/load"
 	"sanmon.dev/sanmon/internal/manifest"
@@ -55,7 +56,7 @@ func (f *file) open(name string, paths []string, engine string, trace *policy.Tr
 			impl.sources = append(impl.sources, gatekeeper.ConstraintFor(source, f.Parameters))
 		}
 	}
-	set, err := impl.loader.Load(impl.sources)
+	set, err := impl.load(impl.sources)
 	if err != nil {
 		return nil, err
 	}
@@ -66,9 +67,18 @@ func (f *file) open(name string, paths []string, engine string, trace *policy.Tr
 			Message:  fmt.Sprintf("the implementation %s has no policy that runs, in %s", name, strings.Join(paths, ", ")),
 		}
 	}
-	impl.policies = set.Sources(func(rule *policy.Rule) bool { return slices.Contains(impl.rules, rule) })
+	impl.policies = set.Sources(func(rule *policy.Rule) bool {
+		return slices.ContainsFunc(impl.rules, func(chosen *policy.Rule) bool { return chosen.Policy == rule.Policy })
+	})
 	impl.objects = slices.Concat(manifest.Batch{Sources: set.Inventory}.Objects(), impl.inputs.Objects())
 	return impl, nil
+}
+
+func (impl *implementation) load(sources []*policy.Source) (*load.Set, error) {
+	set, err := impl.loader.Load(sources)
+	config, warnings, configErr := kyvernoconfig.Among(set.Inventory)
+	set.Rules, set.Warnings = config.Restrict(set.Rules), append(set.Warnings, warnings...)
+	return set, errors.Join(err, configErr)
 }
 
 func (impl *implementation) read(paths []string) error {
@@ -160,7 +170,7 @@ func (impl *implementation) rulesWith(parameters doc.Object) ([]*policy.Rule, er
 			sources[i] = gatekeeper.WithParameters(source, parameters)
 		}
 	}
-	set, err := impl.loader.Load(sources)
+	set, err := impl.load(sources)
 	rules, _ := impl.choose(set.Rules)
 	return rules, err
 }
