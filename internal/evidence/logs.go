@@ -159,6 +159,10 @@ func (r *Reader) readEvents(line []byte, use func(*Request)) error {
 
 func (r *Reader) learn(e *event) {
 	r.Redactor.LearnUser(e.User.Username)
+	// On EKS the user is a role, and this is the person.
+	for _, name := range e.User.Extra["sessionName"] {
+		r.Redactor.LearnUser(name)
+	}
 	if e.ImpersonatedUser != nil {
 		r.Redactor.LearnUser(e.ImpersonatedUser.Username)
 	}
@@ -168,6 +172,15 @@ func (r *Reader) learn(e *event) {
 	returned := decodeObject(e.ResponseObject)
 	for _, secret := range append(doc.Get[[]any](returned, "items"), returned, decodeObject(e.RequestObject)) {
 		r.Redactor.learnData(doc.Get[doc.Object](secret))
+	}
+	patch, _ := doc.Decode(string(e.RequestObject)) // The level of the log may leave it out.
+	for _, operation := range doc.Get[[]any](patch) {
+		field, key, _ := strings.Cut(strings.TrimPrefix(doc.Get[string](operation, "path"), "/"), "/")
+		value := doc.Get[any](operation, "value")
+		if key != "" {
+			value = doc.Object{key: value}
+		}
+		r.Redactor.learnData(doc.Object{field: value})
 	}
 }
 

@@ -130,3 +130,13 @@ func TestScanResults(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestWhatALogTeachesTheRedactor(t *testing.T) {
+	event := strings.NewReplacer(`{"username":"admin"}`, `{"username":"CORP\\bjones","extra":{"sessionName":["dmiller"]}}`, `"resource":"deployments"`, `"resource":"secrets"`,
+		`"verb":"create"`, `"verb":"patch","requestObject":[{"op":"add","path":"/data/k","value":"aHVudGVyMg=="}]`).Replace(audited("a", 1, `"code":200`, ""))
+	reader := &Reader{Types: kube.NewTypes(), Redactor: NewRedactor()}
+	_, err := reader.Read(t.Context(), Logs{Audit: []string{write(t, "audit.log", event)}}, func(*Request) {})
+	if got := reader.Redactor.Text("bjones dmiller hunter2"); err != nil || got != "[redacted] [redacted] [redacted]" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

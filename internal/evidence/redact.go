@@ -42,7 +42,7 @@ func (r *Redactor) LearnUser(name string) {
 		return
 	}
 	r.users[name] = true
-	short, _, _ := strings.Cut(name[strings.LastIndexAny(name, ":/#")+1:], "@")
+	short, _, _ := strings.Cut(name[strings.LastIndexAny(name, `:/#\`)+1:], "@")
 	if len(short) > 2 && !strings.HasPrefix(name, "system:") {
 		r.users[short] = true
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/diff"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/doctor"
@@ -67,7 +68,11 @@ func withID(object doc.Object, id string) doc.Object {
 
 // checkDiff looks for a request of this cluster that the two sides decide differently.
 func (r *run) checkDiff(ctx context.Context, old, updated form) (string, error) {
-	found, err := r.compare(ctx, old, updated)
+	workloads, err := r.cluster.Workloads(ctx)
+	if err != nil {
+		return "", err
+	}
+	found, err := r.compare(ctx, old, r.asSent(updated, workloads))
 	if err != nil {
 		return "", err
 	}
@@ -75,10 +80,6 @@ func (r *run) checkDiff(ctx context.Context, old, updated form) (string, error) 
 		if err := state.WriteJSON(r.Dir.Path(r.id, state.Diff), found); err != nil {
 			return "", err
 		}
-	}
-	workloads, err := r.cluster.Workloads(ctx)
-	if err != nil {
-		return "", err
 	}
 	var lines []string
 	for _, difference := range found.Differences() {
@@ -117,22 +118,49 @@ func (r *run) matters(d diff.Difference, old, updated census.Side, workloads []c
 		return false
 	}
 	// What a side would say of a request does not count if its webhook is never sent one.
+	stored, known := r.cluster.API.Find(kube.KindOf(d.Witness.Object).GroupKind())
 	objects := func(answer diff.Answer, side census.Side) bool {
-		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && r.isSent(d.Witness, side, workloads)
+		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && (!known || r.isSent(stored, d.Witness.SubResource, d.Witness.Operation, side, workloads))
 	}
 	return objects(d.Old, old) || objects(d.New, updated)
 }
 
+// asSent keeps a form's templates from the operations that their engine is not sent. Offline they would deny those as the old side does.
+func (r *run) asSent(f form, workloads []census.Workload) form {
+	f.objects = slices.Clone(f.objects)
+	pods, _ := r.cluster.API.Find(schema.GroupKind{Kind: "Pod"})
+	for _, i := range f.side.Where(func(i *census.Implementation) bool { return i.Template != nil }) {
+		path, own := doc.Path{"spec", "targets", "0", "operations"}, census.Side{i}
+		sent := []any{"CREATE", "UPDATE"}
+		if slices.ContainsFunc(r.cluster.API.Stored, func(stored kube.Type) bool {
+			isNamed := func(rule *policy.Rule) bool { return rule.Scope.AllKinds() || rule.Scope.Names(stored.Kind, stored.Resource) }
+			return slices.ContainsFunc(i.Rules, isNamed) && r.isSent(stored, "", policy.Delete, own, workloads)
+		}) {
+			sent = append(sent, "DELETE")
+		}
+		if r.isSent(pods, "exec", policy.Connect, own, workloads) {
+			sent = append(sent, "CONNECT")
+		}
+		if listed := doc.Get[[]any](i.Template, path...); len(listed) > 0 && !slices.Contains(listed, "*") {
+			sent = slices.DeleteFunc(sent, func(operation any) bool { return !slices.Contains(listed, operation) })
+		}
+		// An empty list would mean all. Such a constraint denies no probe, which closes that gate.
+		if at := slices.IndexFunc(f.objects, func(object doc.Object) bool { return inspect.Key(object) == inspect.Key(i.Template) }); at >= 0 && len(sent) > 0 {
+			f.objects[at] = doc.Set(f.objects[at], path, sent)
+		}
+	}
+	return f
+}
+
 // isSent is false only for a constraint, which matches requests that its engine leaves out.
-func (r *run) isSent(witness *diff.Witness, side census.Side, workloads []census.Workload) bool {
-	stored, known := r.cluster.API.Find(kube.KindOf(witness.Object).GroupKind())
-	return !known || slices.ContainsFunc(side, func(i *census.Implementation) bool {
+func (r *run) isSent(stored kube.Type, subresource string, operation policy.Operation, side census.Side, workloads []census.Workload) bool {
+	return slices.ContainsFunc(side, func(i *census.Implementation) bool {
 		if i.Family() != policy.GatekeeperFamily || len(i.Generated) > 0 {
 			return true
 		}
 		onlySanmon := slices.Equal(r.cluster.Runners(i), []string{string(doctor.Sanmon)})
-		return r.cluster.Webhooks.Sent(i.Family(), schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, witness.SubResource, witness.Operation) &&
-			(!onlySanmon || maySanmonRun(i, witness.Operation, workloads))
+		return r.cluster.Webhooks.Sent(i.Family(), schema.GroupResource{Group: stored.Group, Resource: stored.Resource}, subresource, operation) &&
+			(!onlySanmon || maySanmonRun(i, operation, workloads))
 	})
 }
 

@@ -86,7 +86,7 @@ func (r *run) prepareCutover(ctx context.Context) (*handover, error) {
 	if err := r.mustNotBeIn(state.Shadow, state.Retire); err != nil {
 		return nil, err
 	}
-	if r.progress.New == nil || r.progress.Last == state.Retire {
+	if r.progress.New == nil || r.progress.Last == state.Retire && r.progress.Unfinished == "" {
 		return nil, refuse("%s has no shadow to hand over to; first run: %s", r.id, r.command("shadow %s --new PATH --apply", r.id))
 	}
 	savedOld, oldErr := r.savedForm(state.Old)
@@ -106,6 +106,11 @@ func (r *run) prepareCutover(ctx context.Context) (*handover, error) {
 	// The actions to go back to are those that the old side has when a cut-over first touches it.
 	if r.progress.HandedOver.IsZero() && old.Denies() {
 		savedOld = form{}
+	}
+	for _, object := range savedOld.side.Own() {
+		if action.Denies(object) && census.Find(old.Own(), object) == nil {
+			return nil, refuse("the cluster no longer has %s; to restore it run: %s", census.ResourceOf(object), r.command("rollback %s --apply", r.id))
+		}
 	}
 	h := &handover{run: r, old: party{name: "old", stored: old}, new: party{name: "new", stored: updated}}
 	h.old.form, oldErr = r.formOf(ctx, old, savedOld)

@@ -124,6 +124,13 @@ func (r *run) checkWindow(ctx context.Context, old, updated form) (string, error
 		return "", err
 	}
 	pair := window.Pair{ID: r.id, Old: old.side.Rules(), New: updated.side.Rules(), From: r.progress.Observed, Parameters: updated.side.ParametersIn(updated.objects)}
+	// A shadow that was emitted begins when it is merged. Until then its silence is no agreement.
+	_, stored := r.sides()
+	for _, object := range stored.Own() {
+		if created := kube.TimeAt(object, "metadata", "creationTimestamp"); created.After(pair.From) {
+			pair.From = created
+		}
+	}
 	summary, err := window.Compare(ctx, r.cluster.API, pair, r.Logs)
 	switch {
 	case err != nil:

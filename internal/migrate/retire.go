@@ -115,7 +115,20 @@ func (r *run) mayRetire(ctx context.Context, old, updated census.Side) error {
 	if idle := wanted.side.Where((*census.Implementation).Denies).Without(r.cluster.Denying(updated)); len(idle) > 0 {
 		return refuse("%s does not deny any more; hand over again with %s, or go back with %s", idle, r.command("cutover %s --apply", r.id), r.command("rollback %s --apply", r.id))
 	}
+	if err := r.mustKeepDenials(wanted.side, updated); err != nil {
+		return err
+	}
 	return r.mustNotAdmit(ctx, wanted.side)
+}
+
+// mustKeepDenials looks at each binding, since a probe shows only that one of them denies.
+func (r *run) mustKeepDenials(wanted, updated census.Side) error {
+	for _, object := range wanted.Own() {
+		if stored := census.Find(updated.Own(), object); action.Denies(object) && (stored == nil || !action.Denies(stored)) {
+			return refuse("%s does not deny any more; put it back, or go back with %s", census.ResourceOf(object), r.command("rollback %s --apply", r.id))
+		}
+	}
+	return nil
 }
 
 // mustNotAdmit wants each part of the new side to deny a probe, and none to refuse a good one.
@@ -150,7 +163,7 @@ func (r *run) mustNotAdmit(ctx context.Context, updated census.Side) error {
 func (r *run) retiring(ctx context.Context, stored census.Side) (form, error) {
 	saved, err := r.savedForm(state.Old)
 	switch {
-	case err != nil, r.isRetiring(), len(stored) < len(saved.side):
+	case err != nil, r.isRetiring(), slices.ContainsFunc(saved.side.Own(), func(object doc.Object) bool { return census.Find(stored.Own(), object) == nil }):
 		return saved, err
 	default:
 		return r.formOf(ctx, stored, saved)
@@ -173,12 +186,21 @@ func (r *run) generatedOf(old form) (generated []doc.Object) {
 	shared := r.cluster.All.Without(old.side).Generated()
 	for _, i := range old.side {
 		for _, object := range census.Group(append([]doc.Object{i.Main}, r.cluster.Objects...), nil)[0].Generated {
-			if census.Find(shared, object) == nil {
+			if census.Find(shared, object) == nil && !r.staysWithTemplate(i, object) {
 				generated = append(generated, object)
 			}
 		}
 	}
 	return census.Distinct(generated)
+}
+
+// staysWithTemplate is true of the native policy that is made of a template which is another's, and so is not deleted.
+func (r *run) staysWithTemplate(i *census.Implementation, generated doc.Object) bool {
+	if i.Template == nil || !strings.HasPrefix(owner.GeneratorOf(generated), "ConstraintTemplate/") {
+		return false
+	}
+	_, owned := owner.Of(census.Find(r.cluster.Objects, i.Template), doc.Path{})
+	return owned
 }
 
 // removal deletes bindings before policies, but a generator's source before what it made: else that would come back.

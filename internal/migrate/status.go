@@ -157,8 +157,10 @@ func (r *run) problem(all, denying census.Side) string {
 
 func (r *run) isMeantToDeny() bool {
 	if r.progress.Old == nil {
-		frozen, _ := r.baseline.Find(r.id) // One that was not frozen did not deny.
-		return frozen.Denies
+		// Its id changes when a namesake goes. One that was not frozen did not deny.
+		return slices.ContainsFunc(r.baseline.Policies, func(frozen state.Frozen) bool {
+			return frozen.Denies && (frozen.ID == r.id || len(r.implementations().Named(frozen.Objects)) > 0)
+		})
 	}
 	old, _ := r.savedForm(state.Old) // Nor did one whose file is lost, for all that is known.
 	return old.side.Denies()

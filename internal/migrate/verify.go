@@ -122,7 +122,11 @@ func (r *run) checkDenial(old form, updated census.Side) (string, error) {
 	case r.progress.Last != state.Cutover && r.progress.Last != state.Retire || r.progress.Unfinished != "" && !r.isRetiring():
 		return "", refuse("it has not been handed over; next: %s", r.next())
 	case len(r.cluster.Denying(updated)) > 0:
-		return updated.String() + " is the only denier", nil
+		wanted, err := r.savedForm(state.New)
+		if err != nil {
+			return "", err
+		}
+		return updated.String() + " is the only denier", r.mustKeepDenials(wanted.side, updated)
 	case old.side.Denies():
 		return "", refuse("%s does not deny", updated)
 	default:
@@ -218,7 +222,7 @@ func (r *run) checkSuccessor(duty string, old census.Side) (string, error) {
 		return "the old policy has none", nil
 	}
 	successors := r.cluster.All.Without(old).Where(func(i *census.Implementation) bool {
-		isPart := strings.HasPrefix(i.ID, r.id+"-") && (i.Labelled() || !slices.Contains(r.baseline.IDs(), i.ID))
+		isPart := strings.HasPrefix(i.ID, r.id+"-") && !slices.Contains(r.baseline.IDs(), i.ID)
 		return (i.ID == r.id || isPart) && does(i) && r.cluster.HasEngine(i)
 	})
 	if len(successors) == 0 {

@@ -18,6 +18,13 @@ func TestTheRestNeedsNewOwners(t *testing.T) {
 	b.apply(old...)
 	bad := doc.Set(b.deployment("bad", ""), doc.Path{"spec", "template", "spec", "hostNetwork"}, true)
 	b.awaitDenial(bad, "shared: ")
+	// This is another policy, whatever its id begins with.
+	b.apply(doc.Object{
+		"apiVersion": old[0]["apiVersion"], "kind": "Policy", "spec": doc.Object{"rules": []any{doc.Object{
+			"name": "r", "match": doc.Object{"resources": doc.Object{"kinds": []any{"Service"}}}, "mutate": doc.Object{"patchStrategicMerge": doc.Object{"metadata": doc.Object{"labels": doc.Object{"a": "b"}}}},
+		}}},
+		"metadata": doc.Object{"name": "other", "namespace": "rest", "annotations": doc.Object{"sanmon.dev/policy-id": id + "-other"}},
+	})
 	b.migrate(0, []string{"freeze"}, "FROZEN    "+id)
 	b.sanmon(0, "convert", b.copy("mixed.yaml"), "--to", "kyverno-cel", "--out", "new", "--budget", "200")
 	converted := must((&manifest.Reader{}).Read(filepath.Join(b.work, "new"))).Objects()

@@ -63,7 +63,7 @@ func (p *Progress) add(entry Entry) {
 			p.observe(entry.Time)
 		}
 	case Undone:
-		if p.Unfinished, p.HandedOver = "", (time.Time{}); p.Last == Cutover {
+		if p.Unfinished, p.HandedOver = "", (time.Time{}); p.Last == Cutover || p.Last == Retire {
 			p.Last = Rollback
 		}
 	case Done:
