@@ -133,7 +133,9 @@ func (r *run) asSent(f form, workloads []census.Workload) form {
 		path, own := doc.Path{"spec", "targets", "0", "operations"}, census.Side{i}
 		sent := []any{"CREATE", "UPDATE"}
 		if slices.ContainsFunc(r.cluster.API.Stored, func(stored kube.Type) bool {
-			isNamed := func(rule *policy.Rule) bool { return rule.Scope.AllKinds() || rule.Scope.Names(stored.Kind, stored.Resource) }
+			isNamed := func(rule *policy.Rule) bool {
+				return rule.Scope.AllKinds() || rule.Scope.Names(stored.Kind, stored.Resource)
+			}
 			return slices.ContainsFunc(i.Rules, isNamed) && r.isSent(stored, "", policy.Delete, own, workloads)
 		}) {
 			sent = append(sent, "DELETE")
