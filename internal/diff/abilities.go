@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -30,8 +32,16 @@ func lostAbilities(old, updated *member, witnessed []Difference) []Difference {
 	if loses(func(rule *policy.Rule) bool { return rule.Reads.Registry }) {
 		add(ExternalData, Data, Weaker, "the old policy reads an image registry, and the new one does not")
 	}
-	if loses(func(rule *policy.Rule) bool { return rule.Policy.Scans && rule.Stage != policy.Mutate }) {
+	scans := func(rule *policy.Rule) bool { return rule.Policy.Scans && rule.Stage != policy.Mutate }
+	idle := func(rule *policy.Rule) bool { return !rule.Policy.Scans && rule.Stage == policy.Validate }
+	switch {
+	case loses(scans):
 		add(Scans, Evidence, Weaker, "existing objects are no longer scanned")
+	case !old.has(scans):
+	case !old.has(idle) && updated.has(idle):
+		add(Scans, Evidence, Weaker, "a part of the policy no longer scans existing objects")
+	case len(updated.unaudited().Difference(old.unaudited())) > 0:
+		add(Scans, Evidence, Weaker, "the Config keeps more namespaces from the audit")
 	}
 	if old.hasDocument(writesAuditAnnotations) && !updated.hasDocument(writesAuditAnnotations) {
 		add(AuditAnnotations, Evidence, Weaker, "audit annotations are no longer written")
@@ -78,6 +88,29 @@ func failsOpen(rule *policy.Rule) bool { return rule.FailurePolicy == policy.Ign
 
 func (m *member) hasDocument(property func(doc.Object) bool) bool {
 	return slices.ContainsFunc(m.sources, func(source *policy.Source) bool { return property(source.Object) })
+}
+
+// unaudited returns the namespaces that Gatekeeper's Config keeps from the audit.
+func (m *member) unaudited() sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, source := range m.sources {
+		for _, entry := range doc.Get[[]any](source.Object, "spec", "match") {
+			if processes := doc.Get[[]any](entry, "processes"); slices.Contains(processes, "audit") || slices.Contains(processes, "*") {
+				for _, name := range doc.Get[[]any](entry, "excludedNamespaces") {
+					namespaces.Insert(doc.Get[string](name))
+				}
+			}
+		}
+	}
+	return namespaces
+}
+
+func enforcesByOverride(document doc.Object) bool {
+	overrides := doc.Get[[]any](document, "spec", "validationFailureActionOverrides")
+	for _, rule := range doc.Get[[]any](document, "spec", "rules") {
+		overrides = slices.Concat(overrides, doc.Get[[]any](rule, "validate", "failureActionOverrides"))
+	}
+	return slices.ContainsFunc(overrides, func(override any) bool { return strings.EqualFold(doc.Get[string](override, "action"), "Enforce") })
 }
 
 func isException(document doc.Object) bool { return document["kind"] == "PolicyException" }

@@ -45,8 +45,12 @@ type member struct {
 
 func (s *set) member(ids []string) *member {
 	m := &member{ids: ids, config: s.config, loader: newLoader(s.engine), inventory: manifest.Batch{Sources: s.Inventory}.Objects()}
-	m.loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
 	m.sources = s.Sources(m.owns)
+	// Where one part is bound, another that is not does nothing.
+	if m.hasKind("AdmissionPolicyBinding") {
+		m.loader = load.Standard(load.Options{GatekeeperEngine: s.engine})
+	}
+	m.loader.Probe = func(*policy.Source) policy.Probe { return m.branches.probe }
 	for _, id := range ids {
 		if template := s.loneTemplates[id]; template != nil {
 			m.sources, m.templates = append(m.sources, template), append(m.templates, template)
@@ -68,6 +72,9 @@ func (m *member) compile(parameters parameterSet) ([]*policy.Rule, error) {
 
 // action is the hardest that the member's rules take, or that of the first if none validates.
 func (m *member) action() policy.Action {
+	if m.hasDocument(enforcesByOverride) {
+		return policy.ActionDeny
+	}
 	var action policy.Action
 	for _, rule := range m.rules {
 		if action == "" || forceOfAction(rule.Action) > forceOfAction(action) {
@@ -104,10 +111,11 @@ func (m *member) namespaces() (names []string) {
 
 // unbound reports whether the member would do nothing in a cluster, for want of a binding or a constraint.
 func (m *member) unbound() bool {
-	has := func(suffix string) bool {
-		return m.hasDocument(func(document doc.Object) bool { return strings.HasSuffix(kube.KindOf(document).Kind, suffix) })
-	}
-	return len(m.templates) > 0 || has("AdmissionPolicy") && !has("AdmissionPolicyBinding")
+	return len(m.templates) > 0 || m.hasKind("AdmissionPolicy") && !m.hasKind("AdmissionPolicyBinding")
+}
+
+func (m *member) hasKind(suffix string) bool {
+	return m.hasDocument(func(document doc.Object) bool { return strings.HasSuffix(kube.KindOf(document).Kind, suffix) })
 }
 
 func (m *member) has(property func(*policy.Rule) bool) bool {

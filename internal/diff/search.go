@@ -52,6 +52,8 @@ type search struct {
 	futile map[lead]int
 	// actedOnValid is false while the policies have acted only on objects that kube-apiserver refuses.
 	actedOnValid bool
+	// carried says that a violation has been tried under every filter.
+	carried bool
 }
 
 type outcomeAt struct {
@@ -152,6 +154,10 @@ func (s *search) explore(ctx context.Context, t trial.Trial, fixture policy.Loca
 	// A combination is worth a second parent if its first was an object that no cluster takes.
 	if valid, known := s.seen[signature]; !valid && t.Size() <= maxParentSize && (!known || seen.built.Refusal() == nil) {
 		s.seen[signature], s.parents = seen.built.Refusal() == nil, append(s.parents, t)
+	}
+	if !s.carried && s.options.Budget > 0 && seen.old.Decision == policy.Violation && seen.built.Refusal() == nil {
+		s.carried = true
+		s.carry(ctx, t)
 	}
 	if seen.gap.about != 0 {
 		s.investigate(ctx, seen, fixture)

@@ -79,6 +79,10 @@ func (h *Hints) walk(key string, value any, at place) {
 			for _, filter := range slices.Concat([]any{block}, doc.Get[[]any](block, "any"), doc.Get[[]any](block, "all")) {
 				h.addAim(doc.Get[doc.Object](filter))
 			}
+		case "failureActionOverrides", "validationFailureActionOverrides":
+			for _, override := range doc.Get[[]any](value) {
+				h.addAim(doc.Get[doc.Object](override))
+			}
 		case "pattern", "anyPattern", "patchStrategicMerge", "parameters", "data", "subjects", "matchLabels", "matchExpressions", "annotations":
 			at.literal = true
 		}
