@@ -132,6 +132,9 @@ func Run(ctx context.Context, sources []*policy.Source, options Options) (*Repor
 		})
 	}
 	_ = group.Wait() // Faults are findings.
+	for _, job := range jobs {
+		report.Warnings = append(report.Warnings, job.passedOver()...)
+	}
 	report.Warnings = append(report.Warnings, refuseClashes(report.Results)...)
 	return report, err
 }

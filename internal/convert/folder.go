@@ -17,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/manifest"
 )
 
 // Header starts every file that is written, and tells it from those that must not be replaced.
@@ -55,19 +56,39 @@ func (f *Folder) Write(results []*Result) error {
 			if err != nil {
 				return err
 			}
-			if isOfAnother(file.Path, results) {
-				return fmt.Errorf("%s was made from another policy; convert the two together, or choose another --out", file.Path)
-			}
 			contents[file.Path] = append([]byte(result.Heading()), text...)
 		}
+	}
+	if err := f.refuseClashes(results); err != nil {
+		return err
 	}
 	return f.Put(contents)
 }
 
-// isOfAnother reports whether an earlier run made file from a policy that this one has not read.
-func isOfAnother(file string, results []*Result) bool {
-	content, _ := os.ReadFile(file) // Put reports a file that cannot be read.
-	return bytes.HasPrefix(content, []byte(Header+" from ")) && !isMadeFrom(content, results)
+// refuseClashes looks at what earlier runs made from policies that this one has not read. It must
+// not be replaced, neither in the folder nor in a cluster to which the folder is applied.
+func (f *Folder) refuseClashes(results []*Result) error {
+	made := map[identity]bool{}
+	for _, result := range results {
+		for _, file := range result.Files {
+			for _, document := range file.Documents {
+				made[identityOf(document)] = true
+			}
+		}
+	}
+	entries, _ := os.ReadDir(f.Path) // Nothing may have been written yet.
+	for _, entry := range entries {
+		path := filepath.Join(f.Path, entry.Name())
+		content, _ := os.ReadFile(path) // Put reports a file that is in the way and cannot be read.
+		if !bytes.HasPrefix(content, []byte(Header+" from ")) || isMadeFrom(content, results) {
+			continue
+		}
+		documents, _ := manifest.Parse(path, content) // What does not parse cannot be applied.
+		if f.taken[path] || slices.ContainsFunc(documents, func(earlier manifest.Document) bool { return made[identityOf(earlier.Source.Object)] }) {
+			return fmt.Errorf("%s was made from another policy, and would be replaced; convert the two together, or choose another --out", path)
+		}
+	}
+	return nil
 }
 
 func isMadeFrom(content []byte, results []*Result) bool {

@@ -37,7 +37,9 @@ func refuseClashes(results []*Result) (warnings []policy.Diagnostic) {
 	owners := map[identity]*Result{}
 	for _, result := range results {
 		if result.Status == Unchanged {
-			owners[identityOf(result.Source.Object)] = result
+			for _, source := range result.Sources {
+				owners[identityOf(source.Object)] = result
+			}
 		}
 	}
 	for _, result := range results {

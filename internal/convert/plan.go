@@ -39,6 +39,13 @@ func plan(sources []*policy.Source, options *Options) ([]*job, []policy.Diagnost
 	set, err := load.Standard(load.Options{GatekeeperEngine: options.Engine}).Load(sources)
 	types := kube.NewTypes(manifest.Batch{Sources: slices.Concat(options.Inventory, set.Inventory)}.Objects()...)
 	expansions := set.Sources(func(rule *policy.Rule) bool { return rule.Stage == policy.Expand })
+	for _, source := range sources {
+		if group := kube.KindOf(source.Object).Group; options.Target == form.Gatekeeper && (group == gatekeeper.ExpansionGroup || group == gatekeeper.ConfigGroup) {
+			set.Warnings = append(set.Warnings, policy.Diagnostic{
+				Location: source.Location, Message: "this is not written, so keep it. It will also hold for constraints made from other languages, which is not compared",
+			})
+		}
+	}
 	var jobs []*job
 	add := func(source, main *policy.Source, related ...*policy.Source) {
 		jobs = append(jobs, &job{options: options, source: source, input: &form.Input{
@@ -117,6 +124,19 @@ func (j *job) share(objects []*policy.Source) {
 		}
 	}
 	j.input.Inventory = slices.Concat(j.options.Inventory, near, far)
+}
+
+// passedOver warns of each object that the output has built in while the input has a different one of that name.
+func (j *job) passedOver() (warnings []policy.Diagnostic) {
+	for _, used := range j.input.Used {
+		for _, other := range j.input.Inventory {
+			if identityOf(other.Object) == identityOf(used.Object) && !doc.Equal(other.Object, used.Object) {
+				warnings = append(warnings, policy.Diagnostic{Location: used.Location, Message: "the output has these values built in, and not the different ones at " + other.Location.String()})
+				break
+			}
+		}
+	}
+	return warnings
 }
 
 func frontEnds(in *form.Input) []form.FrontEnd {

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ func supplied(in *form.Input, kind schema.GroupVersionKind, ref *admissionv1.Par
 	var found []*policy.Source
 	for _, source := range in.Inventory {
 		object := source.Object
-		if kube.KindOf(object).GroupKind() == kind.GroupKind() && (ref.Namespace == "" || kube.Namespace(object) == ref.Namespace) &&
+		if kube.KindOf(object).GroupKind() == kind.GroupKind() && (ref.Namespace == "" || cmp.Or(kube.Namespace(object), metav1.NamespaceDefault) == ref.Namespace) &&
 			(kube.Name(object) == ref.Name || selector.Matches(kube.Labels(object))) &&
 			!slices.ContainsFunc(found, func(other *policy.Source) bool {
 				return kube.Name(other.Object) == kube.Name(object) && kube.Namespace(other.Object) == kube.Namespace(object)

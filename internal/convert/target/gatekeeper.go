@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -35,6 +36,10 @@ func writeGatekeeper(in *form.Input, policies []*form.Policy) []doc.Object {
 			name := p.Name
 			if len(templates) == 0 && p.Rule == "" && p.Namespace == "" {
 				name = kube.Name(in.Main.Object)
+			}
+			isTaken := func(other doc.Object) bool { return kube.Name(other) == strings.ToLower(kindName(name)) }
+			for n := 2; slices.ContainsFunc(templates, isTaken); n++ {
+				name = p.Name + "-" + strconv.Itoa(n)
 			}
 			i, templates = len(templates), append(templates, template(p, kindName(name), targets))
 		}
