@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/admission"
 	"sanmon.dev/sanmon/internal/check"
 	"sanmon.dev/sanmon/internal/cluster/connect"
+	"sanmon.dev/sanmon/internal/cluster/feed"
 	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/cluster/inspect/survey"
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper"
@@ -60,7 +62,7 @@ func (f *liveFlags) refuseMisuse(flags *pflag.FlagSet, paths []string) error {
 	return nil
 }
 
-// counts is false of a stored object that has no effect where it is.
+// counts is false of a stored object that has no effect where it is, or that only stands for another.
 func (f *liveFlags) counts(source *policy.Source) bool {
 	switch kind, namespace := kube.KindOf(source.Object), kube.Namespace(source.Object); {
 	case kind.Kind == "PolicyException":
@@ -68,7 +70,7 @@ func (f *liveFlags) counts(source *policy.Source) bool {
 	case kind.Group == gatekeeper.ConfigGroup:
 		return namespace == f.gatekeeperNamespace
 	default:
-		return true
+		return kind.Group != admissionv1.GroupName || !feed.IsOwnedByPolicy(source.Object)
 	}
 }
 

@@ -166,13 +166,12 @@ func (c *collector) resourceRules(rule *policy.Rule, written any) {
 		}
 		for _, text := range entry.Resources {
 			resource, subresource, _ := strings.Cut(text, "/")
-			if len(inScope) > 0 && !inScope.Has(resource) {
-				continue
-			}
-			named.Insert(resource)
-			for _, group := range entry.APIGroups {
-				for _, version := range entry.APIVersions {
-					own.add(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, subresource, operations)
+			for _, resource := range within(inScope, resource) {
+				named.Insert(resource)
+				for _, group := range entry.APIGroups {
+					for _, version := range entry.APIVersions {
+						own.add(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, subresource, operations)
+					}
 				}
 			}
 		}
@@ -184,6 +183,18 @@ func (c *collector) resourceRules(rule *policy.Rule, written any) {
 				c.add(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, "", or(rule.Scope.Operations, allOperations()))
 			}
 		}
+	}
+}
+
+// within returns what is left of a resource, or of the wildcard, in a scope that a binding may have narrowed. The empty scope has all.
+func within(scope sets.Set[string], resource string) []string {
+	switch {
+	case len(scope) == 0 || scope.Has(resource):
+		return []string{resource}
+	case resource == All:
+		return sets.List(scope)
+	default:
+		return nil
 	}
 }
 

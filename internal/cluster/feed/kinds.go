@@ -89,3 +89,11 @@ func dropDescriptions(node any) {
 		}
 	}
 }
+
+// IsOwnedByPolicy reports whether a native policy or binding stands for another policy, under whose name its results belong.
+func IsOwnedByPolicy(stored doc.Object) bool {
+	return slices.ContainsFunc(doc.Get[[]any](stored, "metadata", "ownerReferences"), func(owner any) bool {
+		group, _, _ := strings.Cut(doc.Get[string](owner, "apiVersion"), "/")
+		return PolicyResources()[group] != nil
+	})
+}

@@ -177,12 +177,14 @@ func TestWhatIsNotGeneratedSaysWhy(t *testing.T) {
 	const secrets = "match: {any: [{resources: {kinds: [Secret]}}]}"
 	const scoped = "enforcementAction: scoped, scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: vap.k8s.io}]}]"
 	for text, want := range map[string]string{
-		classic(secrets+", preconditions: {all: []}", ""):                                           "preconditions",
-		classic(secrets, "failureActionOverrides: [{action: Audit, namespaces: [a]}]"):              "same action",
-		classic("match: {any: [{resources: {kinds: [Secret], names: ['a*']}}]}", ""):                "wildcards",
-		classic("match: {any: [{resources: {kinds: [Secret]}, clusterRoles: [a]}]}", ""):            "clusterRoles",
-		classic("match: {any: [{resources: {kinds: [Widget]}}]}", ""):                               "no kind Widget",
-		classic(secrets, "") + classicException(secrets+", conditions: {}"):                         "in the exception e, conditions",
+		classic(secrets+", preconditions: {all: []}", ""):                                                                                             "preconditions",
+		classic(secrets, "failureActionOverrides: [{action: Audit, namespaces: [a]}]"):                                                                "same action",
+		classic("match: {any: [{resources: {kinds: [Secret], names: ['a*']}}]}", ""):                                                                  "wildcards",
+		classic("match: {any: [{resources: {kinds: [Secret]}, clusterRoles: [a]}]}", ""):                                                              "clusterRoles",
+		classic("match: {any: [{resources: {kinds: [Widget]}}]}", ""):                                                                                 "no kind Widget",
+		classic(secrets, "") + classicException(secrets+", conditions: {}"):                                                                           "in the exception e, conditions",
+		classic(secrets+", exclude: {any: [{resources: {kinds: [autoscaling/v2/HorizontalPodAutoscaler]}}]}", ""):                                     "one version",
+		validating("secrets", "false", "failurePolicy: Ignore") + celException("e", "matchConditions: [{name: a, expression: object.data.a == 'x'}]"): "would lift",
 		validating("pods", "false", ""):                                                             "autogen",
 		validating("secrets", "false", "evaluation: {admission: {enabled: false}}"):                 "admission",
 		validating("secrets", "false", "") + celException("e", "expiresAt: '2999-01-01T00:00:00Z'"): "no clock",

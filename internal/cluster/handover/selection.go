@@ -78,6 +78,8 @@ func (s *selection) exclude(block *spec.Match) error {
 		switch {
 		case r.Selector != nil || r.NamespaceSelector != nil:
 			err = errors.New("selectors have no native form")
+		case slices.ContainsFunc(r.Kinds, s.isOneOfSeveralVersions):
+			err = errors.New("one version of a kind cannot be left out without the others")
 		case len(r.Namespaces) == 0:
 			s.ExcludeResourceRules, err = s.add(s.ExcludeResourceRules, r)
 		case len(r.Kinds)+len(r.Names) > 0 || !s.onlyAbout(operationsOf(r)):
@@ -90,6 +92,17 @@ func (s *selection) exclude(block *spec.Match) error {
 		}
 	}
 	return err
+}
+
+// isOneOfSeveralVersions matters because kube-apiserver takes the versions of a kind as equivalent, in exclusions too.
+func (s *selection) isOneOfSeveralVersions(kind string) bool {
+	selector := spec.ParseKind(kind)
+	for known := range s.types.All() {
+		if selector.Version != coverage.All && known.Kind == selector.Kind && glob.Match(selector.Group, known.Group) && len(known.Versions) > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // onlyAbout reports whether s matches no other operations than these.

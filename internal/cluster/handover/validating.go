@@ -60,6 +60,8 @@ func (p *planner) exceptFrom(spec *admissionv1.ValidatingAdmissionPolicySpec, na
 		case exception.ExpiresAt != nil && p.now.After(exception.ExpiresAt.Time):
 		case exception.ExpiresAt != nil:
 			return fmt.Errorf("the exception %s expires, and a native policy has no clock", kube.Name(stored.Stored))
+		case len(exception.MatchConditions) > 0 && spec.FailurePolicy != nil && *spec.FailurePolicy == admissionv1.Ignore:
+			return fmt.Errorf("with failurePolicy Ignore, an error in the exception %s would lift a native policy", kube.Name(stored.Stored))
 		case len(exception.Images)+len(exception.AllowedValues) > 0:
 			images = append(images, fmt.Sprintf("(%s ? %s : [])", holds, celList(exception.Images)))
 			values = append(values, fmt.Sprintf("(%s ? %s : [])", holds, celList(exception.AllowedValues)))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -90,7 +89,8 @@ func (n *natives) compile(ctx context.Context, types *kube.Types) {
 		bindings := slices.DeleteFunc(slices.Clone(n.contents[1].List("")), func(binding doc.Object) bool {
 			return doc.Get[string](binding, "spec", "policyName") != kube.Name(stored) || reports.Disabled(binding)
 		})
-		if reports.Disabled(stored) || (len(bindings) == 0 || isGenerated(stored)) && kube.Labels(stored).Get(enabledLabel) != "true" {
+		generated := kube.Annotations(stored).Has(names.GeneratedAnnotation) || feed.IsOwnedByPolicy(stored)
+		if reports.Disabled(stored) || (len(bindings) == 0 || generated) && kube.Labels(stored).Get(enabledLabel) != "true" {
 			continue
 		}
 		// A binding's faults are filed under its policy.
@@ -115,14 +115,6 @@ func (n *natives) compile(ctx context.Context, types *kube.Types) {
 		set.rules = append(set.rules, &cached)
 	}
 	n.set = set
-}
-
-// isGenerated is true of a policy that stands for another, which is scanned itself.
-func isGenerated(stored doc.Object) bool {
-	return kube.Annotations(stored).Has(names.GeneratedAnnotation) || slices.ContainsFunc(doc.Get[[]any](stored, "metadata", "ownerReferences"), func(owner any) bool {
-		group, _, _ := strings.Cut(doc.Get[string](owner, "apiVersion"), "/")
-		return feed.PolicyResources()[group] != nil
-	})
 }
 
 // parametersOf leaves out Secrets, which must pass by what hides them in messages.

@@ -116,9 +116,12 @@ func TestKinds(t *testing.T) {
 	denying := func(resources string) string {
 		return classic(`match: {any: [{resources: ` + resources + `}]}, validate: {deny: {}}`)
 	}
+	narrowed := strings.Replace(native(`apiGroups: [""], apiVersions: [v1], resources: ["*"]`, "true"), "[Deny]",
+		`[Deny], matchResources: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}]}`, 1)
 	for text, want := range map[string]string{
-		denying(`{kinds: [Service]}`):                                                   "/v1/services serving.example/v1/services",
-		denying(`{kinds: [Event]}`):                                                     "/v1/events",
+		narrowed:                      "/v1/services",
+		denying(`{kinds: [Service]}`): "/v1/services serving.example/v1/services",
+		denying(`{kinds: [Event]}`):   "/v1/events",
 		denying(`{kinds: [autoscaling/v1/HorizontalPodAutoscaler]}`):                    "autoscaling/v1/horizontalpodautoscalers",
 		denying(`{kinds: [Service/status]}`):                                            "",
 		denying(`{kinds: [Service], operations: [DELETE]}`):                             "",
