@@ -39,6 +39,7 @@ func (c *checkCompiler) loops(path doc.Path, written []spec.ValidationLoop) chec
 	inner := &checkCompiler{c.ruleCompiler, c.wording, c.depth + 1}
 	for i := range written {
 		head, done := c.loop(path.Index(i), &written[i].Loop)
+		c.readsLate(&written[i].Loop, written[i].ForEach != nil)
 		if countChecks(&written[i].Check) != 1 {
 			c.Errorf(path.Index(i), "exactly one of pattern, anyPattern, deny and foreach is required")
 		}
@@ -46,6 +47,13 @@ func (c *checkCompiler) loops(path doc.Path, written []spec.ValidationLoop) chec
 		done()
 	}
 	return loops
+}
+
+// readsLate is for a loop's context entries. They are loaded on first use, when element may be that of an inner loop.
+func (c *ruleCompiler) readsLate(loop *spec.Loop, hasInner bool) {
+	if hasInner && len(loop.Context) > 0 {
+		c.Usage.ReadsAll()
+	}
 }
 
 // tally is what the elements so far have come to.

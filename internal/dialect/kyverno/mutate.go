@@ -169,6 +169,7 @@ func (c *ruleCompiler) editLoops(path doc.Path, written []spec.MutationLoop) edi
 		entry := &written[i]
 		c.Build.OneOf(c.Source, path.Index(i).Child("order"), entry.Order, "Ascending", "Descending")
 		head, done := c.loop(path.Index(i), &entry.Loop)
+		c.readsLate(&entry.Loop, entry.ForEach != nil)
 		// A merge moves the element that it names to the front, so going backwards keeps their order.
 		descending := entry.Order == "Descending" || entry.Order == "" && entry.PatchStrategicMerge != nil
 		loops[i] = editLoop{head, descending, c.edit(path.Index(i), nil, &entry.Edit)}

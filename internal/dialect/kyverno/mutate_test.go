@@ -117,6 +117,14 @@ func TestGeneration(t *testing.T) {
 	})
 }
 
+func TestAnOuterLoopsEntryReadsTheInnerElement(t *testing.T) {
+	play(t, []scenario{{
+		name: "ports", object: `spec: {containers: [{name: a, ports: [{hostPort: 80}]}]}`, want: violation,
+		rule: `validate: {foreach: [{list: request.object.spec.containers, context: [{name: port, variable: {jmesPath: element.hostPort, default: 0}}],
+  foreach: [{list: element.ports, deny: {conditions: {any: [{key: "{{ port }}", operator: NotEquals, value: 0}]}}}]}]}`,
+	}})
+}
+
 func TestCleanup(t *testing.T) {
 	const header = `{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, spec: {schedule: "0 * * * *", match: {any: [{resources: {kinds: [Pod]}}]},
   exclude: {any: [{resources: {names: [keep]}}]}, conditions: {all: [{key: "{{ target.status.phase }}", operator: Equals, value: Failed}]}}}`
