@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/policy"
@@ -48,7 +49,14 @@ func (r *run) settle(ctx context.Context, first int) {
 		}
 	}
 	var restless *policy.Rule
-	for range rules {
+	// They get one pass more than there are of them. The first has run, but does not count if another family has changed the object.
+	passes := len(rules)
+	if passes > 0 && slices.ContainsFunc(r.verdict.Results[first:], func(result policy.Result) bool {
+		return result.Patched != nil && result.Rule.Repeat != policy.UntilStable
+	}) {
+		passes++
+	}
+	for range passes {
 		before := r.request.Object
 		for _, rule := range rules {
 			if r.rerun(ctx, first, rule) {
