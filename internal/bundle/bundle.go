@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -24,7 +25,7 @@ import (
 // Spec says where a bundle is. Opening it again compiles only what changed.
 type Spec struct {
 	Policies, Inventory []string
-	// Namespace is that of namespaced inventory which names none.
+	// Namespace is that of namespaced policies and inventory which name none.
 	Namespace string
 	// Beside are the objects to be decided. Their Namespaces and CustomResourceDefinitions
 	// will exist by the time the others are applied; the rest is not inventory.
@@ -56,6 +57,7 @@ type Bundle struct {
 func (s Spec) Open() (*Bundle, error) {
 	policies, policiesErr := s.Reader.Read(s.Policies...)
 	supplied, suppliedErr := s.Reader.Read(s.Inventory...)
+	s.place(policies.Sources)
 	set, loadErr := s.Loader.Load(policies.Sources)
 	// A ConfigMap that merely came with a cluster's inventory exempts nothing.
 	config, warnings, configErr := kyvernoconfig.Among(set.Inventory)
@@ -91,6 +93,17 @@ func (s Spec) Open() (*Bundle, error) {
 		}
 	}
 	return b, nil
+}
+
+// place puts a namespaced policy that names no namespace where kubectl would put it together with the objects.
+func (s Spec) place(sources []*policy.Source) {
+	for _, source := range sources {
+		kind := kube.KindOf(source.Object).Kind
+		namespaced := kind == "Policy" || kind == "CleanupPolicy" || strings.HasPrefix(kind, "Namespaced")
+		if namespaced && cmp.Or(s.Namespace, "default") != "default" && kube.Namespace(source.Object) == "" && s.Loader.Claims(source) {
+			source.Object = doc.Set(source.Object, doc.Path{"metadata", "namespace"}, s.Namespace)
+		}
+	}
 }
 
 // replaced warns of each object that takes the place of a different one.

@@ -20,8 +20,8 @@ func (c withNamespaces) Namespace(name string) doc.Object {
 }
 
 // ApplyNamespace makes the world's Namespace what applying this one would: one in the inventory
-// gains its labels and annotations. No rule may be running.
-func (b *Bundle) ApplyNamespace(namespace doc.Object) {
+// gains its labels and annotations, and loses those that only its earlier forms have. No rule may be running.
+func (b *Bundle) ApplyNamespace(namespace doc.Object, earlier ...doc.Object) {
 	cluster, wrapped := b.World.Cluster.(withNamespaces)
 	if !wrapped {
 		cluster = withNamespaces{b.store, map[string]doc.Object{}}
@@ -30,6 +30,11 @@ func (b *Bundle) ApplyNamespace(namespace doc.Object) {
 	name := kube.Name(namespace)
 	if existing := b.store.Namespace(name); existing != nil {
 		for _, field := range []string{"labels", "annotations"} {
+			for _, form := range earlier {
+				for key := range doc.Get[doc.Object](form, "metadata", field) {
+					existing = doc.Delete(existing, doc.Path{"metadata", field, key})
+				}
+			}
 			for key, value := range doc.Get[doc.Object](namespace, "metadata", field) {
 				existing = doc.Set(existing, doc.Path{"metadata", field, key}, value)
 			}

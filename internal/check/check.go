@@ -75,15 +75,15 @@ func (c *Checker) Run(ctx context.Context, inputs []Input) ([]Checked, error) {
 	return checked, errors.Join(append(errs, ctx.Err())...)
 }
 
-// Mutated returns the object of an input as the mutating rules leave it, or nil if it cannot be decided.
-func (c *Checker) Mutated(ctx context.Context, input Input) doc.Object {
+// Mutated returns the object of an input as the mutating rules leave it, or nil if it cannot be decided, and its old object.
+func (c *Checker) Mutated(ctx context.Context, input Input) (mutated, old doc.Object) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	request := c.Requests.For(input.Source, &policy.Build{}) // Run reports its faults.
 	if request == nil {
-		return nil
+		return nil, nil
 	}
-	return c.Snapshot.Run(ctx, request, policy.Mutate).Object
+	return c.Snapshot.Run(ctx, request, policy.Mutate).Object, request.OldObject
 }
 
 func (c *Checker) decide(ctx context.Context, input Input, verdict *engine.Verdict) (Checked, error) {

@@ -140,8 +140,8 @@ func (c *checkCommand) open(paths []string) (*fileRun, error) {
 	// The objects in a Namespace meet the labels that policies have given it.
 	for _, input := range inputs {
 		if kube.IsNamespace(kube.KindOf(input.Source.Object)) {
-			if mutated := checker.Mutated(ctx, input); mutated != nil {
-				policies.ApplyNamespace(mutated)
+			if mutated, old := checker.Mutated(ctx, input); mutated != nil {
+				policies.ApplyNamespace(mutated, input.Source.Object, old)
 			}
 		}
 	}

@@ -135,10 +135,16 @@ func checkHeader(build *policy.Build, source *policy.Source) {
 
 func chooseConfig(build *policy.Build, configs []*policy.Source) (chosen *policy.Source) {
 	for _, config := range configs {
-		if kube.Name(config.Object) == "config" {
-			chosen = config
-		} else {
+		switch {
+		case kube.Name(config.Object) != "config":
 			build.Warnf(config, doc.Path{"metadata", "name"}, `only the Config named "config" has any effect`)
+		case chosen == nil || kube.Namespace(chosen.Object) == kube.Namespace(config.Object):
+			chosen = config
+		default:
+			if kube.Namespace(chosen.Object) != target.SystemNamespace {
+				chosen, config = config, chosen
+			}
+			build.Warnf(config, nil, "this has no effect, since the Config at %s counts", chosen.Location)
 		}
 	}
 	return chosen

@@ -107,6 +107,10 @@ func namespaceOf(request *policy.Request) doc.Object {
 	if request.Namespace == "" {
 		return nil
 	}
+	// Offline, the world may already have the Namespace as this request will leave it.
+	if kube.IsNamespace(request.Kind) && request.OldObject != nil && request.Origin == policy.Admission {
+		return request.OldObject
+	}
 	return request.World.Cluster.Namespace(request.Namespace)
 }
 
