@@ -91,6 +91,10 @@ func (c *ruleCompiler) checkVariables() {
 			c.Errorf(root.At, "variable target can be used only below mutate")
 			continue
 		}
+		if n := len(root.At); root.Name == "target" && n > 3 && root.At[n-3] == "targets" && root.At[n-4] == "mutate" && root.At[n-1] != "preconditions" && !slices.Contains(c.Names, root.Name) {
+			c.Errorf(root.At, "variable target has no value before the target is found")
+			continue
+		}
 		query := strings.ReplaceAll(root.Query, `"`, "")
 		if !strings.Contains(query, "image") && !slices.ContainsFunc(known, func(name string) bool { return strings.Contains(query, name) }) {
 			c.Errorf(root.At, "variable %s is not defined%s", root.Name, policy.Suggest(root.Name, known))

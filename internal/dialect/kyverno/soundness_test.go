@@ -37,6 +37,7 @@ func TestRefusals(t *testing.T) {
 		{rule: "exclude: {subjects: [{kind: user, name: a}]}\n" + says("x"), message: `did you mean "User"?`},
 		{rule: `mutate: {mutateExistingOnPolicyUpdate: true, patchStrategicMerge: {a: 1}}`, message: "needs targets"},
 		{rule: `{context: [{name: a, variable: {value: "{{ target.a }}"}}], mutate: {targets: [{kind: Pod}], patchStrategicMerge: {a: 1}}}`, message: "only below mutate"},
+		{rule: `mutate: {targets: [{kind: Pod, namespace: "{{ target.metadata.name }}"}], patchStrategicMerge: {a: 1}}`, message: "before the target is found"},
 		{header: `{kind: Policy}`, rule: `generate: {kind: Namespace, name: a}`, message: "must name its own namespace"},
 		{rule: `mutate: {patchesJson6902: "- {op: add, path: a, value: 1}"}`, message: "forward slash"},
 		{header: `{kind: Policy, metadata: {namespace: shop}}`, rule: `generate: {kind: Secret, name: a, namespace: lab}`, message: "cannot reach beyond its namespace"},
