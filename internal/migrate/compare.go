@@ -120,7 +120,7 @@ func (r *run) matters(d diff.Difference, old, updated census.Side, workloads []c
 	// What a side would say of a request does not count if its webhook is never sent one.
 	stored, known := r.cluster.API.Find(kube.KindOf(d.Witness.Object).GroupKind())
 	objects := func(answer diff.Answer, side census.Side) bool {
-		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && (!known || r.isSent(stored, d.Witness.SubResource, d.Witness.Operation, side, workloads))
+		return (answer.Decision == policy.Violation || answer.Decision == policy.Error) && (!known || r.isSent(stored, d.SubResource, d.Operation, side, workloads))
 	}
 	return objects(d.Old, old) || objects(d.New, updated)
 }
