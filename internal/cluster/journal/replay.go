@@ -50,9 +50,10 @@ type Handler interface {
 // replay is the journal during one term.
 type replay struct {
 	*Journal
-	handler Handler
-	queue   *trigger.Queue[string]
-	count   atomic.Int64
+	credited credits
+	handler  Handler
+	queue    *trigger.Queue[string]
+	count    atomic.Int64
 
 	mutex sync.Mutex
 	// lines has the unfinished requests about each object, oldest first.
@@ -72,7 +73,7 @@ type pending struct {
 
 // Replay hands the requests to handler until ctx ends, those about one object in order.
 func (j *Journal) Replay(ctx context.Context, handler Handler) {
-	r := &replay{Journal: j, handler: handler, queue: trigger.NewQueue[string](), lines: map[string][]*pending{}}
+	r := &replay{Journal: j, handler: handler, queue: trigger.NewQueue[string](), lines: map[string][]*pending{}, credited: newCredits()}
 	j.replay.Store(r)
 	defer j.replay.Store(nil)
 	var group sync.WaitGroup
@@ -185,6 +186,7 @@ func (r *replay) confirm(ctx context.Context, rules *trigger.Rules, p *pending) 
 		}
 	case found == happened:
 		p.fate, p.request.Object, p.failing = happened, object, time.Time{}
+		p.Rules = r.credited.take(p.entry, kube.UID(object))
 	case found == rejected, overdue:
 		p.fate = rejected
 	}
