@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sanmon.dev/sanmon/internal/cluster/inspect"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
@@ -94,13 +95,7 @@ func (m *member) hasDocument(property func(doc.Object) bool) bool {
 func (m *member) unaudited() sets.Set[string] {
 	namespaces := sets.New[string]()
 	for _, source := range m.sources {
-		for _, entry := range doc.Get[[]any](source.Object, "spec", "match") {
-			if processes := doc.Get[[]any](entry, "processes"); slices.Contains(processes, "audit") || slices.Contains(processes, "*") {
-				for _, name := range doc.Get[[]any](entry, "excludedNamespaces") {
-					namespaces.Insert(doc.Get[string](name))
-				}
-			}
-		}
+		namespaces.Insert(inspect.ExcludedFrom("audit", source.Object)...)
 	}
 	return namespaces
 }

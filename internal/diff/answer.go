@@ -3,14 +3,13 @@ package diff
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/engine"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -113,8 +112,8 @@ type stance struct {
 }
 
 var (
-	particulars = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"]*"|'[^']*'|\d+`) })
-	listIndex   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/\d+`) })
+	particulars = lazyregexp.New(`"[^"]*"|'[^']*'|\d+`)
+	listIndex   = lazyregexp.New(`/\d+`)
 )
 
 func (a Answer) stance() stance {

@@ -84,23 +84,19 @@ func (m *member) action() policy.Action {
 	return action
 }
 
-// namespace is that of the member's first namespaced policy, or "". Only Kyverno has those.
-func (m *member) namespace() string {
-	for _, rule := range m.rules {
-		if rule.Policy.Namespace != "" && rule.Executor.Family() == policy.KyvernoFamily {
-			return rule.Policy.Namespace
-		}
-	}
-	return ""
-}
-
-// namespaces are those of the member's policies, and one for each that Kyverno's ConfigMap filters. No expression names them.
-func (m *member) namespaces() (names []string) {
+// homes are the namespaces of the member's namespaced policies. Only Kyverno has those.
+func (m *member) homes() (names []string) {
 	for _, rule := range m.rules {
 		if rule.Policy.Namespace != "" && rule.Executor.Family() == policy.KyvernoFamily {
 			names = append(names, rule.Policy.Namespace)
 		}
 	}
+	return names
+}
+
+// namespaces are those of the member's policies, and one for each that Kyverno's ConfigMap filters. No expression names them.
+func (m *member) namespaces() []string {
+	names := m.homes()
 	for _, pattern := range m.config.Namespaces() {
 		if pattern != "" && pattern != "*" {
 			names = append(names, strings.NewReplacer("*", "a", "?", "a").Replace(pattern))

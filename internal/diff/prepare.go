@@ -42,7 +42,7 @@ func newSearch(old, updated *member, options Options, now time.Time) (*search, e
 	s.oldHints, s.newHints = hints.From(old.documents(options.Inventory)...), hints.From(updated.documents(options.Inventory)...)
 	s.space = s.newSpace(supplied)
 	// A namespaced policy sees no request from elsewhere.
-	namespace := cmp.Or(old.namespace(), options.Namespace, "default")
+	namespace := cmp.Or(cmp.Or(old.homes()...), options.Namespace, "default")
 	s.setting = setting{types: s.space.Types, namespace: namespace, shared: options.Inventory, now: now, onLookUp: s.noteLookUp, registries: options.Registries}
 	s.builder = trial.Builder{Types: s.space.Types, Namespace: s.setting.namespace, Raw: options.Raw, Stamps: doc.Object{}}
 	for key, value := range map[string]string{"uid": "00000000-0000-4000-8000-000000000000", "creationTimestamp": "2020-01-01T00:00:00Z", "resourceVersion": "1"} {

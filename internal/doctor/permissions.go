@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -19,6 +17,7 @@ import (
 	"sanmon.dev/sanmon/internal/cluster/names"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -182,11 +181,9 @@ func needsOfEntry(entry doc.Object) []need {
 }
 
 var (
-	variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{.*?\}\}`) })
+	variable = lazyregexp.New(`\{\{.*?\}\}`)
 	// resourceCall is resource.Get or List in CEL, with its API version, resource and perhaps namespace as literals.
-	resourceCall = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`resource\s*\.\s*([gG]et|[lL]ist)\(\s*["']([\w./-]+)["']\s*,\s*["']([\w-]+)["'](?:\s*,\s*["']([\w-]+)["']\s*[,)])?`)
-	})
+	resourceCall = lazyregexp.New(`resource\s*\.\s*([gG]et|[lL]ist)\(\s*["']([\w./-]+)["']\s*,\s*["']([\w-]+)["'](?:\s*,\s*["']([\w-]+)["']\s*[,)])?`)
 )
 
 // lookUps finds a Kyverno policy's reads of the API. A namespace or name that holds a variable may be any.

@@ -3,37 +3,33 @@ package evidence
 import (
 	"regexp"
 	"strings"
-	"sync"
-)
 
-// lazy compiles on first use, so that commands which redact nothing do not pay for it as they start.
-func lazy(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
+	"sanmon.dev/sanmon/internal/lazyregexp"
+)
 
 var (
 	// tokens match a credential by its form, after the context that is kept.
 	tokens = []func() *regexp.Regexp{
-		lazy(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		lazy(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
-		lazy(`(?i)(\bbearer )[\w.~+/=-]{8,}`),
+		lazyregexp.New(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
+		lazyregexp.New(`()\b(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|sk_live_|AIza|hvs\.|sha256~)[\w-]{16,}|A[KS]IA[A-Z0-9]{16})`),
+		lazyregexp.New(`(?i)(\bbearer )[\w.~+/=-]{8,}`),
 	}
-	userInfo = lazy(`(://)[^/\s:@]*:[^/\s@]+@`)
+	userInfo = lazyregexp.New(`(://)[^/\s:@]*:[^/\s@]+@`)
 
-	wordStart = lazy(`([a-z])([A-Z])|[.-]`)
+	wordStart = lazyregexp.New(`([a-z])([A-Z])|[.-]`)
 	// credentialName and descriptiveName are matched against a name in snake case.
-	credentialName = lazy(`(?:pass(?:word|wd|phrase)|token|secret|credential|(?:api|access|private|secret|client|account|license|master|signing|encryption)_?key)s?(?:\d|_|$)` +
+	credentialName = lazyregexp.New(`(?:pass(?:word|wd|phrase)|token|secret|credential|(?:api|access|private|secret|client|account|license|master|signing|encryption)_?key)s?(?:\d|_|$)` +
 		`|_pass(?:_|$)|(?:^|_)(?:pwd|authorization|auth|cookie)$`)
 	// descriptiveName tells where a credential is or how it is used, as secretName and TOKEN_FILE do.
-	descriptiveName = lazy(`(?:^|_)(?:name|namespace|ref|file|path|dir|kind|class|type|mode|policy|audience|seconds|ttl|length|port|enabled)s?$`)
+	descriptiveName = lazyregexp.New(`(?:^|_)(?:name|namespace|ref|file|path|dir|kind|class|type|mode|policy|audience|seconds|ttl|length|port|enabled)s?$`)
 	// privateName has a user's name as its text, or a password: a number under pass is a count.
-	privateName = lazy(`(?i)(?:user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier|pass))$`)
+	privateName = lazyregexp.New(`(?i)(?:user_?name|(?:ed|[./_-])[_-]?by|creator|requester|(?:^|[./_-])(?:user|author|modifier|pass))$`)
 
 	// setting is a name in a text, and what leads from it to its value: in YAML, JSON, XML, a query, a header, a command or a list of variables.
-	setting = lazy(`(?i)([\w.-]*(?:pass|pwd|token|secret|credential|key|auth|cookie)[\w.-]*)` +
+	setting = lazyregexp.New(`(?i)([\w.-]*(?:pass|pwd|token|secret|credential|key|auth|cookie)[\w.-]*)` +
 		`(\\?["']?,?\s*\\?["']?value\\?["']?:[ \t]*|\\?["'][ \t]*:[ \t]*|["']?[ \t]*=[ \t]*|:(?:[ \t]+|(?m:\r?$))|[> ])(?:(?:bearer|basic|token) )?`)
-	settingValue = lazy(`^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\"(.*?)\\"|(\{[^{}]*\}|\[[^\[\]]*\]|[^\s"'&,;<={}\[\]][^\s"'&,;<}]*))`)
-	prose        = lazy(`^\pL+ \pL`)
+	settingValue = lazyregexp.New(`^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\"(.*?)\\"|(\{[^{}]*\}|\[[^\[\]]*\]|[^\s"'&,;<={}\[\]][^\s"'&,;<}]*))`)
+	prose        = lazyregexp.New(`^\pL+ \pL`)
 )
 
 // privacy is how much of a value is hidden because of its name.

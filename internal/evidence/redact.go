@@ -10,6 +10,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube/secret"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 )
 
 var (
-	address        = lazy(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
-	serviceAccount = lazy(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
+	address        = lazyregexp.New(`[\pL\pN._%+-]+(@(?:[\pL\pN-]+\.)+\pL{2,})`)
+	serviceAccount = lazyregexp.New(`system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]*[a-z0-9]`)
 )
 
 // Redactor hides e-mail addresses and what looks like a token, and the user names and Secret data that it

@@ -2,7 +2,6 @@ package lint
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,10 +10,11 @@ import (
 	classic "sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 // movedField finds the metadata that a Pod has and a Pod template lacks.
-var movedField = regexp.MustCompile(`\b(?:object|oldObject)\.metadata\.(namespace|name|ownerReferences)\b`)
+var movedField = lazyregexp.New(`\b(?:object|oldObject)\.metadata\.(namespace|name|ownerReferences)\b`)
 
 // classicPolicy returns a policy without rules if the spec does not decode, which the compiler reports.
 func (d *document) classicPolicy() *classic.Policy {
@@ -59,7 +59,7 @@ func (d *document) checkMovedFields(rule doc.Path) {
 		if below := at[len(rule):]; len(below) == 4 && below[1] == "pattern" && below[2] == "metadata" {
 			text = "object.metadata." + below[3]
 		}
-		if found := movedField.FindStringSubmatch(text); found != nil && !told && !strings.HasPrefix(at[len(at)-1], "message") {
+		if found := movedField().FindStringSubmatch(text); found != nil && !told && !strings.HasPrefix(at[len(at)-1], "message") {
 			told = true
 			d.report(AutogenQuirk, at, "autogen turns metadata."+found[1]+" into that of the Pod template, which has none",
 				"Use request.namespace or request.name, or set the annotation "+classic.ControllersAnnotation+" to none.")
@@ -85,7 +85,7 @@ func (d *document) checkCELAutogen() {
 		}
 	case strings.HasSuffix(d.kind, "ValidatingPolicy"):
 		for _, e := range d.expressions(spec()) {
-			for _, found := range movedField.FindAllStringSubmatch(d.text(e.at), -1) {
+			for _, found := range movedField().FindAllStringSubmatch(d.text(e.at), -1) {
 				if found[1] == "name" && e.at[len(e.at)-1] == "expression" && !slices.Contains(e.at, "variables") {
 					d.report(AutogenQuirk, e.at, "autogen turns metadata.name into that of the Pod template, which has none", "Use request.name, or "+turnOff)
 				}

@@ -9,6 +9,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/template"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/lang/jmespath"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -67,14 +68,14 @@ func (r *classicRule) checkCondition(entry doc.Path) {
 		}
 	}
 	if queries := variablesIn(r.text(key)); len(queries) == 1 && slices.Contains(entry, "deny") && (operator == "AnyNotIn" || operator == "AllNotIn" || operator == "NotIn") {
-		if found := mayHoldStar.FindStringSubmatch(queries[0]); found != nil && !strings.Contains(queries[0], "(") && !r.says(r.path, "'*'") {
+		if found := mayHoldStar().FindStringSubmatch(queries[0]); found != nil && !strings.Contains(queries[0], "(") && !r.says(r.path, "'*'") {
 			r.report(ConditionQuirk, key, operator+` matches wildcards both ways, so a "*" in the object's `+found[1]+found[2]+" counts as listed", "Compare with contains() in the key, or use CEL.")
 		}
 	}
 }
 
 // mayHoldStar finds the fields in which kube-apiserver accepts a "*".
-var mayHoldStar = regexp.MustCompile(`metadata\.(annotations)\.|(?:rules\[[^]]*\]|element)\.(verbs|apiGroups)\b`)
+var mayHoldStar = lazyregexp.New(`metadata\.(annotations)\.|(?:rules\[[^]]*\]|element)\.(verbs|apiGroups)\b`)
 
 // checkDefault finds a query, in the side of a condition at path, that fails on an object which lacks its field.
 func (r *classicRule) checkDefault(path doc.Path, query, operator string) {

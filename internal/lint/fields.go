@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schema"
 )
@@ -153,13 +153,13 @@ func (l *linter) builtInSchemas() (schemas []*schema.Node) {
 }
 
 // comment finds one in Rego or CEL.
-var comment = regexp.MustCompile(`(?m)(^|\s)(#|//).*$`)
+var comment = lazyregexp.New(`(?m)(^|\s)(#|//).*$`)
 
 // checkInitContainers looks for a check of what an init container can do just as well. Code is where they would be named.
 func (d *document) checkInitContainers(code doc.Path, mentions []mention) {
 	named := false
 	d.eachText(code, func(at doc.Path, text string) {
-		named = named || !strings.HasPrefix(at[len(at)-1], "message") && strings.Contains(comment.ReplaceAllString(text, ""), "initContainers")
+		named = named || !strings.HasPrefix(at[len(at)-1], "message") && strings.Contains(comment().ReplaceAllString(text, ""), "initContainers")
 	})
 	if named || slices.Contains(d.reported[d.Location], InitContainers) {
 		return

@@ -8,6 +8,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/gatekeeper/mutator"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 func (d *document) inspectGatekeeper() {
@@ -116,14 +117,14 @@ func (d *document) inspectMutator() {
 	}
 	d.checkFields(s, mentions)
 	d.checkWrites(spec("location"), s, mentions)
-	if found := namedContainer.FindStringSubmatch(d.text(spec("location"))); found != nil && found[2] != "image" && d.kind == "Assign" && !d.says(spec("parameters", "pathTests"), "MustExist") {
+	if found := namedContainer().FindStringSubmatch(d.text(spec("location"))); found != nil && found[2] != "image" && d.kind == "Assign" && !d.says(spec("parameters", "pathTests"), "MustExist") {
 		d.report(MutationQuirk, spec("location"), "an object without the container "+found[1]+" gets one that has no image, and is then refused",
 			"Add a path test that the container MustExist.")
 	}
 }
 
 // namedContainer finds, in a location, the name of one container and its field.
-var namedContainer = regexp.MustCompile(`[cC]ontainers\[\s*name\s*:\s*([^*\]]+)\]\.(\w+)`)
+var namedContainer = lazyregexp.New(`[cC]ontainers\[\s*name\s*:\s*([^*\]]+)\]\.(\w+)`)
 
 func (d *document) inspectTemplate() {
 	constraints := d.find(gatekeeper.ConstraintGroup, func(constraint *document) bool { return constraint.kind == d.definedKind() })

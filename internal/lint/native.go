@@ -2,7 +2,6 @@ package lint
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	celmutation "sanmon.dev/sanmon/internal/lang/cel/mutation"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 const (
@@ -56,14 +56,14 @@ func (d *document) inspectAdmissionPolicy() {
 		}
 	}
 	for _, entry := range d.resourceSelectors(spec("matchConstraints", "resourceRules")) {
-		if exemptResource.MatchString(entry.name) {
+		if exemptResource().MatchString(entry.name) {
 			d.report(NeverMatches, entry.at, "kube-apiserver runs no admission policy on "+entry.name, "Guard them with RBAC.")
 		}
 	}
 }
 
 // exemptResource matches what a broken policy must not be able to block.
-var exemptResource = regexp.MustCompile(`^((validating|mutating)admissionpolic(ies|ybindings)|(token|selfsubject|selfsubjectrules|(self|local)?subjectaccess)reviews)$`)
+var exemptResource = lazyregexp.New(`^((validating|mutating)admissionpolic(ies|ybindings)|(token|selfsubject|selfsubjectrules|(self|local)?subjectaccess)reviews)$`)
 
 // inspectBody looks at the expressions of a native policy or of one of Kyverno's CEL kinds.
 func (d *document) inspectBody(matched, edited subject) {

@@ -1,13 +1,13 @@
 package lint
 
 import (
-	"regexp"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
-var apiVersion = regexp.MustCompile(`^([a-z0-9.-]+/)?v\d\w*$`)
+var apiVersion = lazyregexp.New(`^([a-z0-9.-]+/)?v\d\w*$`)
 
 // checkInventory finds the look-ups at which nothing is ever stored. They are undefined, which is no error.
 func (c *regoCode) checkInventory() {
@@ -42,7 +42,7 @@ func (c *regoCode) inventoryFault(keys ast.Ref) string {
 	case version == "":
 	case !isScope:
 		return quote(scope) + " is neither cluster nor namespace"
-	case !apiVersion.MatchString(version):
+	case !apiVersion().MatchString(version):
 		return quote(version) + " is not an apiVersion"
 	case known.Versions != nil && known.Namespaced != (scope == "namespace"):
 		return "no " + kind.Kind + " is stored under " + scope

@@ -127,7 +127,7 @@ func (r *run) checkWindow(ctx context.Context, old, updated form) (string, error
 	// A shadow that was emitted begins when it is merged. Until then its silence is no agreement.
 	_, stored := r.sides()
 	for _, object := range stored.Own() {
-		if created := kube.TimeAt(object, "metadata", "creationTimestamp"); created.After(pair.From) {
+		if created := kube.Created(object); created.After(pair.From) {
 			pair.From = created
 		}
 	}

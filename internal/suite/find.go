@@ -3,15 +3,14 @@ package suite
 import (
 	"errors"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/manifest"
 	"sanmon.dev/sanmon/internal/policy"
 )
@@ -45,7 +44,7 @@ var (
 
 // matcher compiles on first use, so that other commands do not pay for it as they start.
 func matcher(expression string) func(text string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	compiled := lazyregexp.New(expression)
 	return func(text string) bool { return compiled().MatchString(text) }
 }
 

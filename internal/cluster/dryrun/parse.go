@@ -2,34 +2,28 @@ package dryrun
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
-// pattern compiles on first use, so that other commands do not start more slowly.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
 // A policy's message may quote the object, so each pattern holds on to the start of the text.
 var (
-	webhookDenial  = pattern(`(?s)^admission webhook "([^"]+)" (?:denied the request:? ?(.*)|(does not support dry run))`)
-	webhookFailure = pattern(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": (.*)`)
-	nativeDenial   = pattern(`(?s)^\S+ (?:".*?" )?is forbidden: (ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding ['"]([^'"]+)['"])? denied request: (.*)`)
-	nativeWarning  = pattern(`(?s)^Validation failed for ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)': (.*)`)
+	webhookDenial  = lazyregexp.New(`(?s)^admission webhook "([^"]+)" (?:denied the request:? ?(.*)|(does not support dry run))`)
+	webhookFailure = lazyregexp.New(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": (.*)`)
+	nativeDenial   = lazyregexp.New(`(?s)^\S+ (?:".*?" )?is forbidden: (ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding ['"]([^'"]+)['"])? denied request: (.*)`)
+	nativeWarning  = lazyregexp.New(`(?s)^Validation failed for ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)': (.*)`)
 
-	classicHeading = pattern(`\s*resource \S* was blocked due to the following policies\s*\n`)
+	classicHeading = lazyregexp.New(`\s*resource \S* was blocked due to the following policies\s*\n`)
 	// A policy's name may hold dots, and so may a rule's. The last is taken for the one between them.
-	classicWarning = pattern(`(?s)^policy ([a-z0-9.-]+)\.([^.:]+): (.*)`)
-	classicPass    = pattern(`^(?:[Vv]alidation rule '.*' (?:anyPattern\[\d+\] )?passed\.?|rule passed)$`)
+	classicWarning = lazyregexp.New(`(?s)^policy ([a-z0-9.-]+)\.([^.:]+): (.*)`)
+	classicPass    = lazyregexp.New(`^(?:[Vv]alidation rule '.*' (?:anyPattern\[\d+\] )?passed\.?|rule passed)$`)
 	// Kyverno separates its policies by semicolons.
-	opening = pattern(`(?:^|\n)\[([a-z0-9][a-z0-9.-]*)\] |(?:^|\n|; )Policy ([a-z0-9][a-z0-9.-]*) (failed|error): `)
+	opening = lazyregexp.New(`(?:^|\n)\[([a-z0-9][a-z0-9.-]*)\] |(?:^|\n|; )Policy ([a-z0-9][a-z0-9.-]*) (failed|error): `)
 )
 
 // Denials returns who refused a request, given the message of kube-apiserver's status. It is nobody if admission control did not.

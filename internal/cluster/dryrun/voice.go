@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/cluster/names"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -44,8 +45,8 @@ func (v Voice) Failed() Voice {
 }
 
 var (
-	missingConfigMap = pattern(`configmaps? "[^"]*" not found`)
-	failure          = pattern(`(?s)^(?:` + strings.Join([]string{
+	missingConfigMap = lazyregexp.New(`configmaps? "[^"]*" not found`)
+	failure          = lazyregexp.New(`(?s)^(?:` + strings.Join([]string{
 		// kube-apiserver, and the engines that run CEL as it does.
 		`\[?expression '.*' resulted in error: `, `compilation error: `, `failed messageExpression: `,
 		// Gatekeeper.

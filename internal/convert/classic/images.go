@@ -3,10 +3,8 @@ package classic
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/convert/classic/condition"
 	"sanmon.dev/sanmon/internal/convert/classic/images"
@@ -17,6 +15,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -100,8 +99,8 @@ func unlessOn(setting *bool) *bool {
 }
 
 var (
-	identifier    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z_]\w*`) })
-	imageVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{[^}]*[^.\w]image\.`) })
+	identifier    = lazyregexp.New(`[A-Za-z_]\w*`)
+	imageVariable = lazyregexp.New(`\{\{[^}]*[^.\w]image\.`)
 )
 
 // attestationConditions returns nil if there are none. Any name in them that is no other variable is a field of the predicate.

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 // hole stands in verbatim text for one of the node's Args.
@@ -17,7 +19,7 @@ var token = sync.OnceValue(func() *regexp.Regexp {
 		`|(?:\.\??\s*)?\w+(?:\.[A-Za-z_]\w*)*`)
 })
 
-var trailingSpace = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[ \t]+\n`) })
+var trailingSpace = lazyregexp.New(`[ \t]+\n`)
 
 // Verbatim is CEL that somebody wrote. It keeps its layout and comments, but where it
 // reads a global (object.spec, params, variables.name) there is a node for [Rewrite] to see.

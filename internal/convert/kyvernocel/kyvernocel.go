@@ -14,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -76,7 +77,7 @@ var libraryCall = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // plainOrValue matches orValue on a field that is not optional, which only Kyverno allows.
-var plainOrValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^.?\w])((?:\w+\.)+)(\w+\.orValue\()`) })
+var plainOrValue = lazyregexp.New(`(^|[^.?\w])((?:\w+\.)+)(\w+\.orValue\()`)
 
 // withOptionals writes a.b.orValue(c) as a.?b.orValue(c).
 func withOptionals(in *form.Input, text string, at policy.Location) string {

@@ -2,10 +2,8 @@ package native
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +14,7 @@ import (
 	"sanmon.dev/sanmon/internal/convert/form"
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -106,7 +105,7 @@ func lookingUp(in *form.Input, p *form.Policy, kind schema.GroupVersionKind, ref
 	return []*form.Policy{p}
 }
 
-var parameterUse = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\bparams((?:\.\??\w+)*)(\(|\s*[!=]=\s*null)?`) })
+var parameterUse = lazyregexp.New(`\bparams((?:\.\??\w+)*)(\(|\s*[!=]=\s*null)?`)
 
 // valuesRead returns the parts of a parameter object that p can read. One object often serves many policies.
 func valuesRead(p *form.Policy, object doc.Object) doc.Object {

@@ -81,13 +81,16 @@ func (r *imageRule) examine(parent *rule, s *scope.Scope) ([]*imageCheck, policy
 // beforePins returns a scope in which the images have only their tags, if the preconditions failed
 // in s and hold there. Else another rule's pin would take an image out of this rule.
 func (r *imageRule) beforePins(parent *rule, s *scope.Scope, images []image.Found, outcome policy.Outcome) *scope.Scope {
+	if s.CLI() || outcome.Decision != policy.Skip || outcome.Reason == policy.Excepted {
+		return nil
+	}
 	bare := s.Object
 	for _, found := range images {
 		if named, _, _ := strings.Cut(found.Written, "@"); found.Tag != "" && found.Digest != "" {
 			bare = doc.Set(bare, found.Path, named)
 		}
 	}
-	if s.CLI() || outcome.Decision != policy.Skip || outcome.Reason == policy.Excepted || doc.Equal(bare, s.Object) {
+	if doc.Equal(bare, s.Object) {
 		return nil
 	}
 	s = scope.Begin(s.Context(), s.Request.WithObject(bare), parent.policy.Name, parent.name)

@@ -2,7 +2,6 @@ package kyvernocel
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,15 +12,14 @@ import (
 	"sanmon.dev/sanmon/internal/doc"
 	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/lang/cel/validation"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
 var (
 	builtinTypes = sync.OnceValue(func() *kube.Types { return kube.NewTypes() })
 	// literalLookup finds the apiVersion and the resource of a look-up that spells them out.
-	literalLookup = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`\bresource\s*\.\s*(?:[Gg]et|[Ll]ist)\(\s*['"]([\w./-]+)['"]\s*,\s*['"](\w+)`)
-	})
+	literalLookup = lazyregexp.New(`\bresource\s*\.\s*(?:[Gg]et|[Ll]ist)\(\s*['"]([\w./-]+)['"]\s*,\s*['"](\w+)`)
 )
 
 // reads returns what a rule depends on besides its request.

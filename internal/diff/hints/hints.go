@@ -6,13 +6,12 @@ package hints
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 // Hints is what some documents mention. Every list is in a fixed order.
@@ -140,22 +139,17 @@ func fieldsMeantBy(key string) []string {
 }
 
 var (
-	anchored   = lazily(`^[=^<X+]?\((.*)\)$`)
-	identifier = lazily(`[A-Za-z_]\w*`)
-	literal    = lazily(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|\b\d+(?:\.\d+)?\b`)
+	anchored   = lazyregexp.New(`^[=^<X+]?\((.*)\)$`)
+	identifier = lazyregexp.New(`[A-Za-z_]\w*`)
+	literal    = lazyregexp.New(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|\b\d+(?:\.\d+)?\b`)
 	// lookup finds labels.team, labels["team"], labels[?'team'] and labels."team".
-	lookup = lazily(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
+	lookup = lazyregexp.New(`^(?:\.orValue\([^)]*\))?(?:\.\??(\w+)|(?:\[\??|\.)["']([^"']+)["'])`)
 	// dotted is Kyverno's other way to write a subresource, as in Pod.status.
-	dotted   = lazily(`\b([A-Z]\w*)\.([a-z]+)$`)
-	comment  = lazily(`^\s*(#|//)`)
-	operator = lazily(`^(?:[<>]=?|!)\s*`)
-	interval = lazily(`^(\d[\w.]*)!?-(\d[\w.]*)$`)
+	dotted   = lazyregexp.New(`\b([A-Z]\w*)\.([a-z]+)$`)
+	comment  = lazyregexp.New(`^\s*(#|//)`)
+	operator = lazyregexp.New(`^(?:[<>]=?|!)\s*`)
+	interval = lazyregexp.New(`^(\d[\w.]*)!?-(\d[\w.]*)$`)
 )
-
-// lazily keeps the commands that compare nothing from paying for a pattern when they start.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 func withoutAnchor(key string) string { return anchored().ReplaceAllString(key, "$1") }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
@@ -38,12 +39,12 @@ func (f *pathFinder) structure(key string, object doc.Object, literal bool) {
 const chainPattern = `[A-Za-z_]\w*(?:\.orValue\([^)]*\)|\.\??[A-Za-z_]\w*\b|\."[^"]+"|\[[^\[\]]*\])*`
 
 var (
-	chain = lazily(chainPattern)
-	step  = lazily(`^\w+|\.orValue\([^)]*\)|\.\??\w+|\."[^"]+"|\[[^\[\]]*\]`)
+	chain = lazyregexp.New(chainPattern)
+	step  = lazyregexp.New(`^\w+|\.orValue\([^)]*\)|\.\??\w+|\."[^"]+"|\[[^\[\]]*\]`)
 	// The ways in which CEL and Rego name a value or the elements of a list.
-	macro      = lazily(`(` + chainPattern + `)\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)`)
-	assignment = lazily(`(\w+)\s*:?=\s*(` + chainPattern + `)`)
-	membership = lazily(`(\w+) in (` + chainPattern + `)`)
+	macro      = lazyregexp.New(`(` + chainPattern + `)\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)`)
+	assignment = lazyregexp.New(`(\w+)\s*:?=\s*(` + chainPattern + `)`)
+	membership = lazyregexp.New(`(\w+) in (` + chainPattern + `)`)
 )
 
 // Schema returns the shape that the documents expect of the object, as far as their text shows it.

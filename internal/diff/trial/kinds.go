@@ -3,15 +3,14 @@ package trial
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	gvk "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sanmon.dev/sanmon/internal/diff/hints"
 	"sanmon.dev/sanmon/internal/kube"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -68,7 +67,7 @@ func (s *Subject) rank() int {
 	return 2
 }
 
-var version = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`) })
+var version = lazyregexp.New(`^v\d+((alpha|beta)\d+)?$`)
 
 // kindsWhere returns the known types that fit. If there is none it makes up a custom
 // kind of that name, in the groups and versions that the policies' text offers.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sanmon.dev/sanmon/internal/cluster/connect"
-	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/kube"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/report"
 )
@@ -85,7 +85,7 @@ func (d Dir) CheckCluster(ctx context.Context, clients *connect.Clients) (uid st
 	if err != nil {
 		return "", fmt.Errorf("the cluster does not answer: %w", err)
 	}
-	uid = doc.Get[string](namespace, "metadata", "uid")
+	uid = kube.UID(namespace)
 	switch baseline, err := d.Baseline(); {
 	case errors.Is(err, ErrNotFrozen):
 	case err != nil:

@@ -159,8 +159,10 @@ func (f *file) resolve(path string) string {
 	}
 	folder := filepath.Dir(f.source.Location.File)
 	// Join would take ".." out of the text, which leads elsewhere from a linked folder.
-	if target, err := filepath.EvalSymlinks(folder); err == nil && strings.HasPrefix(path, "..") {
-		folder = target
+	if strings.HasPrefix(path, "..") {
+		if target, err := filepath.EvalSymlinks(folder); err == nil {
+			folder = target
+		}
 	}
 	return filepath.Join(folder, filepath.FromSlash(path))
 }

@@ -1,10 +1,8 @@
 package images
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/convert/classic/compare"
 	"sanmon.dev/sanmon/internal/convert/classic/query"
@@ -13,15 +11,16 @@ import (
 	"sanmon.dev/sanmon/internal/dialect/kyverno/spec"
 	"sanmon.dev/sanmon/internal/dialect/kyvernocel/api"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 	"sanmon.dev/sanmon/internal/schema"
 )
 
 var (
 	// belowRegistry is a pattern that fits an image however that is written.
-	belowRegistry = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\*|[\w-]+([.:][\w-]+)+/[\w./-]*\*)$`) })
+	belowRegistry = lazyregexp.New(`^(\*|[\w-]+([.:][\w-]+)+/[\w./-]*\*)$`)
 	// byRepository is a pattern that does not tell one tag from another.
-	byRepository = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.*/[\w.-]*:?)?\*$`) })
+	byRepository = lazyregexp.New(`^(.*/[\w.-]*:?)?\*$`)
 )
 
 // references returns globs where those will do. A classic rule sees an image with its registry and tag

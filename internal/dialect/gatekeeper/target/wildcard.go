@@ -1,12 +1,11 @@
 package target
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 	"sanmon.dev/sanmon/internal/policy"
 )
 
@@ -16,7 +15,7 @@ type wildcard struct {
 	anyPrefix, anySuffix bool
 }
 
-var wildcardSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\*?[-:a-z0-9]*\*?$`) })
+var wildcardSyntax = lazyregexp.New(`^\*?[-:a-z0-9]*\*?$`)
 
 func parseWildcard(pattern string) wildcard {
 	return wildcard{

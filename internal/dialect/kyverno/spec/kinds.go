@@ -1,9 +1,9 @@
 package spec
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 // KindSelector is an entry of resources.kinds. Each part may be a wildcard.
@@ -11,7 +11,7 @@ type KindSelector struct {
 	Group, Version, Kind, Subresource string
 }
 
-var versionSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(v\d((alpha|beta)\d)?|\*)$`) })
+var versionSyntax = lazyregexp.New(`^(v\d((alpha|beta)\d)?|\*)$`)
 
 // ParseKind reads [[group/]version/]Kind[/subresource]. The zero selector matches nothing.
 func ParseKind(written string) KindSelector {

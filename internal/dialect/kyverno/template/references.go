@@ -3,18 +3,17 @@ package template
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"sanmon.dev/sanmon/internal/dialect/kyverno/anchor"
 	"sanmon.dev/sanmon/internal/doc"
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 var (
-	referenceSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^\\])\$\((.[^ ]*)\)`) })
-	escapedSyntax   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\(\$\(.[^ )]*\))`) })
+	referenceSyntax = lazyregexp.New(`(^|[^\\])\$\((.[^ ]*)\)`)
+	escapedSyntax   = lazyregexp.New(`\\(\$\(.[^ )]*\))`)
 )
 
 // references replaces each $(path) by the text that stands at that path of the same tree.

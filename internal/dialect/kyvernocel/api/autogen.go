@@ -1,12 +1,12 @@
 package api
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"sanmon.dev/sanmon/internal/lazyregexp"
 )
 
 // Workloads are the controllers that keep their Pod template at the same place.
@@ -65,12 +65,8 @@ func matchesOnlyPods(match *admissionv1.MatchResources) bool {
 
 // Autogen is a matter of text, and the two kinds disagree on what to replace.
 var (
-	validatedPodField = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:object|oldObject)\.(?:spec|metadata)(?:\.namespace\b)?`)
-	})
-	mutatedPodField = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`\b(object|oldObject|Object)\.(spec|metadata\.labels|metadata\.annotations)`)
-	})
+	validatedPodField = lazyregexp.New(`(?:object|oldObject)\.(?:spec|metadata)(?:\.namespace\b)?`)
+	mutatedPodField   = lazyregexp.New(`\b(object|oldObject|Object)\.(spec|metadata\.labels|metadata\.annotations)`)
 )
 
 // Move rewrites a validating policy's text about a Pod. The zero Workloads are Pods themselves.
